@@ -1,0 +1,31 @@
+import os
+import tempfile
+from pathlib import Path
+
+os.environ["NO_GCE_CHECK"] = "true"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+_cache = tempfile.TemporaryDirectory(prefix="tfinput-cache-")
+os.environ["TFINPUT_CACHE"] = _cache.name
+
+import pytest  # noqa: E402
+from hypothesis import HealthCheck, settings  # noqa: E402
+
+settings.register_profile(
+    "tfinput",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("tfinput")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of real data and reference outputs, which is not part of the repository."""
+    folder = os.environ.get("TFINPUT_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("TFINPUT_REFERENCE_DATA is not set")
+    assert Path(folder, "coco").is_dir(), f"{folder} does not hold the reference data"
+    return Path(folder).resolve()

@@ -1,0 +1,1 @@
+"""COCO files in, TFRecords out, and predictions back to COCO results."""

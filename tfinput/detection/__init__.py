@@ -1,0 +1,1 @@
+"""Detection records, and their way to images, boxes, masks and anchor targets."""

@@ -1,0 +1,90 @@
+"""What a detection record and its manifest hold. Needs no TensorFlow.
+
+The `image/...` keys are the Object Detection API's. The `tfinput/...` keys hold each mask again, cut to its
+extent, which decodes several times faster than the full-size PNG.
+"""
+
+import io
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from PIL import Image
+
+RECORD_VERSION = 1
+
+VERSION = "tfinput/version"
+ENCODED = "image/encoded"
+FORMAT = "image/format"
+FILENAME = "image/filename"
+SOURCE_ID = "image/source_id"
+HEIGHT = "image/height"
+WIDTH = "image/width"
+SHA256 = "image/key/sha256"
+CAPTION = "image/caption"
+BOX = tuple(f"image/object/bbox/{side}" for side in ("ymin", "xmin", "ymax", "xmax"))
+LABEL = "image/object/class/label"
+CLASS_TEXT = "image/object/class/text"
+AREA = "image/object/area"
+IS_CROWD = "image/object/is_crowd"
+# One entry an object, empty for an object that has no mask. Left out when the data set has no masks.
+MASK = "image/object/mask"
+TILE = "tfinput/mask/tile"
+TILE_TOP = "tfinput/mask/top"
+TILE_LEFT = "tfinput/mask/left"
+
+# A source id that matches, and fits int64, is that number. Any other is hashed.
+NUMERIC_ID = r"-?[0-9]{1,19}"
+
+
+class Tile(NamedTuple):
+    """A mask's extent as a 1-bit PNG, and the image pixel at its top left corner."""
+
+    png: bytes
+    top: int
+    left: int
+
+
+def encode_tile(mask: np.ndarray) -> Tile:
+    """Cuts an [H, W] mask to its extent, plus the ring of zeros that bilinear sampling fades into."""
+    rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+    if rows.size == 0:
+        rows = columns = np.zeros(1, int)
+    top, left = max(int(rows[0]) - 1, 0), max(int(columns[0]) - 1, 0)
+    png = io.BytesIO()
+    Image.fromarray(mask[top : rows[-1] + 2, left : columns[-1] + 2] > 0).save(png, "PNG")
+    return Tile(png.getvalue(), top, left)
+
+
+class Category(msgspec.Struct):
+    """`id` is the annotation file's, `label` is the records', and `objects` counts them."""
+
+    id: int | str
+    label: int
+    name: str
+    objects: int
+
+
+class ImageFacts(msgspec.Struct):
+    """One entry a record, in the order of the shards. `labels` are distinct and leave out crowds."""
+
+    heights: list[int]
+    widths: list[int]
+    objects: list[int]
+    crowds: list[int]
+    labels: list[list[int]]
+
+
+class Content(msgspec.Struct, kw_only=True):
+    """A detection manifest's `content`. `num_classes` counts the background, label 0."""
+
+    num_objects: int
+    num_classes: int
+    categories: list[Category]
+    max_height: int
+    max_width: int
+    max_objects: int
+    objects_without_mask: int
+    # What the converter left out or changed.
+    report: dict[str, Any]
+    images: ImageFacts

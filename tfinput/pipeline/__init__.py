@@ -1,0 +1,1 @@
+"""The one road that every task's data takes: order, read, parse, batch, finish."""

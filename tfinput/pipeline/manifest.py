@@ -1,0 +1,70 @@
+"""The manifest that lies beside a set of TFRecord shards. Needs no TensorFlow."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import Any, BinaryIO
+
+import msgspec
+
+from tfinput.errors import DataError
+
+FORMAT_VERSION = 1
+SUFFIX = ".manifest.json"
+SHARD_NAME = re.compile(r"(?P<prefix>.*)-(?P<number>\d{5,})-of-(?P<count>\d{5,})(?P<extension>\.[\w.]+)?")
+
+# A record is stored as length (8), length checksum (4), data, data checksum (4).
+HEADER_BYTES = 12
+FOOTER_BYTES = 4
+_FINGERPRINT_SAMPLES = 16
+
+
+class Shard(msgspec.Struct):
+    """One TFRecord file. `name` is relative to the manifest; `size` and `offsets` are in bytes."""
+
+    name: str
+    size: int
+    fingerprint: str
+    offsets: list[int]
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    """What the pipeline needs to know about shards. `content` belongs to the task that `task` names."""
+
+    format_version: int = FORMAT_VERSION
+    task: str
+    num_records: int
+    content: dict[str, Any]
+    shards: list[Shard]
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def shard_path(prefix: str, number: int, count: int) -> str:
+    return f"{prefix}-{number:05d}-of-{count:05d}.tfrecord"
+
+
+def fingerprint(file: BinaryIO, offsets: Sequence[int], size: int) -> str:
+    """Digests the stored checksums of a few evenly spaced records, the last among them."""
+    ends = [*offsets[1:], size] if offsets else []
+    digest = hashlib.sha256()
+    for end in ends[:: -(len(ends) // _FINGERPRINT_SAMPLES + 1)]:
+        file.seek(end - FOOTER_BYTES)
+        digest.update(file.read(FOOTER_BYTES))
+    return digest.hexdigest()[:16]
+
+
+def decode(data: bytes, path: str) -> Manifest:
+    """Parses the bytes of the manifest at `path`."""
+    try:
+        version = msgspec.json.decode(data, type=_Versioned).format_version
+        if version > FORMAT_VERSION:
+            raise DataError(
+                f"{path} has format version {version}, and this tfinput reads up to {FORMAT_VERSION}. "
+                "Upgrade tfinput."
+            )
+        return msgspec.json.decode(data, type=Manifest)
+    except msgspec.DecodeError as error:
+        raise DataError(f"{path} is not a readable manifest: {error}. Convert the data again.") from None

@@ -1,0 +1,1 @@
+"""Text tables, and the sentence-pair and document tasks."""
