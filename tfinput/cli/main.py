@@ -5,6 +5,8 @@ import sys
 
 import typer
 
+from tfinput.cli.check import check
+from tfinput.cli.convert import convert
 from tfinput.errors import ConfigError, DataError, plain
 
 app = typer.Typer(
@@ -14,6 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(convert)
+app.command()(check)
 
 
 @app.callback()
