@@ -1,13 +1,60 @@
 """`tfinput check`."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from tfinput.cli.convert import (
+    AnnotationsOption,
+    CaptionsOption,
+    ContiguousOption,
+    ExifOption,
+    LabelsFromOption,
+    MasksOption,
+)
+from tfinput.errors import DataError
 
-def check(annotations: Annotated[Path, typer.Option(help="The COCO JSON file.")]) -> None:
-    """Run the converter's checks on a COCO data set, and write nothing."""
+
+def check(
+    annotations: AnnotationsOption,
+    images: Annotated[Path | None, typer.Option(help="The folder of the images, to check them too.")] = None,
+    captions: CaptionsOption = None,
+    masks: MasksOption = None,
+    contiguous: ContiguousOption = False,
+    labels_from: LabelsFromOption = None,
+    exif: ExifOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Run the converter's checks without converting. Exits with 1 on errors."""
+    import msgspec
+
     from tfinput.coco.checks import check as run
+    from tfinput.coco.dataset import Options
+    from tfinput.coco.report import Finding
 
-    run(annotations)
+    options = Options(
+        images=images,
+        captions=captions,
+        masks=masks,
+        contiguous=contiguous,
+        labels_from=labels_from,
+        exif=exif.value if exif else None,
+    )
+    try:
+        summary = run(annotations, options, progress=True)
+    except DataError as error:
+        if not as_json:
+            raise
+        finding = Finding("unusable_file", "error", "The file cannot be used", 1, [str(error)], remedy="")
+        report = {"ok": False, "annotations": str(annotations), "findings": [msgspec.to_builtins(finding)]}
+        print(json.dumps(report, indent=2))
+        raise typer.Exit(1) from None
+
+    if as_json:
+        print(json.dumps(msgspec.to_builtins(summary), indent=2))
+    else:
+        verdict = "No errors." if summary.ok else "The errors above would stop `tfinput convert`."
+        print(f"{summary}\n\n{verdict}{'' if images else ' Pass --images to check the images too.'}")
+    raise typer.Exit(0 if summary.ok else 1)

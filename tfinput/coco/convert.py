@@ -1,99 +1,103 @@
-"""COCO annotations and images to TFRecord shards and their manifest."""
+"""COCO annotations and images to TFRecord shards and their manifest. Needs no TensorFlow."""
 
-import hashlib
-import json
+import math
 import os
-from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any
 
 import msgspec
-from pycocotools import mask as coco_mask
 
-from tfinput.coco import masks, tfrecord
+from tfinput.coco.dataset import Options, load_dataset
+from tfinput.coco.images import Exif
+from tfinput.coco.labels import report_disagreements
+from tfinput.coco.output import open_output
+from tfinput.coco.scan import Facts, scan
+from tfinput.coco.summary import Summary, summarize
 from tfinput.detection import schema
+from tfinput.errors import ConfigError, DataError
 from tfinput.pipeline import manifest
 
 PathLike = str | os.PathLike[str]
 
-
-def convert(annotations: PathLike, images: PathLike, output_prefix: PathLike, *, shards: int = 1) -> None:
-    """Writes `output_prefix`-0000i-of-0000N.tfrecord and `output_prefix`.manifest.json."""
-    document = json.loads(Path(annotations).read_bytes())
-    entries, by_image = document["images"], defaultdict(list)
-    for annotation in document["annotations"]:
-        by_image[annotation["image_id"]].append(annotation)
-    names = {category["id"]: category["name"] for category in document["categories"]}
-    Path(output_prefix).parent.mkdir(parents=True, exist_ok=True)
-    written = []
-    for number in range(shards):
-        path, offsets = Path(manifest.shard_path(os.fspath(output_prefix), number, shards)), []
-        with path.open("w+b") as file:
-            for entry in entries[len(entries) * number // shards : len(entries) * (number + 1) // shards]:
-                offsets.append(file.tell())
-                file.write(_record(entry, by_image[entry["id"]], names, Path(images)))
-            size = file.tell()
-            written.append(
-                manifest.Shard(path.name, size, manifest.fingerprint(file, offsets, size), offsets)
-            )
-    groups = [by_image[entry["id"]] for entry in entries]
-    counts = Counter(annotation["category_id"] for annotation in document["annotations"])
-    facts = schema.ImageFacts(
-        [entry["height"] for entry in entries],
-        [entry["width"] for entry in entries],
-        [len(group) for group in groups],
-        [sum(a["iscrowd"] for a in group) for group in groups],
-        [sorted({a["category_id"] for a in group if not a["iscrowd"]}) for group in groups],
-    )
-    content = schema.Content(
-        num_objects=sum(facts.objects),
-        num_classes=max(names) + 1,
-        categories=[schema.Category(id_, id_, name, counts[id_]) for id_, name in names.items()],
-        max_height=max(facts.heights),
-        max_width=max(facts.widths),
-        max_objects=max(facts.objects),
-        objects_without_mask=0,
-        report={},
-        images=facts,
-    )
-    result = manifest.Manifest(
-        task="detection", num_records=len(entries), content=msgspec.to_builtins(content), shards=written
-    )
-    Path(f"{output_prefix}{manifest.SUFFIX}").write_bytes(msgspec.json.encode(result))
+# About 170 MB of COCO.
+_IMAGES_PER_SHARD = 1000
 
 
-def _record(entry: dict[str, Any], objects: list[Any], names: dict[int, str], images: Path) -> bytes:
-    data, height, width = (images / entry["file_name"]).read_bytes(), entry["height"], entry["width"]
-    drawn = [
-        masks.decode(
-            masks.draw(shape, height, width)
-            if isinstance(shape := a["segmentation"], list)
-            else coco_mask.frPyObjects(shape, height, width)
+def convert(
+    annotations: PathLike,
+    images: PathLike,
+    output_prefix: PathLike,
+    *,
+    captions: PathLike | None = None,
+    masks: bool | None = None,
+    contiguous: bool = False,
+    labels_from: PathLike | None = None,
+    exif: Exif | None = None,
+    shards: int | None = None,
+    skip_invalid: bool = False,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Summary:
+    """Writes `output_prefix`-0000i-of-0000N.tfrecord and `output_prefix`.manifest.json, all or nothing.
+
+    The keywords are the flags of `tfinput convert`. Records keep the order of the file's images. Raises one
+    DataError that lists every error in the data, unless `skip_invalid` leaves those parts out.
+    """
+    if shards is not None and shards < 1:
+        raise ConfigError(f"--shards is {shards}. It must be 1 or more.")
+    options = Options(
+        images=Path(images),
+        captions=Path(captions) if captions else None,
+        masks=masks,
+        contiguous=contiguous,
+        labels_from=Path(labels_from) if labels_from else None,
+        exif=exif,
+    )
+    with open_output(os.fspath(output_prefix), overwrite=overwrite) as output:
+        dataset = load_dataset(Path(annotations), options)
+        total = len(dataset.items)
+        count = min(shards or math.ceil(total / _IMAGES_PER_SHARD), total)
+        kept = scan(
+            dataset,
+            write=lambda index, record: output.write(record, index * count // total, count),
+            skip_invalid=skip_invalid,
+            progress=progress,
         )
-        for a in objects
-    ]
-    tiles = [schema.encode_tile(mask) for mask in drawn]
-    boxes = [
-        (y / height, x / width, (y + h) / height, (x + w) / width)
-        for x, y, w, h in (a["bbox"] for a in objects)
-    ]
-    features = {
-        schema.VERSION: tfrecord.int_feature([schema.RECORD_VERSION]),
-        schema.ENCODED: tfrecord.bytes_feature([data]),
-        schema.FORMAT: tfrecord.bytes_feature([b"jpeg"]),
-        schema.FILENAME: tfrecord.bytes_feature([entry["file_name"].encode()]),
-        schema.SOURCE_ID: tfrecord.bytes_feature([str(entry["id"]).encode()]),
-        schema.HEIGHT: tfrecord.int_feature([height]),
-        schema.WIDTH: tfrecord.int_feature([width]),
-        schema.SHA256: tfrecord.bytes_feature([hashlib.sha256(data).hexdigest().encode()]),
-        **{key: tfrecord.float_feature([box[i] for box in boxes]) for i, key in enumerate(schema.BOX)},
-        schema.LABEL: tfrecord.int_feature([a["category_id"] for a in objects]),
-        schema.CLASS_TEXT: tfrecord.bytes_feature(names[a["category_id"]].encode() for a in objects),
-        schema.AREA: tfrecord.float_feature([a["area"] for a in objects]),
-        schema.IS_CROWD: tfrecord.int_feature([a["iscrowd"] for a in objects]),
-        schema.MASK: tfrecord.bytes_feature(map(masks.encode_png, drawn)),
-        schema.TILE: tfrecord.bytes_feature(tile.png for tile in tiles),
-        schema.TILE_TOP: tfrecord.int_feature([tile.top for tile in tiles]),
-        schema.TILE_LEFT: tfrecord.int_feature([tile.left for tile in tiles]),
-    }
-    return tfrecord.frame(tfrecord.example(features))
+        summary = summarize(dataset, kept)
+        if not kept or not (summary.ok or skip_invalid):
+            cause = "the errors above" if kept else "having no usable image"
+            raise DataError(f"{summary}\n\nNothing was written, because of {cause}.")
+        files = output.publish(count, "detection", msgspec.to_builtins(_content(summary, kept)))
+
+    # Only now, since the manifest's bytes must not depend on what else the folder holds.
+    neighbours = sorted(set(files[-1].parent.glob(f"*{manifest.SUFFIX}")) - {files[-1]})
+    report_disagreements(dataset.labels, neighbours, dataset.report)
+    return msgspec.structs.replace(summary, findings=dataset.report.findings(), files=list(map(str, files)))
+
+
+def _content(summary: Summary, kept: list[Facts]) -> schema.Content:
+    sizes = [facts.size for facts in kept if facts.size]
+    images = schema.ImageFacts(
+        heights=[height for height, _ in sizes],
+        widths=[width for _, width in sizes],
+        objects=[len(facts.labels) for facts in kept],
+        crowds=[sum(facts.crowds) for facts in kept],
+        labels=[
+            sorted({label for label, crowd in zip(facts.labels, facts.crowds, strict=True) if not crowd})
+            for facts in kept
+        ],
+    )
+    return schema.Content(
+        num_objects=summary.num_objects,
+        num_classes=summary.num_classes,
+        categories=summary.categories,
+        max_height=max(images.heights),
+        max_width=max(images.widths),
+        max_objects=summary.max_objects,
+        objects_without_mask=summary.objects_without_mask,
+        report={
+            "images_left_out": summary.images_left_out,
+            "objects_left_out": summary.objects_left_out,
+            "findings": summary.findings,
+        },
+        images=images,
+    )

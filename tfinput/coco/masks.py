@@ -1,4 +1,4 @@
-"""Masks, through pycocotools."""
+"""Masks as pycocotools' run-length encoding, as pixels and as PNG."""
 
 import struct
 import warnings
@@ -12,7 +12,14 @@ Rle = dict[str, Any]
 
 
 def draw(polygons: list[list[float]], height: int, width: int) -> Rle:
+    """Returns the union of polygons, each [x, y, x, y, ...] with three points or more."""
     return coco_mask.merge(coco_mask.frPyObjects(polygons, height, width))
+
+
+def draw_box(box: tuple[float, float, float, float], height: int, width: int) -> Rle:
+    """Returns the pixels that an (x1, y1, x2, y2) box touches."""
+    (left, top), (right, bottom) = np.floor(box[:2]), np.ceil(box[2:])
+    return draw([[left, top, right, top, right, bottom, left, bottom]], height, width)
 
 
 def decode(rle: Rle) -> np.ndarray:
@@ -24,10 +31,16 @@ def decode(rle: Rle) -> np.ndarray:
 
 
 def encode_png(mask: np.ndarray) -> bytes:
-    """Returns an [H, W] uint8 mask as an 8-bit grey PNG."""
+    """Returns an [H, W] mask of 0 and 1 as an 8-bit grey PNG.
+
+    Pillow tries five filters on every row, which makes it several times slower and gains a mask nothing.
+    """
     height, width = mask.shape
+    # Each row starts with its filter, 0 for none. Only the used columns are copied, as that transposes them.
     rows = np.zeros((height, 1 + width), np.uint8)
-    rows[:, 1:] = mask
+    used = np.flatnonzero(mask.any(axis=0))
+    if used.size:
+        rows[:, 1 + used[0] : 2 + used[-1]] = mask[:, used[0] : used[-1] + 1]
     deflate = zlib.compressobj(1, strategy=zlib.Z_RLE)
     chunks = (
         b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0),

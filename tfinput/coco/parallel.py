@@ -1,0 +1,61 @@
+"""An ordered map over all cores."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import BrokenExecutor, Future
+from typing import TypeVar
+
+import loky
+
+from tfinput.errors import DataError
+
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
+
+
+def ordered_map(
+    function: Callable[[_Job], _Result], jobs: Iterable[_Job], workers: int
+) -> Generator[_Result, None, None]:
+    """Yields `function(job)` in order, and runs only a few jobs ahead so that results do not pile up.
+
+    loky's processes are safe to start beside TensorFlow's threads, unlike forked ones, and do not run the
+    caller's script again, unlike multiprocessing's spawned ones.
+    """
+    workers = min(workers, loky.cpu_count())
+    if workers <= 1:
+        yield from map(function, jobs)
+        return
+    pending: deque[Future[_Result]] = deque()
+    with loky.ProcessPoolExecutor(
+        workers, initializer=_follow, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
+    ) as pool:
+        try:
+            for job in jobs:
+                pending.append(pool.submit(function, job))
+                if len(pending) > 3 * workers:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        except BrokenExecutor:
+            raise DataError(
+                "A worker process died, most likely for lack of memory. Set LOKY_MAX_CPU_COUNT to use fewer."
+            ) from None
+        finally:
+            for future in pending:
+                future.cancel()
+
+
+def _follow(parent: int) -> None:
+    """Leaves Ctrl-C to the parent, and ends this worker if the parent is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
