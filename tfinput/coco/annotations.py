@@ -6,8 +6,6 @@ import math
 import re
 import reprlib
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -62,10 +60,10 @@ class CocoFile(NamedTuple):
 
 def read_instances(path: Path) -> CocoFile:
     """Reads a file of images and their objects."""
-    with _sections(path) as sections:
-        images, _ = _entries(path, sections, "images", ImageEntry)
-        annotations, other_fields = _entries(path, sections, "annotations", Annotation)
-        categories, _ = _entries(path, sections, "categories", CategoryEntry)
+    sections = _sections(path)
+    images, _ = _entries(path, sections, "images", ImageEntry)
+    annotations, other_fields = _entries(path, sections, "annotations", Annotation)
+    categories, _ = _entries(path, sections, "categories", CategoryEntry)
     if not images:
         raise DataError(
             f'{path} lists no "images" (its keys are {show(list(sections))}). Export the data as COCO JSON, '
@@ -83,8 +81,7 @@ def read_instances(path: Path) -> CocoFile:
 
 
 def read_captions(path: Path) -> list[Caption]:
-    with _sections(path) as sections:
-        captions, _ = _entries(path, sections, "annotations", Caption)
+    captions, _ = _entries(path, _sections(path), "annotations", Caption)
     if all(caption.caption is None for caption in captions):
         raise DataError(
             f'{path} has no annotation with a "caption". Pass a COCO captions file as --captions.'
@@ -121,9 +118,8 @@ def show(value: Any) -> str:
     return _BRIEF.repr(value)
 
 
-@contextmanager
-def _sections(path: Path) -> Iterator[dict[str, msgspec.Raw]]:
-    """Yields the top-level values as text, and explains a failure to decode any part of them."""
+def _sections(path: Path) -> dict[str, msgspec.Raw]:
+    """Returns the top-level values, still as text."""
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -133,14 +129,13 @@ def _sections(path: Path) -> Iterator[dict[str, msgspec.Raw]]:
     try:
         if (encoding := json.detect_encoding(data)) != "utf-8":
             data = data.decode(encoding).encode()
-        try:
-            sections = _FIELDS.decode(data)
-        except msgspec.ValidationError:
-            raise DataError(_not_an_object(path, data)) from None
-        yield sections
+        elif not data.isascii():
+            data.decode()  # Only to fail here, where the error has a position in the file.
+        return _FIELDS.decode(data)
     except UnicodeDecodeError as error:
-        text = error.object[max(error.start - 30, 0) : error.end + 30]
-        raise DataError(f"{path} is not UTF-8 text, near {text!r}. Save it as UTF-8.") from None
+        raise DataError(f"{path} is not UTF-8 text {_place(data, error.start)}. Save it as UTF-8.") from None
+    except msgspec.ValidationError:
+        raise DataError(_not_an_object(path, data)) from None
     except msgspec.DecodeError as error:
         raise DataError(_not_json(path, data, error)) from None
     except RecursionError:
@@ -168,7 +163,7 @@ def _entries(
         try:
             layouts[tuple(_FIELDS.decode(text))] += 1
             entries.append(decoder.decode(text))
-        except msgspec.ValidationError as error:
+        except msgspec.DecodeError as error:
             raise DataError(f"{path}: {name}[{len(entries)}] is unusable ({error}). Correct it.") from None
 
     # A field such as "isCrowd" would otherwise pass for a missing one, and get the default.
@@ -207,11 +202,13 @@ def _not_json(path: Path, data: bytes, error: msgspec.DecodeError) -> str:
         return f"{path} is empty. Export or copy it again."
     located = re.fullmatch(r"(?:JSON is malformed: )?(.*) \(byte (\d+)\)", str(error))
     cause, at = (located[1], int(located[2])) if located else ("the file ends early", len(data))
-    line, column = data.count(b"\n", 0, at) + 1, at - data.rfind(b"\n", 0, at)
-    near = data[max(at - 30, 0) : at + 30].decode(errors="replace")
     remedy = "Correct it, or export or copy the file again."
     if data.startswith((b"NaN", b"Infinity"), at):
         remedy = "JSON has no NaN or Infinity: write a number or null."
-    return (
-        f"{path} is not valid JSON: {cause} at line {line}, column {column}, near `{plain(near)}`. {remedy}"
-    )
+    return f"{path} is not valid JSON: {cause} {_place(data, at)}. {remedy}"
+
+
+def _place(data: bytes, at: int) -> str:
+    line, column = data.count(b"\n", 0, at) + 1, at - data.rfind(b"\n", 0, at)
+    near = data[max(at - 30, 0) : at + 30].decode(errors="replace")
+    return f"at line {line}, column {column}, near `{plain(near)}`"

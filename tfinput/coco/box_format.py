@@ -54,7 +54,7 @@ def _better_as_corners(box: _Box) -> bool:
     x, y, third, fourth = box.numbers
     with contextlib.suppress(Invalid):
         if extent := read_segmentation(box.annotation.segmentation, box.size).extent:
-            return math.dist(extent, box.numbers) < math.dist(extent, (x, y, x + third, y + fourth))
+            return 4 * math.dist(extent, box.numbers) < math.dist(extent, (x, y, x + third, y + fourth))
     area = as_number(box.annotation.area) or 0
     if math.isclose(area, (third - x) * (fourth - y), rel_tol=0.01):
         return not math.isclose(area, third * fourth, rel_tol=0.01)

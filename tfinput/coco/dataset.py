@@ -70,11 +70,12 @@ class Item(msgspec.Struct):
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """`items` are the usable images in file order. The `listed_*` counts include what was left out."""
+    """`items` are the usable images, in file order. `categories` and `listed_*` are as the file has them."""
 
     path: Path
     options: Options
     items: list[Item]
+    categories: dict[str, Category]
     labels: labels.LabelMap
     has_masks: bool
     listed_images: int
@@ -82,8 +83,11 @@ class Dataset:
     report: Report
 
 
-def load_dataset(path: Path, options: Options) -> Dataset:
-    """Raises DataError if the file as a whole is unusable, and reports the faults of its parts."""
+def load_dataset(path: Path, options: Options, *, need_names: bool = True) -> Dataset:
+    """Raises DataError if the file as a whole is unusable, and reports the faults of its parts.
+
+    Without `need_names`, an image is usable whatever its file is called.
+    """
     file, report = read_instances(path), Report()
     categories = labels.read_categories(path, file, report)
     if options.labels_from:
@@ -92,7 +96,7 @@ def load_dataset(path: Path, options: Options) -> Dataset:
         label_map = labels.renumber(categories) if options.contiguous else labels.keep_ids(path, categories)
     labels.report_changes(categories, label_map, report)
 
-    items = _list_images(file, options.images, report)
+    items = _list_images(file, options.images, need_names, report)
     _attach_annotations(file, items, label_map, report)
     if options.captions:
         _attach_captions(options.captions, items, report)
@@ -111,6 +115,7 @@ def load_dataset(path: Path, options: Options) -> Dataset:
         path=path,
         options=options,
         items=usable,
+        categories=categories,
         labels=label_map,
         has_masks=has_masks,
         listed_images=len(file.images),
@@ -119,7 +124,9 @@ def load_dataset(path: Path, options: Options) -> Dataset:
     )
 
 
-def _list_images(file: CocoFile, folder: Path | None, report: Report) -> dict[str, Item | None]:
+def _list_images(
+    file: CocoFile, folder: Path | None, need_names: bool, report: Report
+) -> dict[str, Item | None]:
     """Returns the images by `id_key`, with None for those that are listed but unusable."""
     by_key: defaultdict[str, list[ImageEntry]] = defaultdict(list)
     for index, entry in enumerate(file.images):
@@ -136,7 +143,7 @@ def _list_images(file: CocoFile, folder: Path | None, report: Report) -> dict[st
             report.add(Kind.DUPLICATE_IMAGE_ID, f"image {key} is each of {show(names)}", len(names))
             continue
         try:
-            items[key] = item = _item(entry, folder)
+            items[key] = item = _item(entry, folder, need_names)
         except Invalid as invalid:
             name = entry.file_name or entry.coco_url
             report.add(invalid.kind, f"image {key}{f', {name},' if name else ''} {invalid.cause}")
@@ -176,12 +183,13 @@ def _side(name: str, value: Any) -> int | None:
     return int(number) or None
 
 
-def _item(entry: ImageEntry, folder: Path | None) -> Item:
+def _item(entry: ImageEntry, folder: Path | None, need_names: bool) -> Item:
     height, width = _side("height", entry.height), _side("width", entry.width)
     check_size(height or 1, width or 1)
     id_ = as_id(entry.id)
     assert id_ is not None
-    return Item(id_, paths.relative_name(entry, folder), (height, width))
+    name = paths.relative_name(entry, folder) if need_names else str(entry.file_name or entry.coco_url)
+    return Item(id_, name, (height, width))
 
 
 def _field(name: str, annotation: Annotation) -> str:

@@ -107,9 +107,7 @@ def open_output(prefix: str, *, overwrite: bool) -> Iterator[Output]:
             try:
                 output.reset()
                 if not overwrite and (earlier := output.files_in(path.parent)):
-                    raise ConfigError(
-                        f"{earlier[-1]} exists. Pass --overwrite to replace it, or another --output."
-                    )
+                    raise ConfigError(f"{earlier[-1]} exists. Pass --overwrite to replace it.")
                 yield output
             finally:
                 output.reset()
@@ -120,6 +118,6 @@ def open_output(prefix: str, *, overwrite: bool) -> Iterator[Output]:
         ) from None
     except OSError as error:
         raise DataError(
-            f"{prefix} could not be written: {error}. Any earlier data set there is unharmed. Free some space "
+            f"{prefix} could not be written: {error}. Any earlier data set there is unharmed. Make room, "
             "or pass another --output."
         ) from error

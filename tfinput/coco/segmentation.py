@@ -49,10 +49,10 @@ def read_segmentation(text: msgspec.Raw, size: Size | None) -> Segmentation:
     parts: list[Any]
     try:
         parts, are_floats = _PLAIN_POLYGONS.decode(text), True
-    except (msgspec.ValidationError, UnicodeDecodeError):
+    except msgspec.DecodeError:
         try:
             parts, are_floats = _parts(msgspec.json.decode(text)), False
-        except (ValueError, msgspec.DecodeError) as error:
+        except msgspec.DecodeError as error:
             return Segmentation([], [], None, [f"a segmentation that cannot be read ({error})"])
     if len(parts) > 2 and all(_is_point(part) for part in parts):
         parts, are_floats = [parts], False
