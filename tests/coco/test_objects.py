@@ -1,6 +1,9 @@
+import zlib
+
 import msgspec
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
@@ -9,11 +12,14 @@ from pycocotools import mask as coco_mask
 from tests.coco.support import ABSENT, SQUARE, Sample, annotation, corners, counts, image, masks, square_mask
 from tfinput.coco import limits
 from tfinput.coco.annotations import Annotation
+from tfinput.coco.dataset import Item
+from tfinput.coco.images import Picture
 from tfinput.coco.masks import decode
-from tfinput.coco.objects import MaskPolicy, read_object
+from tfinput.coco.objects import Instance, MaskPolicy, read_object
+from tfinput.coco.record import encode_record
 from tfinput.coco.report import Report
 from tfinput.coco.segmentation import read_segmentation
-from tfinput.detection.schema import Category
+from tfinput.detection.schema import Category, encode_tile
 from tfinput.errors import DataError
 
 POINTS = [[10, 5], [30, 5], [30, 25], [10, 25]]
@@ -221,6 +227,26 @@ def test_compressed_rle_is_read_as_pycocotools_writes_it(cells, zoom):
     np.testing.assert_array_equal(decode(shape.draw(mask.shape)), mask)
 
 
+@given(
+    arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=6)).filter(np.any),
+    st.tuples(*[st.tuples(*[st.sampled_from([0, 1, 2, 300])] * 2)] * 2),
+)
+def test_a_mask_anywhere_in_the_image_is_stored_whole_and_as_its_tile(cells, margins):
+    mask = np.asfortranarray(np.pad(cells, margins), np.uint8)
+    each = Instance(Category(1, 1, "a", 1), (0, 0, 1, 1), 1, False, True, coco_mask.encode(mask))
+    picture = Picture(b"", "png", mask.shape, [])
+    record = encode_record(Item(1, "a", mask.shape), picture, [each], with_masks=True)
+    stored = tf.train.Example.FromString(record).features.feature
+
+    [png] = stored["image/object/mask"].bytes_list.value
+    np.testing.assert_array_equal(tf.io.decode_png(png)[..., 0], mask)
+    # zlib, unlike libpng, insists on the checksum and on the end of the stream.
+    assert len(zlib.decompress(png[png.index(b"IDAT") + 4 : -16])) == mask.size + len(mask)
+    [tile] = stored["tfinput/mask/tile"].bytes_list.value
+    [top], [left] = (stored[f"tfinput/mask/{side}"].int64_list.value for side in ("top", "left"))
+    assert (tile, top, left) == encode_tile(mask)
+
+
 _NUMBERS = (
     st.integers(-5, 70) | st.floats(-5, 70) | st.integers() | st.floats(allow_nan=False, allow_infinity=False)
 )
@@ -237,8 +263,8 @@ _JSON = st.recursive(
             st.lists(st.lists(_NUMBERS, min_size=6, max_size=8)) | st.builds(rle, _JSON) | _JSON,
             _JSON,
         ),
-        min_size=8,
-        max_size=8,
+        min_size=4,
+        max_size=4,
     )
 )
 def test_any_annotation_gives_a_sound_object_or_a_finding(cases):

@@ -1,14 +1,24 @@
-"""Masks as pycocotools' run-length encoding, as pixels and as PNG."""
+"""Masks as pycocotools' run-length encoding (RLE), as pixels and as PNG.
+
+Most of a mask is empty, so decoding and compressing touch only the part that is not.
+"""
 
 import struct
-import warnings
 import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pycocotools import mask as coco_mask
 
 Rle = dict[str, Any]
+
+
+class Strip(NamedTuple):
+    """The [H, w] bool columns from `left` on, of a mask that is `width` wide and empty elsewhere."""
+
+    pixels: np.ndarray
+    left: int
+    width: int
 
 
 def draw(polygons: list[list[float]], height: int, width: int) -> Rle:
@@ -22,31 +32,79 @@ def draw_box(box: tuple[float, float, float, float], height: int, width: int) ->
     return draw([[left, top, right, top, right, bottom, left, bottom]], height, width)
 
 
-def decode(rle: Rle) -> np.ndarray:
-    """Returns the [H, W] uint8 mask of 0 and 1."""
-    with warnings.catch_warnings():
-        # pycocotools trips a deprecation of NumPy 2 on every call.
-        warnings.simplefilter("ignore", DeprecationWarning)
-        return coco_mask.decode(rle)
+def run_lengths(compressed: bytes) -> np.ndarray:
+    """Returns the lengths of the runs of 0 and 1 down the columns. Raises ValueError if it is not RLE.
 
-
-def encode_png(mask: np.ndarray) -> bytes:
-    """Returns an [H, W] mask of 0 and 1 as an 8-bit grey PNG.
-
-    Pillow tries five filters on every row, which makes it several times slower and gains a mask nothing.
+    A number is a signed little-endian series of 5-bit digits, each stored as chr(48 + digit), plus 32 if
+    another follows. From the fourth on, a number is the difference from the run two before it.
     """
-    height, width = mask.shape
-    # Each row starts with its filter, 0 for none. Only the used columns are copied, as that transposes them.
-    rows = np.zeros((height, 1 + width), np.uint8)
-    used = np.flatnonzero(mask.any(axis=0))
-    if used.size:
-        rows[:, 1 + used[0] : 2 + used[-1]] = mask[:, used[0] : used[-1] + 1]
-    deflate = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    codes = np.frombuffer(compressed, np.uint8) - np.uint8(48)
+    lasts = np.flatnonzero(codes < 32)
+    digits = np.diff(lasts, prepend=-1)
+    if codes.size == 0 or codes.max() > 63 or codes[-1] >= 32 or digits.max() > 7:
+        raise ValueError("the counts are not in COCO's compressed form")
+    firsts = lasts - digits + 1
+    shifts = 5 * (np.arange(codes.size) - np.repeat(firsts, digits))
+    counts = np.add.reduceat((codes & 31).astype(np.int64) << shifts, firsts)
+    counts -= (codes[lasts] >> 4).astype(np.int64) << 5 * digits
+    counts[1::2], counts[2::2] = np.cumsum(counts[1::2]), np.cumsum(counts[2::2])
+    return counts
+
+
+def decode_strip(rle: Rle) -> Strip:
+    """Returns the used columns of a mask that is not blank, and one more on each side if there is one."""
+    height, width = rle["size"]
+    ends = np.cumsum(run_lengths(rle["counts"]))
+    left = max(int(ends[0]) // height - 1, 0)
+    right = min((int(ends[1::2][-1]) - 1) // height + 2, width)
+    lengths = np.diff(np.minimum(ends, right * height), prepend=left * height)
+    pixels = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
+    return Strip(pixels.reshape(right - left, height).T, left, width)
+
+
+def decode(rle: Rle) -> np.ndarray:
+    """Returns the [H, W] bool mask."""
+    lengths = run_lengths(rle["counts"])
+    return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(rle["size"], order="F")
+
+
+def _deflate(data: bytes) -> bytes:
+    """Returns deflate blocks that stand alone and end on a byte, so that they can be joined to others."""
+    compressor = zlib.compressobj(1, wbits=-15, strategy=zlib.Z_RLE)
+    return compressor.compress(data) + compressor.flush(zlib.Z_SYNC_FLUSH)
+
+
+_ZEROS = bytes(1 << 14)
+_DEFLATED_ZEROS = _deflate(_ZEROS)
+_ZLIB_HEADER, _LAST_BLOCK = b"\x78\x01", b"\x03\x00"
+
+
+def encode_png(strip: Strip) -> bytes:
+    """Returns the whole mask as an 8-bit grey PNG of 0 and 1."""
+    height, columns = strip.pixels.shape
+    used = np.flatnonzero(strip.pixels.any(axis=1))
+    top, bottom = int(used[0]), int(used[-1]) + 1
+    # Each row starts with its filter, 0 for none, so the rows above and below are nothing but zeros.
+    rows = np.zeros((bottom - top, 1 + strip.width), np.uint8)
+    rows[:, 1 + strip.left : 1 + strip.left + columns] = strip.pixels[top:bottom]
+    blocks_above, rest_above = divmod(top * rows.shape[1], len(_ZEROS))
+    blocks_below, rest_below = divmod((height - bottom) * rows.shape[1], len(_ZEROS))
+    middle = b"".join((bytes(rest_above), rows.data, bytes(rest_below)))
+
+    checksum = zlib.adler32(middle, _adler_after_zeros(zlib.adler32(b""), blocks_above))
+    checksum = _adler_after_zeros(checksum, blocks_below)
+    blocks = _DEFLATED_ZEROS * blocks_above + _deflate(middle) + _DEFLATED_ZEROS * blocks_below + _LAST_BLOCK
     chunks = (
-        b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0),
-        b"IDAT" + deflate.compress(rows.data) + deflate.flush(),
+        b"IHDR" + struct.pack(">IIBBBBB", strip.width, height, 8, 0, 0, 0, 0),
+        b"IDAT" + _ZLIB_HEADER + blocks + struct.pack(">I", checksum),
         b"IEND",
     )
     return b"\x89PNG\r\n\x1a\n" + b"".join(
         struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
     )
+
+
+def _adler_after_zeros(checksum: int, blocks: int) -> int:
+    """Continues an Adler-32 over blocks of zeros. Each zero adds its low half to its high half."""
+    high, low = divmod(checksum, 1 << 16)
+    return (high + low * blocks * len(_ZEROS)) % 65521 << 16 | low

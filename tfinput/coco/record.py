@@ -45,5 +45,6 @@ def encode_record(item: Item, picture: Picture, objects: list[Instance], *, with
 def _encode_mask(rle: masks.Rle | None) -> tuple[bytes, schema.Tile]:
     if rle is None:
         return b"", _NO_TILE
-    mask = masks.decode(rle).view(bool)
-    return masks.encode_png(mask), schema.encode_tile(mask)
+    strip = masks.decode_strip(rle)
+    tile = schema.encode_tile(strip.pixels)
+    return masks.encode_png(strip), tile._replace(left=tile.left + strip.left)

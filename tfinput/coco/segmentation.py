@@ -127,8 +127,9 @@ def _check_polygon(polygon: list[float], size: Size | None) -> Box:
 def _read_rle(part: dict[str, Any], size: Size | None) -> tuple[masks.Rle, Box]:
     try:
         given = msgspec.convert(part, _RunLengths, strict=False)
-        counts = _expand(given.counts) if isinstance(given.counts, str) else np.array(given.counts, np.int64)
-    except (msgspec.ValidationError, OverflowError) as error:
+        runs = masks.run_lengths(given.counts.encode()) if isinstance(given.counts, str) else given.counts
+        counts = np.array(runs, np.int64)
+    except (msgspec.ValidationError, ValueError, OverflowError) as error:
         raise _Unusable(f"RLE that cannot be read ({error})") from None
     height, width = given.size
     pixels = height * width
@@ -146,22 +147,3 @@ def _read_rle(part: dict[str, Any], size: Size | None) -> tuple[masks.Rle, Box]:
     top, bottom = (0, height) if np.any(first_x < last_x) else (first_y.min(), last_y.max() + 1)
     rle = coco_mask.frPyObjects({"size": [height, width], "counts": counts}, height, width)
     return rle, (float(first_x[0]), float(top), float(last_x[-1] + 1), float(bottom))
-
-
-def _expand(text: str) -> np.ndarray:
-    """Returns the run lengths in compressed RLE.
-
-    A number is a signed little-endian series of 5-bit digits, each stored as chr(48 + digit), plus 32 if
-    another follows. From the fourth on, a number is the difference from the run two before it.
-    """
-    codes = np.frombuffer(text.encode(), np.uint8) - np.uint8(48)
-    lasts = np.flatnonzero(codes < 32)
-    digits = np.diff(lasts, prepend=-1)
-    if codes.size == 0 or codes.max() > 63 or codes[-1] >= 32 or digits.max() > 7:
-        raise _Unusable(f"the RLE counts {show(text)}, which are not in COCO's compressed form")
-    firsts = lasts - digits + 1
-    shifts = 5 * (np.arange(codes.size) - np.repeat(firsts, digits))
-    counts = np.add.reduceat((codes & 31).astype(np.int64) << shifts, firsts)
-    counts -= (codes[lasts] >> 4).astype(np.int64) << 5 * digits
-    counts[1::2], counts[2::2] = np.cumsum(counts[1::2]), np.cumsum(counts[2::2])
-    return counts

@@ -67,7 +67,7 @@ def _draw_image(rng: np.random.Generator, index: int) -> tuple[np.ndarray, list[
         parts = [outline * 0.3 + (x, y) for x in (0, 0.35, 0.7) for y in (0, 0.7)] if is_crowd else [outline]
         polygons = [(part * box[2:] + box[:2]).round(2).ravel().tolist() for part in parts]
         mask = masks.decode(masks.draw(polygons, height, width))
-        pixels[mask > 0] = np.clip(colour + rng.integers(-20, 20, size=3), 0, 255)
+        pixels[mask] = np.clip(colour + rng.integers(-20, 20, size=3), 0, 255)
         objects.append(
             {
                 "category_id": category + 1,
@@ -101,5 +101,5 @@ def _free_boxes(rng: np.random.Generator, count: int, height: int, width: int) -
 
 
 def _uncompressed_rle(mask: np.ndarray) -> dict[str, Any]:
-    changes = np.flatnonzero(np.diff(mask.ravel(order="F"), prepend=0))
+    changes = np.flatnonzero(np.diff(mask.ravel(order="F"), prepend=False))
     return {"size": list(mask.shape), "counts": np.diff([0, *changes, mask.size]).tolist()}
