@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfinput
+from tests.pipeline import numbered
+from tests.pipeline.numbered import column, valid_numbers
+
+COUNTS = [9, 0, 14]
+TOTAL = sum(COUNTS)
+
+
+@pytest.fixture(scope="module", params=["", "GZIP"], ids=["by-offset", "streamed"])
+def files(request, tmp_path_factory):
+    return numbered.write(tmp_path_factory.mktemp("records"), COUNTS, request.param)
+
+
+@pytest.fixture(scope="module")
+def plain_files(tmp_path_factory):
+    return numbered.write(tmp_path_factory.mktemp("records"), COUNTS)
+
+
+def rows(dataset, steps):
+    return [list(zip(f["number"].numpy(), f["draw"].numpy(), strict=True)) for f, _ in dataset.take(steps)]
+
+
+def test_each_epoch_is_a_fresh_permutation_and_batches_run_across(files):
+    stream = np.ravel(rows(numbered.load(files)("train"), TOTAL)).reshape(4, TOTAL, 2)
+    for epoch in stream:
+        assert sorted(epoch[:, 0]) == list(range(TOTAL))
+    assert len({tuple(epoch[:, 0]) for epoch in stream}) == 4
+    assert len(set(stream[..., 1].ravel())) == 4 * TOTAL
+
+
+def test_only_the_config_seed_changes_the_stream(files):
+    expected = rows(numbered.load(files)("train"), 8)
+    tf.random.set_seed(123)
+    try:
+        assert rows(numbered.load(files, parallelism=5, prefetch=0)("train"), 8) == expected
+    finally:
+        tf.random.set_seed(None)
+    assert rows(numbered.load(files, seed=1)("train"), 8) != expected
+
+
+def test_the_order_is_pinned_across_releases_and_tensorflow_versions(plain_files):
+    assert column(numbered.load(plain_files)("train"), steps=2) == [[3, 16, 20, 9], [4, 2, 6, 12]]
+
+
+@pytest.mark.parametrize("batch_size", [4, {0: 2, 3: 6, 5: 4}], ids=["constant", "ramp"])
+def test_start_step_continues_exactly(files, batch_size):
+    input_fn = numbered.load(files, batch_size=batch_size)
+    whole = rows(input_fn("train"), 14)
+    for step in (1, 4, 6, 11):
+        assert rows(input_fn("train", start_step=step), 14 - step) == whole[step:]
+
+
+def test_a_far_start_agrees_with_its_neighbour(files):
+    input_fn = numbered.load(files)
+    assert rows(input_fn(start_step=10**8), 3)[1:] == rows(input_fn(start_step=10**8 + 1), 2)
+
+
+@pytest.mark.parametrize(("workers", "replicas"), [(1, 2), (3, 3), (2, 6)])
+def test_shares_join_into_the_one_worker_batch(files, workers, replicas):
+    input_fn = numbered.load(files, batch_size={0: 6, 4: 12})
+    own = replicas // workers
+    shares = [
+        rows(
+            input_fn(input_context=tf.distribute.InputContext(workers, worker, replicas), start_step=2),
+            4 * own,
+        )
+        for worker in range(workers)
+    ]
+    joined = [
+        [row for worker in shares for share in worker[step * own : (step + 1) * own] for row in share]
+        for step in range(4)
+    ]
+    assert joined == rows(input_fn(), 6)[2:]
+
+
+def test_rank_and_size_stand_for_a_context(plain_files):
+    input_fn = numbered.load(plain_files)
+    assert rows(input_fn(rank=1, size=2), 3) == [batch[2:] for batch in rows(input_fn(), 3)]
+
+
+@pytest.mark.parametrize("mode", ["eval", "predict", "infer"])
+def test_evaluation_yields_every_record_once_in_order(files, mode):
+    dataset = numbered.load(files)(mode)
+    assert dataset.cardinality() == 6
+    assert isinstance(dataset.element_spec, tuple) == (mode == "eval")
+    assert valid_numbers(dataset) == list(range(TOTAL))
+    assert column(dataset, "valid")[-1] == [1, 1, 1, 0]
+
+
+def test_all_workers_take_the_same_full_steps_in_evaluation(files):
+    input_fn = numbered.load(files, batch_size=20)
+    datasets = [input_fn("eval", rank=rank, size=4) for rank in range(4)]
+    assert [np.shape(column(dataset)) for dataset in datasets] == [(2, 5)] * 4
+    assert sorted(number for dataset in datasets for number in valid_numbers(dataset)) == list(range(TOTAL))
+
+
+def test_finite_training_marks_the_rows_past_its_last_epoch(files):
+    input_fn = numbered.load(files, num_epochs=2)
+    assert input_fn.steps("train") == 6
+    assert input_fn().cardinality() == 12
+    assert sorted(valid_numbers(input_fn())) == sorted(2 * list(range(TOTAL)))
+    assert column(input_fn()) == column(numbered.load(files)(), steps=12)
+    assert column(input_fn(start_step=99)) == []
+
+
+def test_a_ramp_sets_sizes_and_step_counts(plain_files):
+    input_fn = numbered.load(plain_files, batch_size={0: 2, 3: 6}, num_epochs=1, shuffle=False)
+    assert [len(batch) for batch in column(input_fn())] == [2, 2, 2, 6, 6, 6]
+    assert valid_numbers(input_fn()) == list(range(TOTAL))
+    assert (input_fn.steps("train"), input_fn.steps("eval")) == (6, 4)
+
+
+def test_params_replace_the_batch_size(plain_files):
+    dataset = numbered.load(plain_files)("train", {"batch_size": 7, "learning_rate": 0.1})
+    assert dataset.element_spec[0]["number"].shape == [7]
+    assert dataset.cardinality() == tf.data.INFINITE_CARDINALITY
+
+
+class Doubling(tfinput.Task):
+    def parse(self, record, mode, seed):
+        number = tf.strings.to_number(record, tf.int64)
+        return {"number": number, "steps": tf.range(number % 3)}, {}
+
+    def finish(self, features, labels):
+        return {"number": 2 * features["number"]}, labels
+
+
+def test_a_task_class_is_padded_and_finished_on_either_side(plain_files):
+    host = numbered.load(plain_files, task=Doubling())
+    assert valid_numbers(host("eval")) == list(range(0, 2 * TOTAL, 2))
+    device = numbered.load(plain_files, task=Doubling, finish_on="device")
+    features = next(iter(device("predict")))
+    assert features["steps"].numpy().tolist() == [[0, 0], [0, 0], [0, 1], [0, 0]]
+    assert device.finish(features)[0]["number"].numpy().tolist() == [0, 2, 4, 6]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ({"mode": "test"}, "mode must be"),
+        ({"start_step": -1}, "start_step"),
+        ({"start_step": 1.5}, "start_step"),
+        ({"rank": 0, "size": 3}, "batch of 4 cannot be split evenly over 3"),
+        ({"rank": 2, "size": 2}, "Worker 2 is not among 2"),
+        ({"rank": 1}, "size must be"),
+    ],
+)
+def test_wrong_arguments_are_refused(plain_files, call, message):
+    with pytest.raises(tfinput.ConfigError, match=message):
+        numbered.load(plain_files)(**call)

@@ -1,0 +1,152 @@
+"""The call that a task's pipeline and a mixture both answer."""
+
+import abc
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfinput.pipeline import keras_feed
+from tfinput.pipeline.config import Mode, as_mode, whole_number
+from tfinput.pipeline.plan import Worker
+from tfinput.pipeline.task import Example, Tensors
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """Which stream to build. `batch_size` overrides the config's. `finished` asks for finished batches."""
+
+    mode: Mode
+    worker: Worker = dataclasses.field(default_factory=Worker)
+    start_step: int = 0
+    batch_size: int | None = None
+    finished: bool = True
+
+
+class InputFn(abc.ABC):
+    """What `tfinput.load` and `tfinput.mix` return.
+
+    Calling it, `steps`, `finish`, `distribute` and `for_keras` are public. The rest may change.
+    """
+
+    prefetch: int
+    finishes_on_device: bool
+
+    @abc.abstractmethod
+    def batches(self, request: Request) -> tf.data.Dataset:
+        """Returns (features, labels) batches with no prefetch. In prediction, labels are empty."""
+
+    @abc.abstractmethod
+    def finish_batch(self, features: Tensors, labels: Tensors) -> Example:
+        """Runs the compiled stage on an unfinished element of `batches`."""
+
+    @abc.abstractmethod
+    def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
+        """Returns Keras sample weights, for those labels of a finished batch that need their own."""
+
+    @abc.abstractmethod
+    def steps(self, mode: str = "train") -> int:
+        """Returns the number of batches in one pass over the data."""
+
+    def __call__(
+        self,
+        mode: str = "train",
+        params: Mapping[str, Any] | None = None,
+        input_context: tf.distribute.InputContext | None = None,
+        *,
+        start_step: int = 0,
+        rank: int | None = None,
+        size: int | None = None,
+    ) -> tf.data.Dataset:
+        """Returns the dataset of (features, labels), or of features alone in prediction.
+
+        Args:
+            mode: "train", "eval" or "predict". Estimator's "infer" is "predict".
+            params: `params["batch_size"]`, if there, replaces the config's global batch size.
+            input_context: Makes each element one replica's share of a step.
+            start_step: The first step to yield.
+            rank, size: Horovod's, in place of `input_context`.
+        """
+        if isinstance(mode, tf.distribute.InputContext):
+            # distribute_datasets_from_function passes its context first.
+            mode, input_context = "train", mode
+        batch_size = (params or {}).get("batch_size")
+        request = Request(
+            mode=as_mode(mode),
+            worker=Worker.of(input_context, rank, size),
+            start_step=whole_number("start_step", start_step, 0),
+            batch_size=None if batch_size is None else whole_number("params['batch_size']", batch_size, 1),
+            finished=not self.finishes_on_device,
+        )
+        dataset = self.batches(request)
+        if request.mode == "predict":
+            dataset = dataset.map(lambda features, labels: features)
+        return self._delivered(dataset, request)
+
+    def finish(self, features: Tensors, labels: Tensors | None = None) -> tuple[Tensors, Tensors | None]:
+        """Completes a batch of `finish_on: device`. Call it inside your compiled step.
+
+        With `finish_on: host` batches are complete already, and come back as they are.
+        """
+        if not self.finishes_on_device:
+            return features, labels
+        features, finished_labels = self.finish_batch(dict(features), dict(labels or {}))
+        return features, None if labels is None else finished_labels
+
+    def distribute(
+        self, strategy: tf.distribute.Strategy, mode: str = "train", start_step: int = 0
+    ) -> tf.distribute.DistributedDataset:
+        """Returns the dataset that gives each of the strategy's replicas its share of every step."""
+        return strategy.distribute_datasets_from_function(
+            lambda context: self(mode, input_context=context, start_step=start_step)
+        )
+
+    def for_keras(
+        self,
+        mode: str = "train",
+        inputs: keras_feed.Keys | None = None,
+        outputs: keras_feed.Keys | None = None,
+        start_step: int = 0,
+        *,
+        model: Any = None,
+    ) -> tf.data.Dataset:
+        """Returns (x, y, sample_weight) for `fit` and `evaluate`, or x for `predict`.
+
+        Args:
+            mode: As in the call.
+            inputs: The keys of x. One name gives a tensor and a list a dict. A dict maps the model's names
+                to ours. By default, all features.
+            outputs: The keys of y and of its weights, in the same forms. By default, all labels.
+            start_step: The first step to yield.
+            model: With `finish_on: device`, the model whose step should finish the batches. The dataset
+                then yields compact ones.
+        """
+        on_device = self.finishes_on_device and model is not None
+        if self.finishes_on_device and not on_device:
+            keras_feed.warn_of_host_finish()
+        request = Request(
+            as_mode(mode), start_step=whole_number("start_step", start_step, 0), finished=not on_device
+        )
+        select = keras_feed.Selection(request.mode, inputs, outputs, self.label_weights)
+        dataset = self.batches(request)
+        if on_device:
+            dataset = keras_feed.finish_in_step(model, dataset, self.finish_batch, select)
+        else:
+            dataset = dataset.map(select)
+        return self._delivered(dataset, request)
+
+    def _delivered(self, dataset: tf.data.Dataset, request: Request) -> tf.data.Dataset:
+        options = tf.data.Options()
+        options.deterministic = True
+        # These would add buffers of unbounded size, at 100 MB a batch.
+        options.experimental_optimization.inject_prefetch = False
+        options.experimental_optimization.map_parallelization = False
+        # A strategy that shards the dataset itself must not do it by file.
+        policies = tf.data.experimental.AutoShardPolicy
+        options.experimental_distribute.auto_shard_policy = (
+            policies.OFF if request.worker.count > 1 else policies.DATA
+        )
+        if self.prefetch:
+            dataset = dataset.prefetch(self.prefetch * request.worker.own_replicas)
+        return dataset.with_options(options)
