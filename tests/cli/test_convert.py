@@ -40,7 +40,7 @@ def test_the_script_converts_and_then_refuses_without_a_traceback(tmp_path):
         subprocess.run([sys.executable, SCRIPT, *flags(sample)], capture_output=True, text=True)
         for _ in range(2)
     )
-    assert (first.returncode, first.stderr, sample.content["num_objects"]) == (0, "", 1)
+    assert (first.returncode, first.stderr.strip(), sample.content["num_objects"]) == (0, "", 1)
     assert (second.returncode, second.stderr) == (
         1,
         f"{sample.manifest} exists. Pass --overwrite to replace it.\n",

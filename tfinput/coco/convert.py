@@ -64,8 +64,8 @@ def convert(
         )
         summary = summarize(dataset, kept)
         if not kept or not (summary.ok or skip_invalid):
-            cause = "the errors above" if kept else "having no usable image"
-            raise DataError(f"{summary}\n\nNothing was written, because of {cause}.")
+            cause = "of the errors above" if kept else "there is no usable image"
+            raise DataError(f"{summary}\n\nNothing was written, because {cause}.")
         files = output.publish(count, "detection", msgspec.to_builtins(_content(summary, kept)))
 
     # Only now, since the manifest's bytes must not depend on what else the folder holds.

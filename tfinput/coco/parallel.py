@@ -50,12 +50,13 @@ def ordered_map(
 
 
 def _follow(parent: int) -> None:
-    """Leaves Ctrl-C to the parent, and ends this worker if the parent is killed."""
+    """Leaves Ctrl-C and SIGTERM to the parent, and ends this worker if the parent is killed."""
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
