@@ -1,0 +1,200 @@
+"""Holds a table's rows compactly in memory, and fetches them by number inside the graph."""
+
+import io
+import itertools
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.errors import DataError
+from tfinput.pipeline.config import Mode
+from tfinput.pipeline.task import Table, Tensors
+from tfinput.text.formats import BadRow, read_rows
+from tfinput.text.options import TableOptions, Wanted
+
+_ROWS_A_CHUNK = 1024
+
+Fetch = Callable[[tf.Tensor], tf.Tensor]
+
+
+class Column:
+    """Collects one column's values. `convert` sees each value before its row is accepted."""
+
+    def convert(self, value: str | list[str] | None) -> Any:
+        """Returns what to store for a value from the file, or raises BadRow."""
+        raise NotImplementedError
+
+    def extend(self, values: Sequence[Any]) -> None:
+        raise NotImplementedError
+
+    def fetcher(self) -> Fetch | None:
+        """Returns a graph function from row numbers [n] to values, or None if the files lack the column."""
+        raise NotImplementedError
+
+
+class _Spans:
+    """Where each of many runs, laid end to end, begins."""
+
+    def __init__(self) -> None:
+        self._bounds = io.BytesIO()
+        self._bounds.write(np.int64(0).tobytes())
+        self._end = 0
+
+    def extend(self, runs: Sequence[Any]) -> None:
+        if runs:
+            ends = self._end + np.cumsum(np.fromiter(map(len, runs), np.int64, len(runs)))
+            self._bounds.write(ends.tobytes())
+            self._end = ends[-1]
+
+    def tensor(self) -> tf.Tensor:
+        return tf.constant(np.frombuffer(self._bounds.getvalue(), np.int64))
+
+
+class Texts(Column):
+    """Strings, kept as one string and offsets: an object for each would outweigh a short text."""
+
+    def __init__(self) -> None:
+        self._bytes, self._spans = io.BytesIO(), _Spans()
+        self._eager: tuple[tf.Tensor, tf.Tensor] | None = None
+
+    def convert(self, value: str | list[str] | None) -> str:
+        if isinstance(value, list):
+            raise BadRow("has a list where one text belongs. Join its items.")
+        return value or ""
+
+    def extend(self, values: Sequence[str]) -> None:
+        encoded = list(map(str.encode, values))
+        self._bytes.write(b"".join(encoded))
+        self._spans.extend(encoded)
+
+    def fetcher(self) -> Fetch:
+        joined, bounds = self._tensors()
+
+        def fetch(rows: tf.Tensor) -> tf.Tensor:
+            first = tf.gather(bounds, rows)
+            texts = tf.strings.substr(joined, first, tf.gather(bounds, rows + 1) - first)
+            return tf.reshape(texts, [-1])
+
+        return fetch
+
+    def _tensors(self) -> tuple[tf.Tensor, tf.Tensor]:
+        # Eager datasets share one copy. A graph needs its own.
+        if tf.executing_eagerly() and self._eager is not None:
+            return self._eager
+        # The op refuses a position at the very end, where an empty last text would begin.
+        self._bytes.write(b" ")
+        self._bytes.seek(-1, io.SEEK_CUR)
+        tensors = tf.constant(self._bytes.getvalue()), self._spans.tensor()
+        if tf.executing_eagerly():
+            self._eager = tensors
+        return tensors
+
+
+class TextLists(Column):
+    """A list of strings for each row, fetched as ragged [n, None]."""
+
+    def __init__(self) -> None:
+        self._items, self._spans = Texts(), _Spans()
+
+    def extend(self, values: Sequence[list[str]]) -> None:
+        self._items.extend(list(itertools.chain.from_iterable(values)))
+        self._spans.extend(values)
+
+    def fetcher(self) -> Fetch:
+        fetch_items, bounds = self._items.fetcher(), self._spans.tensor()
+
+        def fetch(rows: tf.Tensor) -> tf.RaggedTensor:
+            items = tf.ragged.range(tf.gather(bounds, rows), tf.gather(bounds, rows + 1))
+            return items.with_values(fetch_items(items.values))
+
+        return fetch
+
+
+class TextTable:
+    """The rows of some files, as named columns. It meets `tfinput.pipeline.task.Table`.
+
+    Attributes:
+        skipped: How many bad rows `skip_bad_rows` left out.
+    """
+
+    def __init__(self, columns: Mapping[str, Column], files: Sequence[str] = ()) -> None:
+        self.columns, self.files = columns, files
+        self.skipped = self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def extend(self, rows: Iterable[list[Any]]) -> None:
+        rows = iter(rows)
+        while chunk := list(itertools.islice(rows, _ROWS_A_CHUNK)):
+            for column, values in zip(self.columns.values(), zip(*chunk, strict=True), strict=True):
+                column.extend(values)
+            self._count += len(chunk)
+
+    def reader(self) -> Callable[[tf.Tensor], Tensors]:
+        fetchers = {name: column.fetcher() for name, column in self.columns.items()}
+        return lambda rows: {name: fetch(rows) for name, fetch in fetchers.items() if fetch is not None}
+
+
+def read_table(
+    files: Sequence[str],
+    options: TableOptions,
+    mode: Mode,
+    columns: Mapping[str, Column],
+    *,
+    optional: Sequence[str] = (),
+    check: Callable[[list[Any]], None] | None = None,
+) -> TextTable:
+    """Reads every row now, so that a bad one stops the run before it trains.
+
+    Args:
+        files, options, mode: What to read. Prediction skips no row, whatever the options say.
+        columns: Where to put the values of each column that is wanted.
+        optional: The columns that a file may lack.
+        check: Sees each row's converted values together, and may raise BadRow.
+    """
+    wanted = Wanted(list(columns), [name for name in columns if name not in optional], options.columns)
+    converters = [column.convert for column in columns.values()]
+    table = TextTable(columns, files)
+
+    def good_rows(path: str) -> Iterator[list[Any]]:
+        skipped, first_problem = 0, ""
+        for line, values in read_rows(path, options, wanted, keep_empty=mode == "predict"):
+            try:
+                if isinstance(values, BadRow):
+                    raise values
+                row = [convert(value) for convert, value in zip(converters, values)]  # noqa: B905
+                if check:
+                    check(row)
+                yield row
+            except BadRow as problem:
+                if mode == "predict":
+                    raise DataError(f"{path}: line {line} {problem} Prediction skips no row.") from None
+                if not options.skip_bad_rows:
+                    remedy = "To leave out such rows, set skip_bad_rows: true."
+                    raise DataError(f"{path}: line {line} {problem} {remedy}") from None
+                skipped, first_problem = skipped + 1, first_problem or f"line {line} {problem}"
+        if skipped:
+            table.skipped += skipped
+            count = f"{skipped} bad row{'s' * (skipped > 1)}"
+            warnings.warn(f"{path}: skipped {count}. The first: {first_problem}", stacklevel=1)
+
+    for path in files:
+        table.extend(good_rows(path))
+    return table
+
+
+def in_chunks(
+    table: Table, compute: Callable[[Tensors], Any], threads: int, limit: int | None = None
+) -> Iterator[Any]:
+    """Yields `compute` of the table's first `limit` rows, a chunk at a time, as NumPy values. Eager only."""
+    count, read = min(len(table), limit or len(table)), table.reader()
+
+    def of_chunk(first: tf.Tensor) -> Any:
+        return compute(read(tf.range(first, tf.minimum(first + _ROWS_A_CHUNK, count))))
+
+    chunks = tf.data.Dataset.range(0, count, _ROWS_A_CHUNK)
+    return chunks.map(of_chunk, num_parallel_calls=threads).as_numpy_iterator()
