@@ -1,5 +1,6 @@
 """One task's input_fn: step -> record numbers -> read -> parse -> batch -> finish."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from tfinput.pipeline.input_fn import InputFn, Request
 from tfinput.pipeline.plan import Plan, Rows
 from tfinput.pipeline.reading import parsed_records
 from tfinput.pipeline.stacking import stack_by_size
-from tfinput.pipeline.task import BaseTask, Example, TableTask, Task, Tensors
+from tfinput.pipeline.task import BaseTask, Example, Sampling, TableTask, Task, Tensors
 
 Stages = dict[str, Callable[[], tf.data.Dataset]]
 
@@ -46,10 +47,18 @@ class Pipeline(InputFn):
         if (mode, batch_size) not in self._plans:
             source = self.source(mode)
             ramp = self.config.batch_size if batch_size is None else {0: batch_size}
-            self._plans[mode, batch_size] = Plan(
-                len(source), self.config, mode, self.task.sampling(source, mode), ramp
-            )
+            self._plans[mode, batch_size] = Plan(len(source), self.config, mode, self.sampling(mode), ramp)
         return self._plans[mode, batch_size]
+
+    def sampling(self, mode: Mode) -> Sampling:
+        return self.task.sampling(self.source(mode), mode)
+
+    def replanned(self, **changes: Any) -> "Pipeline":
+        """Returns a twin on the same open sources, with other values for keys that only the plan reads."""
+        twin = copy.copy(self)
+        twin.config = self.config.model_copy(update=changes)
+        twin._plans = self._plans if twin.config == self.config else {}
+        return twin
 
     def steps(self, mode: str = "train") -> int:
         return self.plan(as_mode(mode)).schedule.steps(1)
