@@ -26,6 +26,7 @@ def quiet_tensorflow() -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (ConfigError, DataError, OSError) as error:

@@ -123,6 +123,7 @@ class Plan:
         records_at = self.order.lookup()
         key = key_for(self._seed, EXAMPLES, int(self.training))
 
+        @tf.autograph.experimental.do_not_convert
         def rows_from(step: tf.Tensor) -> Rows:
             stretch = self.schedule.locate(tf.range(step, tf.minimum(step + stride, end)))
             part = stretch.size // worker.count

@@ -78,11 +78,6 @@ class Records:
     def compressed(self) -> bool:
         return any(file.compression for file in self.files)
 
-    def in_order(self) -> tf.data.Dataset:
-        """Returns every serialised record once, for passes that gather facts."""
-        files = tf.data.Dataset.from_tensor_slices((self.paths, [file.compression for file in self.files]))
-        return files.flat_map(tf.data.TFRecordDataset)
-
 
 def _manifest_path(path: str) -> str:
     name = manifest.SHARD_NAME.fullmatch(path)

@@ -1,0 +1,85 @@
+"""The anchor grids. An anchor is found by arithmetic, so the compiled stage holds no table of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.detection.config import Recipe
+
+
+class Anchors(NamedTuple):
+    """Some anchors: `number` in (level, y, x, shape) order, int32 [...], and float32 pixels."""
+
+    number: tf.Tensor
+    y: tf.Tensor
+    x: tf.Tensor
+    height: tf.Tensor
+    width: tf.Tensor
+
+    @property
+    def centres(self) -> tf.Tensor:
+        return tf.stack([self.y, self.x], axis=-1)
+
+    @property
+    def sizes(self) -> tf.Tensor:
+        return tf.stack([self.height, self.width], axis=-1)
+
+
+class Grid:
+    """Levels are counted from 0 here, finest first.
+
+    Attributes:
+        levels: The config's number for each level.
+        strides, rows, columns: int32 [L].
+        firsts: int32 [L + 1], the number of each level's first anchor, and then the count of all.
+        heights, widths: float32 [A], the anchor shapes in strides.
+    """
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.levels = range(recipe.min_level, recipe.max_level + 1)
+        self.strides = 2 ** np.array(self.levels, np.int32)
+        self.rows, self.columns = (side // self.strides for side in recipe.padded_size)
+        sides = recipe.anchor_scale * 2 ** (np.arange(recipe.num_scales) / recipe.num_scales)
+        self.widths, self.heights = (
+            np.outer(sides, ratios).ravel().astype(np.float32)
+            for ratios in zip(*recipe.aspect_ratios, strict=True)
+        )
+        self.shapes = len(self.heights)
+        self.firsts = np.cumsum([0, *(self.rows * self.columns * self.shapes)]).astype(np.int32)
+        self.count = int(self.firsts[-1])
+
+    def level_shape(self, level: int) -> tuple[int, int, int]:
+        return int(self.rows[level]), int(self.columns[level]), self.shapes
+
+    def boxes(self) -> dict[int, np.ndarray]:
+        """Returns each level's anchors, float32 [H, W, A, 4], as (y1, x1, y2, x2) in pixels."""
+        half = np.stack([self.heights, self.widths], axis=-1) / 2
+        boxes = {}
+        for index, level in enumerate(self.levels):
+            centres = np.moveaxis(np.indices(self.level_shape(index)[:2]), 0, -1)[:, :, None] + 0.5
+            boxes[level] = (np.concatenate([centres - half, centres + half], axis=-1) * 2**level).astype(
+                np.float32
+            )
+        return boxes
+
+    def at(self, level: tf.Tensor, row: tf.Tensor, column: tf.Tensor, shape: tf.Tensor) -> Anchors:
+        """Returns the anchors at these int32 coordinates. The fields keep the shapes that broadcasting gives."""
+        stride = tf.cast(tf.gather(self.strides, level), tf.float32)
+        return Anchors(
+            number=tf.gather(self.firsts, level)
+            + (row * tf.gather(self.columns, level) + column) * self.shapes
+            + shape,
+            y=(tf.cast(row, tf.float32) + 0.5) * stride,
+            x=(tf.cast(column, tf.float32) + 0.5) * stride,
+            height=tf.gather(self.heights, shape) * stride,
+            width=tf.gather(self.widths, shape) * stride,
+        )
+
+    def numbered(self, number: tf.Tensor) -> Anchors:
+        """Returns the anchors with these int32 numbers, which are not negative."""
+        level = tf.reduce_sum(tf.cast(number[..., None] >= self.firsts[1:-1], tf.int32), axis=-1)
+        within, columns = number - tf.gather(self.firsts, level), tf.gather(self.columns, level)
+        cell = tf.truncatediv(within, self.shapes)
+        row = tf.truncatediv(cell, columns)
+        return self.at(level, row, cell - row * columns, within - cell * self.shapes)

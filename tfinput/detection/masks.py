@@ -1,0 +1,64 @@
+"""Instance masks, cut to their boxes: bytes on the host, floats with a border after the compiled stage."""
+
+import tensorflow as tf
+
+from tfinput.detection.decoding import Objects
+from tfinput.detection.transform import Transform
+
+BORDER = 2
+# Keeps the rounding of a tile's coordinates from pushing a sample over the image's edge.
+_INSET = 2e-6
+
+
+def crop_masks(objects: Objects, windows: tf.Tensor, chosen: Transform, size: int) -> tf.Tensor:
+    """Returns uint8 [n, size, size], 0..255: `crop_and_resize` of each flipped mask at its [n, 4] window.
+
+    Windows are in fractions of the flipped image.
+    """
+    windows = tf.reshape(windows, [-1, 2, 2])
+    last_pixel = tf.cast(chosen.source_size - 1, tf.float32)
+    inside = _samples_inside(windows, last_pixel, size)
+    on_edge = tf.abs(windows - 0.5) < 0.5 + _INSET
+    windows = tf.where(on_edge, tf.clip_by_value(windows, _INSET, 1 - _INSET), windows)
+    windows = tf.where(chosen.flip, 1.0 - windows, windows)
+    spans_image = tf.reduce_any(objects.mask_origins < 0)
+    in_tile = windows * last_pixel - tf.cast(objects.mask_origins, tf.float32)[:, None]
+    corners = tf.where(spans_image, windows, in_tile)
+
+    def crop(png_and_corners: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        png, corners = png_and_corners
+        mask = tf.io.decode_png(png, channels=1)
+        extent = tf.where(spans_image, 1.0, tf.cast(tf.maximum(tf.shape(mask)[:2] - 1, 1), tf.float32))
+        # Converters store an object's pixels as 1 or as 255.
+        ones = tf.cast(tf.cast(mask, tf.bool), tf.uint8)
+        sampled = tf.image.crop_and_resize(
+            ones[None], tf.reshape(corners / extent, [1, 4]), [0], [size, size]
+        )
+        return tf.reshape(sampled, [size, size])
+
+    crops = tf.map_fn(crop, (objects.masks, corners), fn_output_signature=tf.TensorSpec([size, size]))
+    crops = tf.cond(
+        tf.reduce_all(inside),
+        lambda: crops,
+        lambda: crops * tf.cast(inside[:, 0, :, None] & inside[:, 1, None, :], tf.float32),
+    )
+    return tf.cast(crops * 255.0 + 0.5, tf.uint8)
+
+
+def _samples_inside(windows: tf.Tensor, last_pixel: tf.Tensor, size: int) -> tf.Tensor:
+    """Returns bool [n, 2, size]: the rows and columns that `crop_and_resize` finds inside the whole image.
+
+    This is that op's own float32 arithmetic, by which a box that ends on the edge may lose its last row.
+    A tile must give the same result as the full-size mask.
+    """
+    first, last = windows[:, 0], windows[:, 1]
+    step = (last - first) * last_pixel / tf.fill(tf.shape(first), size - 1.0)
+    position = (first * last_pixel)[..., None] + tf.range(size, dtype=tf.float32) * step[..., None]
+    return (position >= 0) & (position <= last_pixel[:, None])
+
+
+def finish_masks(crops: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
+    """Turns uint8 [B, N, M, M] into float32 [B, N, M + 4, M + 4], 0..1, and -1 from row `counts` [B] on."""
+    bordered = tf.pad(crops, [[0, 0], [0, 0], [BORDER, BORDER], [BORDER, BORDER]])
+    real = tf.range(crops.shape[1]) < counts[:, None]
+    return tf.where(real[:, :, None, None], tf.cast(bordered, tf.float32) / 255.0, -1.0)

@@ -1,0 +1,220 @@
+"""The host stage: one record to one compact example, of bytes and a few numbers."""
+
+import dataclasses
+
+import tensorflow as tf
+
+from tfinput.detection import decoding, transform
+from tfinput.detection.config import Recipe
+from tfinput.detection.decoding import Objects, Record
+from tfinput.detection.masks import crop_masks
+from tfinput.detection.transform import Transform
+from tfinput.pipeline.task import Example, Tensors
+
+# Objects past max_num_instances keep a box each, up to this many. The last box then encloses all the rest.
+MAX_CUT_BOXES = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """The static sizes of a compact example. They change its bytes, and never its finished values.
+
+    Attributes:
+        canvas: The (height, width) that holds any source that is not shrunk on the host.
+        portrait_canvas: The same for portrait images, when they are batched apart.
+        cut_boxes: Room for the boxes of objects past max_num_instances.
+    """
+
+    canvas: tuple[int, int]
+    portrait_canvas: tuple[int, int]
+    cut_boxes: int
+
+    @classmethod
+    def for_any_data(cls, recipe: Recipe) -> "Layout":
+        return cls(recipe.padded_size, recipe.turned().padded_size, MAX_CUT_BOXES)
+
+
+@dataclasses.dataclass(frozen=True)
+class Parser:
+    """`targets` asks for what training needs, and `groundtruth` for what evaluation does.
+
+    `logs_cuts` logs each image with too many objects, for when they cannot be counted beforehand.
+    """
+
+    recipe: Recipe
+    layout: Layout
+    num_classes: int | None
+    targets: bool
+    groundtruth: bool
+    logs_cuts: bool = False
+    tfds: bool = False
+
+    @tf.autograph.experimental.do_not_convert
+    def __call__(self, serialized: tf.Tensor, seed: tf.Tensor) -> Example:
+        recipe = self.recipe
+        record, problem = self.read(serialized)
+        checks = [tf.debugging.Assert(problem == "", ["Image", record.source_id, problem])]
+        if self.logs_cuts and (self.targets or self.groundtruth):
+            checks.append(_log_cut(record, recipe.max_num_instances))
+        with tf.control_dependencies(checks):
+            record = record._replace(encoded=tf.identity(record.encoded))
+        image = decoding.decode_image(record.encoded)
+        size = tf.shape(image)[:2]
+        turned = size[0] > size[1] if recipe.group_by_orientation else False
+
+        def oriented(landscape: tuple[int, int], portrait: tuple[int, int]) -> tf.Tensor:
+            return (
+                tf.where(turned, portrait, landscape)
+                if recipe.group_by_orientation
+                else tf.constant(landscape)
+            )
+
+        transform_seed, finish_seed = tf.unstack(tf.random.experimental.stateless_split(seed))
+        chosen = transform.draw(
+            recipe, size, oriented(recipe.image_size, recipe.image_size[::-1]), transform_seed
+        )
+        features = {
+            "source_ids": decoding.source_id(record, recipe.regenerate_source_id),
+            "image_info": chosen.image_info(),
+            "seed": tf.bitcast(finish_seed[0], tf.int32),
+            **_pixels(image, chosen, oriented(self.layout.canvas, self.layout.portrait_canvas)),
+        }
+        if recipe.scale_range != (1.0, 1.0):
+            features["crop_offset"] = tf.cast(chosen.offset, tf.float32)
+        labels = self._targets(record.objects, chosen) if self.targets else {}
+        if self.groundtruth:
+            labels |= self._groundtruth(record.objects, chosen)
+        return features, labels
+
+    @tf.autograph.experimental.do_not_convert
+    def read(self, serialized: tf.Tensor) -> tuple[Record, tf.Tensor]:
+        """Returns the record, and why it cannot be used, or an empty string."""
+        recipe, labelled = self.recipe, self.targets or self.groundtruth
+        record = decoding.read_record(serialized, masks=recipe.use_instance_mask and labelled, tfds=self.tfds)
+        if not labelled:
+            return record, record.problem
+        objects = record.objects
+        if recipe.skip_crowd_during_training and not self.groundtruth:
+            objects = objects.where(~objects.crowds)
+        if not recipe.use_category:
+            objects = objects._replace(labels=tf.minimum(objects.labels, 1))
+        problem = decoding.object_problem(objects, self.num_classes, recipe.use_instance_mask)
+        return record._replace(objects=objects), tf.where(record.problem == "", problem, record.problem)
+
+    def _targets(self, objects: Objects, chosen: Transform) -> Tensors:
+        recipe, limit = self.recipe, self.recipe.max_num_instances
+        if recipe.skip_crowd_during_training and self.groundtruth:
+            objects = objects.where(~objects.crowds)
+        objects = objects._replace(boxes=chosen.apply_to_boxes(objects.boxes))
+        if recipe.jitters_scale:
+            objects, masks = self._in_view(objects, chosen)
+        else:
+            masks = self._masks(objects.first(limit), chosen)
+        room = limit + self.layout.cut_boxes
+        labels = {
+            "num_boxes": tf.minimum(tf.size(objects.labels), room),
+            "boxes": _padded(_with_enclosure(objects.boxes, room), room, -1),
+            "gt_classes": _column(objects.labels, limit, -1),
+        }
+        return labels if masks is None else labels | {"mask_crops": _padded(masks, limit, 0)}
+
+    def _in_view(self, objects: Objects, chosen: Transform) -> tuple[Objects, tf.Tensor | None]:
+        """Clips objects to the view, and drops those of which it shows nothing."""
+        clipped = chosen.clip(objects.boxes)
+        shown = tf.reduce_all(clipped[:, 2:] > clipped[:, :2], axis=1)
+        whole = tf.boolean_mask(tf.reduce_all(clipped == objects.boxes, axis=1), shown)
+        objects = objects._replace(boxes=clipped).where(shown)
+        masks = self._masks(objects, chosen)
+        if masks is None:
+            return objects, None
+        kept = tf.where(whole | (tf.reduce_max(masks, axis=[1, 2]) > 0))[:, 0]
+        return objects.take(kept), tf.gather(masks, kept)
+
+    def _masks(self, objects: Objects, chosen: Transform) -> tf.Tensor | None:
+        """Crops the masks of objects whose boxes are in pixels of the view."""
+        if not self.recipe.use_instance_mask:
+            return None
+        windows = chosen.source_windows(objects.boxes, exact=self.recipe.jitters_scale)
+        return crop_masks(objects, windows, chosen, self.recipe.gt_mask_size)
+
+    def _groundtruth(self, objects: Objects, chosen: Transform) -> Tensors:
+        limit = self.recipe.max_num_instances
+        sides = (objects.boxes[:, 2:] - objects.boxes[:, :2]) * tf.cast(chosen.source_size, tf.float32)
+        areas = tf.where(objects.areas < 0, tf.reduce_prod(sides, axis=1), objects.areas)
+        labels = {
+            "height": chosen.source_size[0],
+            "width": chosen.source_size[1],
+            "num_groundtruth_labels": tf.minimum(tf.size(objects.labels), limit),
+            "groundtruth_boxes": _padded(objects.boxes, limit, -1),
+            "groundtruth_classes": _column(objects.labels, limit, -1),
+            "groundtruth_is_crowd": _column(objects.crowds, limit, 0),
+            "groundtruth_area": _column(areas, limit, -1),
+        }
+        if self.recipe.use_instance_mask:
+            kept = objects.first(limit)
+            masks = crop_masks(kept, kept.boxes, chosen, self.recipe.gt_mask_size)
+            labels["groundtruth_mask_crops"] = _padded(masks, limit, 0)
+        return labels
+
+
+def _log_cut(record: Record, limit: int) -> tf.Tensor:
+    count = tf.size(record.objects.labels)
+
+    def log() -> tf.Tensor:
+        text = (
+            f"objects, and keeps its first {limit} (max_num_instances). `tfinput inspect` counts such images."
+        )
+        with tf.control_dependencies([tf.print("Image", record.source_id, "has", count, text)]):
+            return tf.identity(count)
+
+    return tf.cond(count > limit, log, lambda: count)
+
+
+def _pixels(image: tf.Tensor, chosen: Transform, canvas: tf.Tensor) -> Tensors:
+    """Puts the image in the canvas's corner, with the `geometry` that takes it to the output.
+
+    `geometry` is int32 [5, 2]: source size, flip, scaled size, offset and view size, each as (y, x).
+    """
+    flip = tf.cast(chosen.flip, tf.int32)
+
+    def as_it_is() -> tuple[tf.Tensor, ...]:
+        return (
+            image,
+            tf.stack([chosen.source_size, flip, chosen.scaled_size, chosen.offset, chosen.view_size]),
+            chosen.colour,
+        )
+
+    def shrunk() -> tuple[tf.Tensor, ...]:
+        view = chosen.view_size
+        start = tf.where(chosen.flip, chosen.scaled_size - chosen.offset - view, chosen.offset)
+        resized = tf.slice(
+            tf.image.resize(image, chosen.scaled_size), [start[0], start[1], 0], [view[0], view[1], 3]
+        )
+        # Bilinear weights average noise down to 2/3 of its strength. These pixels are already averaged.
+        colour = chosen.colour * [1.0, 1.0, 1.0, 2 / 3]
+        return tf.cast(resized + 0.5, tf.uint8), tf.stack([view, flip, view, [0, 0], view]), colour
+
+    pixels, geometry, colour = tf.cond(tf.reduce_all(chosen.source_size <= canvas), as_it_is, shrunk)
+    spare = (canvas - geometry[0]) * [1, 3]
+    # Padding rows of bytes is many times faster than padding pixels of three.
+    rows = tf.pad(tf.reshape(pixels, [geometry[0, 0], -1]), [[0, spare[0]], [0, spare[1]]])
+    height, width = tf.get_static_value(canvas) if tf.get_static_value(canvas) is not None else (None, None)
+    canvas_pixels = tf.ensure_shape(tf.reshape(rows, [canvas[0], canvas[1], 3]), [height, width, 3])
+    return {"canvas": canvas_pixels, "geometry": geometry, "colour": colour}
+
+
+def _with_enclosure(boxes: tf.Tensor, room: int) -> tf.Tensor:
+    """Returns at most `room` boxes. The last one encloses all from there on."""
+    rest = boxes[room - 1 :]
+    enclosure = tf.concat([tf.reduce_min(rest[:, :2], axis=0), tf.reduce_max(rest[:, 2:], axis=0)], axis=0)
+    return tf.concat([boxes[: room - 1], enclosure[None]], axis=0)[: tf.shape(boxes)[0]]
+
+
+def _padded(rows: tf.Tensor, count: int, value: int) -> tf.Tensor:
+    kept = rows[:count]
+    filler = tf.fill([count - tf.shape(kept)[0], *rows.shape[1:]], tf.constant(value, rows.dtype))
+    return tf.ensure_shape(tf.concat([kept, filler], axis=0), [count, *rows.shape[1:]])
+
+
+def _column(values: tf.Tensor, count: int, value: int) -> tf.Tensor:
+    return _padded(tf.cast(values, tf.float32)[:, None], count, value)

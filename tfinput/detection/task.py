@@ -1,0 +1,192 @@
+"""`task: detection`: fits the host stage to the data, and tells the pipeline how to sample it."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.detection.anchors import Grid
+from tfinput.detection.config import DetectionConfig, Recipe
+from tfinput.detection.facts import Counts, Facts
+from tfinput.detection.finish import finish
+from tfinput.detection.parse import MAX_CUT_BOXES, Layout, Parser
+from tfinput.detection.shapes import dimensions
+from tfinput.errors import ConfigError, DataError, plain
+from tfinput.pipeline import files
+from tfinput.pipeline.config import Mode
+from tfinput.pipeline.records import Records
+from tfinput.pipeline.task import Example, Sampling, Task, Tensors
+
+_COCO_CLASSES = 91
+
+
+class DetectionTask(Task):
+    def __init__(self, config: DetectionConfig) -> None:
+        self.config = config
+        self._facts: dict[Records, Facts] = {}
+        self._names: dict[int, tuple[str, str]] = {}
+
+    def attributes(self) -> Mapping[str, Callable[[], Any]]:
+        return {
+            "anchors": lambda: _as_tensors(Grid(self.config).boxes()),
+            "portrait_anchors": lambda: _as_tensors(Grid(self.config.turned()).boxes()),
+            "num_classes": self._num_classes_of_training,
+        }
+
+    def open(self, files: list[str], mode: Mode) -> Records:
+        source = Records.open(files)
+        facts = self._facts[source] = Facts(source)
+        if mode != "predict":
+            self._check_labels(facts)
+            self._check_masks(source, facts)
+        return source
+
+    def facts(self, source: Records) -> Facts:
+        return self._facts[source]
+
+    def class_names(self) -> dict[int, str]:
+        """Returns the names of the labels in the files opened so far."""
+        if not self.config.use_category:
+            return {1: "object"}
+        return {label: name for label, (name, _) in self._names.items()}
+
+    def _check_labels(self, facts: Facts) -> None:
+        """Training, evaluation and joined data sets must all mean the same by a label."""
+        if not self.config.use_category:
+            return
+        for origin, label, name in facts.named_labels():
+            known_name, known_origin = self._names.setdefault(label, (name, origin))
+            if known_name.casefold() != name.casefold():
+                raise DataError(
+                    f"Label {label} is '{plain(known_name)}' in {known_origin}, but '{plain(name)}' in {origin}. "
+                    "Convert one of them with --labels-from the other's manifest."
+                )
+
+    def _check_masks(self, source: Records, facts: Facts) -> None:
+        if not self.config.use_instance_mask:
+            return
+        if facts.tfds_names is not None:
+            raise DataError(f"use_instance_mask is set, but the layout of {source.paths[0]} has no masks.")
+        for path, content in facts.contents.items():
+            if content.objects_without_mask:
+                raise DataError(
+                    f"use_instance_mask is set, but {path} says that {content.objects_without_mask} of its "
+                    f"{content.num_objects} objects have no mask. Turn it off, or convert with --masks "
+                    "--skip-invalid to leave those objects out."
+                )
+
+    def _warn_of_cut_objects(self, facts: Facts, mode: Mode) -> None:
+        try:
+            counts, limit = self._object_counts(facts.counts, mode), self.config.max_num_instances
+        except DataError:
+            return  # The stream names a bad record when it reaches it.
+        if affected := int((counts > limit).sum()):
+            warnings.warn(
+                f"{affected} of {len(counts)} {mode} images have more than max_num_instances ({limit}) objects, "
+                f"and keep their first {limit}. max_num_instances: {counts.max()} would hold them all.",
+                stacklevel=2,
+            )
+
+    def _object_counts(self, counts: Counts, mode: Mode) -> np.ndarray:
+        skips_crowds = mode == "train" and self.config.skip_crowd_during_training
+        return counts.objects - counts.crowds if skips_crowds else counts.objects
+
+    def _num_classes(self) -> int:
+        if not self.config.use_category:
+            return 2
+        stated = [
+            content.num_classes for facts in self._facts.values() for content in facts.contents.values()
+        ]
+        for facts in self._facts.values():
+            if not facts.listed:
+                stated.append(_COCO_CLASSES if facts.tfds_names is None else len(facts.tfds_names) + 1)
+        return self.config.num_classes or max(stated)
+
+    def _num_classes_of_training(self) -> int:
+        if self.config.num_classes is None and not self._facts:
+            mode: Mode = (
+                "train" if self.config.files.train else "eval" if self.config.files.eval else "predict"
+            )
+            self.open(files.resolve(self.config.files.patterns(mode), mode), mode)
+        return self._num_classes()
+
+    def sampling(self, source: Records, mode: Mode) -> Sampling:
+        config, facts = self.config, self._facts[source]
+        repeats = groups = None
+        if config.group_by_orientation:
+            groups = (facts.sizes[:, 0] > facts.sizes[:, 1]).astype(np.int64)
+        if mode == "train" and (config.repeat_factor_threshold or config.skip_empty_images):
+            repeats = repeat_factors(facts.counts, config.repeat_factor_threshold)
+            if config.skip_empty_images:
+                repeats *= self._object_counts(facts.counts, mode) > 0
+        return Sampling(repeats=repeats, groups=groups)
+
+    def parser(self, source: Records, mode: Mode) -> Parser:
+        if mode != "predict" and self._facts[source].quick_to_count:
+            self._warn_of_cut_objects(self._facts[source], mode)
+        return self._parser(source, mode)
+
+    def _parser(self, source: Records, mode: Mode) -> Parser:
+        config, facts = self.config, self._facts[source]
+        layout = _fitted_layout(config, facts) if facts.listed else Layout.for_any_data(config)
+        return Parser(
+            config if mode == "train" else config.unaugmented(),
+            layout,
+            self._num_classes(),
+            targets=mode == "train" or (mode == "eval" and config.eval_targets),
+            groundtruth=mode == "eval",
+            logs_cuts=not facts.quick_to_count,
+            tfds=facts.tfds_names is not None,
+        )
+
+    @tf.autograph.experimental.do_not_convert
+    def diagnose(self, source: Records, mode: Mode, record: tf.Tensor) -> tf.Tensor:
+        return self._parser(source, mode).read(record)[1]
+
+    @tf.autograph.experimental.do_not_convert
+    def finish(self, features: Tensors, labels: Tensors) -> Example:
+        if "canvas" not in features:
+            raise ConfigError(
+                "finish takes a compact batch of finish_on: device, and this one has no 'canvas'."
+            )
+        landscape, portrait = (
+            partial(finish, features, labels, each) for each in (self.config, self.config.turned())
+        )
+        if not self.config.group_by_orientation:
+            return landscape()
+        _, height, width, _ = dimensions(features["canvas"])
+        if isinstance(height > width, bool):
+            return portrait() if height > width else landscape()
+        # XLA compiles once for each canvas. It knows the index by then, and drops the other branch.
+        return tf.switch_case(tf.cast(height > width, tf.int32), [landscape, portrait])
+
+
+def repeat_factors(counts: Counts, threshold: float) -> np.ndarray:
+    """Returns max(1, sqrt(threshold / f)) for each image, where f is the share of images with its rarest class."""
+    record, label = counts.labels.T
+    _, which, images_with = np.unique(label, return_inverse=True, return_counts=True)
+    factors = np.ones(len(counts.objects))
+    np.maximum.at(factors, record, np.sqrt(threshold * len(factors) / images_with)[which])
+    return factors
+
+
+def _fitted_layout(recipe: Recipe, facts: Facts) -> Layout:
+    def canvas(sizes: np.ndarray, limit: tuple[int, int]) -> tuple[int, int]:
+        height, width = sizes.max(axis=0, initial=1).tolist()
+        # A source that does not fit is shrunk to its view, which may be larger on its other side.
+        return (height, width) if height <= limit[0] and width <= limit[1] else limit
+
+    portrait = (facts.sizes[:, 0] > facts.sizes[:, 1]) & recipe.group_by_orientation
+    cut = int(facts.counts.objects.max(initial=0)) - recipe.max_num_instances
+    return Layout(
+        canvas(facts.sizes[~portrait], recipe.padded_size),
+        canvas(facts.sizes[portrait], recipe.turned().padded_size),
+        min(max(cut, 0), MAX_CUT_BOXES),
+    )
+
+
+def _as_tensors(anchors: dict[int, np.ndarray]) -> dict[int, tf.Tensor]:
+    return {level: tf.constant(boxes) for level, boxes in anchors.items()}
