@@ -119,17 +119,19 @@ class Pipeline(InputFn):
         }
 
     def _table_stages(self, task: TableTask, plan: Plan, request: Request) -> Stages:
-        size = plan.share_size(request.worker)
+        size, threads = plan.share_size(request.worker), self.config.threads
         read, parse = self.source(request.mode).reader(), task.parser(request.mode)
+
+        def mapped(function: Callable[[Rows], Any]) -> tf.data.Dataset:
+            rows = plan.rows(request.worker, request.start_step, about=_TABLE_ROWS_A_CALL)
+            return rows.map(function, num_parallel_calls=threads)
 
         def parse_rows(rows: Rows) -> tuple[tf.Tensor, Example]:
             return rows.share_size, _completed(parse(read(rows.record)), rows, plan, request)
 
         def split(share_size: tf.Tensor, parsed: Example) -> tf.data.Dataset:
-            def share(first: tf.Tensor) -> Example:
-                features, labels = tf.nest.map_structure(
-                    lambda rows: rows[first : first + share_size[first]], parsed
-                )
+            def share(first: tf.Tensor, end: tf.Tensor) -> Example:
+                features, labels = tf.nest.map_structure(lambda rows: rows[first:end], parsed)
                 valid = {"valid": features.pop("valid")} if "valid" in features else {}
                 features, labels = task.collate(features, labels, request.mode)
                 return tf.nest.map_structure(
@@ -137,25 +139,25 @@ class Pipeline(InputFn):
                     ({**features, **valid}, labels),
                 )
 
-            return tf.data.Dataset.from_tensor_slices(_share_starts(share_size)).map(share)
+            starts = _share_starts(share_size)
+            shares = tf.data.Dataset.from_tensor_slices((starts[:-1], starts[1:]))
+            return shares.map(share, num_parallel_calls=threads)
 
-        rows = plan.rows(request.worker, request.start_step, about=_TABLE_ROWS_A_CALL).map(
-            lambda rows: (rows,)
-        )
         stages: Stages = {
-            "read": lambda: rows.map(lambda rows: read(rows.record), num_parallel_calls=self.config.threads),
-            "parse": lambda: rows.map(parse_rows, num_parallel_calls=self.config.threads),
-            "batch": lambda: stages["parse"]().flat_map(split),
+            "read": lambda: mapped(lambda rows: read(rows.record)),
+            "parse": lambda: mapped(parse_rows),
+            "batch": lambda: mapped(parse_rows).flat_map(split),
         }
-        return stages
+        # AutoGraph would spend seconds rewriting functions that have no Python control flow on tensors.
+        return {name: tf.autograph.experimental.do_not_convert(build) for name, build in stages.items()}
 
 
 def _share_starts(share_size: tf.Tensor) -> tf.Tensor:
-    """Returns the rows at which a share begins, given each row's share size [n]."""
+    """Returns the rows at which a share begins, and then n, given each row's share size [n]."""
     row = tf.range(tf.size(share_size, tf.int64))
     changes = share_size != tf.concat([tf.zeros(1, tf.int64), share_size[:-1]], axis=0)
     run_start = tf.gather(tf.where(changes)[:, 0], tf.cumsum(tf.cast(changes, tf.int32)) - 1)
-    return tf.where((row - run_start) % share_size == 0)[:, 0]
+    return tf.where(tf.concat([(row - run_start) % share_size == 0, [True]], axis=0))[:, 0]
 
 
 def _completed(example: Any, rows: Rows, plan: Plan, request: Request) -> Example:

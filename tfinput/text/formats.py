@@ -5,6 +5,7 @@ import csv
 import difflib
 import io
 import itertools
+import operator
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,8 +19,8 @@ from tfinput.text.options import TableOptions, Wanted
 
 # How far down a header may stand, and how many lines decide the width of a file without one.
 _HEAD_LINES = 50
+_ROWS_A_CHUNK = 1024
 _SEPARATORS = ",;\t|"
-_UNDECODED = re.compile("[\udc80-\udcff]")
 _CONLL_COMMENT = re.compile(r"# ?[\w.:-]+( [\w.:-]+)* = ")
 
 
@@ -28,18 +29,39 @@ class BadRow(ValueError):
 
 
 # A row's line number, and its values in the order of `Wanted.names`, with None for a column that is absent.
-Row = tuple[int, list[Any] | BadRow]
+_Row = tuple[int, list[Any] | BadRow]
 
 
-def read_rows(path: str, options: TableOptions, wanted: Wanted, *, keep_empty: bool) -> Iterator[Row]:
+class Chunk(NamedTuple):
+    """Some neighbouring rows.
+
+    Attributes:
+        lines: The line number of each row that could be split.
+        columns: Those rows' values, a sequence for each of `Wanted.names`. None stands for an absent value.
+        problems: The line number and the fault of each other row.
+    """
+
+    lines: Sequence[int]
+    columns: Sequence[Sequence[Any]]
+    problems: Sequence[tuple[int, BadRow]] = ()
+
+
+def read_chunks(path: str, options: TableOptions, wanted: Wanted, *, keep_empty: bool) -> Iterator[Chunk]:
     """Yields a file's rows. A row of empty fields is skipped like a blank line, unless `keep_empty`."""
     file_format = options.format_of(path)
     lines = _Lines(path, options.encoding)
     if file_format == "jsonl":
-        return _json_rows(lines, wanted)
+        return _chunked(_json_rows(lines, wanted))
     if file_format == "conll":
-        return _conll_rows(lines, wanted)
-    return _delimited_rows(lines, wanted, quoted=file_format == "csv", keep_empty=keep_empty)
+        return _chunked(_conll_rows(lines, wanted))
+    return _delimited_chunks(lines, wanted, quoted=file_format == "csv", keep_empty=keep_empty)
+
+
+def _chunked(rows: Iterator[_Row]) -> Iterator[Chunk]:
+    while some := list(itertools.islice(rows, _ROWS_A_CHUNK)):
+        good = {number: row for number, row in some if not isinstance(row, BadRow)}
+        problems = [(number, row) for number, row in some if isinstance(row, BadRow)]
+        yield Chunk(list(good), list(zip(*good.values(), strict=True)), problems)
 
 
 class _Lines:
@@ -81,7 +103,11 @@ class _Lines:
 
 
 def _undecoded(text: str) -> bool:
-    return not text.isascii() and _UNDECODED.search(text) is not None
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return True
+    return False
 
 
 class _Layout(NamedTuple):
@@ -94,14 +120,43 @@ class _Layout(NamedTuple):
     header: list[str] | None
 
 
-def _delimited_rows(lines: _Lines, wanted: Wanted, *, quoted: bool, keep_empty: bool) -> Iterator[Row]:
+def _delimited_chunks(lines: _Lines, wanted: Wanted, *, quoted: bool, keep_empty: bool) -> Iterator[Chunk]:
     if not any(line.strip() for line in lines.head):
         if any(line.strip() for line in lines.after(0)):
             raise lines.refuse(f"the first {_HEAD_LINES} lines are blank. Remove them.")
         return
     layout = (_by_position if wanted.by_position else _by_header)(lines, wanted, quoted)
-    body = lines.after(layout.skip)
-    records = _csv_records(body, layout) if quoted else _tsv_records(body, layout)
+    body, number = lines.after(layout.skip), layout.skip + 1
+    if quoted or layout.width == 1:
+        records = _csv_records(body, layout) if quoted else _tsv_records(body, number)
+        yield from _chunked(_checked(records, lines, layout, quoted, keep_empty))
+        return
+    while some := list(itertools.islice(body, _ROWS_A_CHUNK)):
+        if columns := _split_clean_tsv(some, layout):
+            yield Chunk(range(number, number + len(some)), columns)
+        else:
+            yield from _chunked(_checked(_tsv_records(some, number), lines, layout, quoted, keep_empty))
+        number += len(some)
+
+
+def _split_clean_tsv(some: list[str], layout: _Layout) -> list[Sequence[Any]] | None:
+    """Splits many lines at once, three times as fast, or returns None if one may need a closer look."""
+    text = "\t".join(some)
+    fields = text.split("\t")
+    firsts, lasts = fields[:: layout.width], fields[layout.width - 1 :: layout.width]
+    # A line has one end, so the widths are right if every row's last field has one.
+    trimmed = [last.rstrip("\r\n") for last in lasts]
+    if len(fields) != len(some) * layout.width or any(map(operator.eq, lasts, trimmed)):
+        return None
+    if not all(map(str.strip, firsts)) or (layout.header and layout.header[0] in firsts) or _undecoded(text):
+        return None
+    fields[layout.width - 1 :: layout.width] = trimmed
+    return [[None] * len(some) if place is None else fields[place :: layout.width] for place in layout.places]
+
+
+def _checked(
+    records: Iterator[_Row], lines: _Lines, layout: _Layout, quoted: bool, keep_empty: bool
+) -> Iterator[_Row]:
     blank = None
     for number, fields in records:
         if isinstance(fields, BadRow):
@@ -125,13 +180,13 @@ def _delimited_rows(lines: _Lines, wanted: Wanted, *, quoted: bool, keep_empty: 
             yield number, [None if place is None else fields[place] for place in layout.places]
 
 
-def _tsv_records(body: Iterable[str], layout: _Layout) -> Iterator[tuple[int, list[str] | BadRow]]:
-    for number, line in enumerate(body, layout.skip + 1):
+def _tsv_records(body: Iterable[str], first_line: int) -> Iterator[_Row]:
+    for number, line in enumerate(body, first_line):
         line = line.rstrip("\r\n")
         yield number, line.split("\t") if line else []
 
 
-def _csv_records(body: Iterable[str], layout: _Layout) -> Iterator[tuple[int, list[str] | BadRow]]:
+def _csv_records(body: Iterable[str], layout: _Layout) -> Iterator[_Row]:
     # The module's limit of 128 kB a field is less than a long document.
     csv.field_size_limit(2**31 - 1)
     reader = csv.reader(body, delimiter=layout.separator, strict=True)
@@ -267,7 +322,7 @@ def _usual_width(rows: Iterable[list[str]]) -> tuple[int, int]:
     return next(iter(collections.Counter(map(len, rows)).most_common(1)), (0, 0))
 
 
-def _json_rows(lines: _Lines, wanted: Wanted) -> Iterator[Row]:
+def _json_rows(lines: _Lines, wanted: Wanted) -> Iterator[_Row]:
     if wanted.by_position:
         raise DataError(f"{lines.path}: JSON Lines has names, not positions. Use columns: {{NAME: ours}}.")
     # A number keeps its spelling, as it does in a delimited file.
@@ -306,7 +361,7 @@ def cells(line: str) -> list[str]:
     return list(filter(None, (cell.strip(" ") for cell in line.split("\t" if "\t" in line else " "))))
 
 
-def _conll_rows(lines: _Lines, wanted: Wanted) -> Iterator[Row]:
+def _conll_rows(lines: _Lines, wanted: Wanted) -> Iterator[_Row]:
     """Yields each sentence as one field, `text`, with a line for each token."""
     if wanted.missing(["text"]):
         raise DataError(

@@ -82,7 +82,7 @@ class MatchReader:
         pipeline = Pipeline(PairsTask(config), config)
         dataset = pipeline(self._mode)
         self._pipeline = pipeline
-        return dataset.map(self._flat)
+        return dataset.map(tf.autograph.experimental.do_not_convert(self._flat))
 
     @property
     def outputs_attr(self) -> dict[str, list[Any]]:

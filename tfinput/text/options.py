@@ -65,7 +65,7 @@ class TableOptions(Settings):
         found = self.file_format or _EXTENSIONS.get(os.path.splitext(path)[1].lower())
         if found is None:
             raise ConfigError(
-                f"{path}: the extension does not tell the format. Set file_format to tsv, csv, jsonl or conll."
+                f"{path}: the extension names no format. Set file_format to tsv, csv, jsonl or conll."
             )
         return found
 

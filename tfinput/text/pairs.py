@@ -60,9 +60,8 @@ class PairOptions(TableOptions):
     def _are_ours(cls, columns: dict[str | int, str]) -> dict[str | int, str]:
         for name in columns.values():
             if name not in _COLUMNS:
-                raise ValueError(
-                    f"it maps the file's names to ours, and {name!r} is not ours. {nearest_hint(name, _COLUMNS)}"
-                )
+                hint = nearest_hint(name, _COLUMNS)
+                raise ValueError(f"it maps the file's names to ours, and {name!r} is not ours. {hint}")
         return columns
 
 

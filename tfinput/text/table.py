@@ -3,7 +3,7 @@
 import io
 import itertools
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,13 @@ import tensorflow as tf
 from tfinput.errors import DataError
 from tfinput.pipeline.config import Mode
 from tfinput.pipeline.task import Table, Tensors
-from tfinput.text.formats import BadRow, read_rows
+from tfinput.text.formats import BadRow, Chunk, read_chunks
 from tfinput.text.options import TableOptions, Wanted
 
 _ROWS_A_CHUNK = 1024
 
 Fetch = Callable[[tf.Tensor], tf.Tensor]
+Check = Callable[[dict[str, Any]], None]
 
 
 class Column:
@@ -120,19 +121,23 @@ class TextTable:
         skipped: How many bad rows `skip_bad_rows` left out.
     """
 
-    def __init__(self, columns: Mapping[str, Column], files: Sequence[str] = ()) -> None:
-        self.columns, self.files = columns, files
+    def __init__(self, columns: Mapping[str, Column], files: Sequence[str], check: Check | None) -> None:
+        self.columns, self.files, self._check = columns, files, check
         self.skipped = self._count = 0
 
     def __len__(self) -> int:
         return self._count
 
-    def extend(self, rows: Iterable[list[Any]]) -> None:
-        rows = iter(rows)
-        while chunk := list(itertools.islice(rows, _ROWS_A_CHUNK)):
-            for column, values in zip(self.columns.values(), zip(*chunk, strict=True), strict=True):
-                column.extend(values)
-            self._count += len(chunk)
+    def extend(self, columns: Sequence[Sequence[Any]]) -> None:
+        """Converts and adds rows, given column by column. If one is bad, raises BadRow and adds none."""
+        pairs = zip(self.columns.values(), columns, strict=True)
+        converted = [list(map(column.convert, values)) for column, values in pairs]
+        if self._check:
+            for row in zip(*converted, strict=True):
+                self._check(dict(zip(self.columns, row, strict=True)))
+        for column, values in zip(self.columns.values(), converted, strict=True):
+            column.extend(values)
+        self._count += len(converted[0])
 
     def reader(self) -> Callable[[tf.Tensor], Tensors]:
         fetchers = {name: column.fetcher() for name, column in self.columns.items()}
@@ -146,7 +151,7 @@ def read_table(
     columns: Mapping[str, Column],
     *,
     optional: Sequence[str] = (),
-    check: Callable[[list[Any]], None] | None = None,
+    check: Check | None = None,
 ) -> TextTable:
     """Reads every row now, so that a bad one stops the run before it trains.
 
@@ -157,34 +162,35 @@ def read_table(
         check: Sees each row's converted values together, and may raise BadRow.
     """
     wanted = Wanted(list(columns), [name for name in columns if name not in optional], options.columns)
-    converters = [column.convert for column in columns.values()]
-    table = TextTable(columns, files)
-
-    def good_rows(path: str) -> Iterator[list[Any]]:
-        skipped, first_problem = 0, ""
-        for line, values in read_rows(path, options, wanted, keep_empty=mode == "predict"):
-            try:
-                if isinstance(values, BadRow):
-                    raise values
-                row = [convert(value) for convert, value in zip(converters, values)]  # noqa: B905
-                if check:
-                    check(row)
-                yield row
-            except BadRow as problem:
-                if mode == "predict":
-                    raise DataError(f"{path}: line {line} {problem} Prediction skips no row.") from None
-                if not options.skip_bad_rows:
-                    remedy = "To leave out such rows, set skip_bad_rows: true."
-                    raise DataError(f"{path}: line {line} {problem} {remedy}") from None
-                skipped, first_problem = skipped + 1, first_problem or f"line {line} {problem}"
-        if skipped:
-            table.skipped += skipped
-            count = f"{skipped} bad row{'s' * (skipped > 1)}"
-            warnings.warn(f"{path}: skipped {count}. The first: {first_problem}", stacklevel=1)
-
+    table = TextTable(columns, files, check)
     for path in files:
-        table.extend(good_rows(path))
+        chunks = read_chunks(path, options, wanted, keep_empty=mode == "predict")
+        problems = (f"line {line} {problem}" for chunk in chunks for line, problem in _add(table, chunk))
+        if (first := next(problems, None)) is None:
+            continue
+        if mode == "predict":
+            raise DataError(f"{path}: {first} Prediction skips no row.")
+        if not options.skip_bad_rows:
+            raise DataError(f"{path}: {first} To leave out such rows, set skip_bad_rows: true.")
+        skipped = 1 + sum(1 for _ in problems)
+        table.skipped += skipped
+        warnings.warn(f"{path}: skipped {skipped} bad row{'s' * (skipped > 1)}, first {first}", stacklevel=1)
     return table
+
+
+def _add(table: TextTable, chunk: Chunk) -> list[tuple[int, BadRow]]:
+    """Adds the chunk's good rows, and returns the line and the fault of the others, in order."""
+    problems = list(chunk.problems)
+    try:
+        if chunk.lines:
+            table.extend(chunk.columns)
+    except BadRow:
+        for index, line in enumerate(chunk.lines):
+            try:
+                table.extend([values[index : index + 1] for values in chunk.columns])
+            except BadRow as problem:
+                problems.append((line, problem))
+    return sorted(problems, key=lambda problem: problem[0])
 
 
 def in_chunks(
@@ -193,6 +199,7 @@ def in_chunks(
     """Yields `compute` of the table's first `limit` rows, a chunk at a time, as NumPy values. Eager only."""
     count, read = min(len(table), limit or len(table)), table.reader()
 
+    @tf.autograph.experimental.do_not_convert
     def of_chunk(first: tf.Tensor) -> Any:
         return compute(read(tf.range(first, tf.minimum(first + _ROWS_A_CHUNK, count))))
 

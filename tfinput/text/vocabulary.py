@@ -16,8 +16,8 @@ def read_vocabulary(path: str) -> dict[str, int]:
     except (OSError, tf.errors.OpError) as error:
         raise DataError(f"Cannot read the vocabulary {path}: {error}. Check vocab_path.") from None
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{path}: line {line} is not UTF-8. Save the vocabulary as UTF-8.") from None
+        bad_line = error.object.count(b"\n", 0, error.start) + 1
+        raise DataError(f"{path}: line {bad_line} is not UTF-8. Save the vocabulary as UTF-8.") from None
     ids = {}
     # Not splitlines: the Chinese vocabulary holds U+2028, and every id after it would shift.
     for number, line in enumerate(text.split("\n")):
@@ -31,7 +31,7 @@ def read_vocabulary(path: str) -> dict[str, int]:
             ids[token] = int(given or number)
     if missing := [token for token in _NEEDED if token not in ids]:
         raise DataError(
-            f"{path} lacks {', '.join(missing)}. vocab_path should name a BERT vocab.txt, with a token a line."
+            f"{path} lacks {', '.join(missing)}. vocab_path should name a BERT vocab.txt, a token a line."
         )
     return ids
 
