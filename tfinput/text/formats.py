@@ -17,6 +17,9 @@ from tfinput.errors import DataError, plain
 from tfinput.pipeline.files import open_binary
 from tfinput.text.options import TableOptions, Wanted
 
+# What TensorFlow's `strip` and `split` take for whitespace.
+SPACE = " \t\r\n\v\f"
+
 # How far down a header may stand, and how many lines decide the width of a file without one.
 _HEAD_LINES = 50
 _ROWS_A_CHUNK = 1024
@@ -336,20 +339,22 @@ def _json_rows(lines: _Lines, wanted: Wanted) -> Iterator[_Row]:
                 raise lines.not_decoded()
             record = decode(line)
             if keys != list(record):
+                if keys and (missing := wanted.missing(list(record))):
+                    raise BadRow(f"lacks {missing[0]!r}, which earlier lines have. Add it, as null if empty.")
                 places = _places(wanted, list(record), lines.path)
                 keys = list(record)
             values = list(record.values())
-            yield number, [None if place is None else _json_text(values[place]) for place in places]
+            yield number, [None if place is None else as_text(values[place]) for place in places]
         except msgspec.DecodeError as error:
             yield number, BadRow(f"is not a JSON object ({error}). Write one whole object on each line.")
         except BadRow as problem:
             yield number, problem
 
 
-def _json_text(value: Any, *, nested: bool = False) -> Any:
+def as_text(value: Any, *, nested: bool = False) -> Any:
     """Returns a string, a list of strings, or None for null."""
     if isinstance(value, list) and not nested:
-        return [_json_text(item, nested=True) or "" for item in value]
+        return [as_text(item, nested=True) or "" for item in value]
     if isinstance(value, list | dict):
         raise BadRow(f"holds {plain(value)[:40]}. A value should be text, a number or a flat list of them.")
     return value if value is None or isinstance(value, str) else str(value).lower()
@@ -357,8 +362,8 @@ def _json_text(value: Any, *, nested: bool = False) -> Any:
 
 def cells(line: str) -> list[str]:
     """Splits a line of token-per-line text: at tabs if it has any between its cells, or else at spaces."""
-    line = line.strip(" \t\r\n\v\f")
-    return list(filter(None, (cell.strip(" ") for cell in line.split("\t" if "\t" in line else " "))))
+    line = line.strip(SPACE)
+    return list(filter(None, (cell.strip(SPACE) for cell in line.split("\t" if "\t" in line else " "))))
 
 
 def _conll_rows(lines: _Lines, wanted: Wanted) -> Iterator[_Row]:
