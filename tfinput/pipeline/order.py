@@ -25,7 +25,7 @@ def permute(index: tf.Tensor, size: tf.Tensor, key: int, epoch: tf.Tensor) -> tf
     # The op's cipher is one bit too narrow when max_index is a power of two. Shuffle one more index
     # there, and send whichever lands on it to where that extra index went.
     last = size - 1
-    max_index = tf.where(tf.bitwise.bitwise_and(last, last - 1) == 0, size, last)
+    max_index = tf.where(tf.equal(tf.bitwise.bitwise_and(last, last - 1), 0), size, last)
 
     def shuffled(rows: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         return tf.raw_ops.RandomIndexShuffle(
@@ -36,7 +36,7 @@ def permute(index: tf.Tensor, size: tf.Tensor, key: int, epoch: tf.Tensor) -> tf
         )
 
     result = shuffled(tf.range(tf.size(index)), index)
-    beyond = tf.where(result == size)[:, 0]
+    beyond = tf.where(tf.equal(result, size))[:, 0]
     return tf.cond(
         tf.size(beyond) > 0,
         lambda: tf.tensor_scatter_nd_update(

@@ -155,9 +155,9 @@ class Pipeline(InputFn):
 def _share_starts(share_size: tf.Tensor) -> tf.Tensor:
     """Returns the rows at which a share begins, and then n, given each row's share size [n]."""
     row = tf.range(tf.size(share_size, tf.int64))
-    changes = share_size != tf.concat([tf.zeros(1, tf.int64), share_size[:-1]], axis=0)
+    changes = tf.not_equal(share_size, tf.concat([tf.zeros(1, tf.int64), share_size[:-1]], axis=0))
     run_start = tf.gather(tf.where(changes)[:, 0], tf.cumsum(tf.cast(changes, tf.int32)) - 1)
-    return tf.where(tf.concat([(row - run_start) % share_size == 0, [True]], axis=0))[:, 0]
+    return tf.where(tf.concat([tf.equal((row - run_start) % share_size, 0), [True]], axis=0))[:, 0]
 
 
 def _completed(example: Any, rows: Rows, plan: Plan, request: Request) -> Example:

@@ -71,7 +71,9 @@ def parsed_records(
 
 
 def _reason(record: tf.Tensor, diagnose: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
-    known = Dataset.from_tensors(record).map(diagnose).ignore_errors().filter(lambda text: text != "")
+    known = (
+        Dataset.from_tensors(record).map(diagnose).ignore_errors().filter(lambda text: tf.not_equal(text, ""))
+    )
     return known.concatenate(Dataset.from_tensors(_UNPARSED)).take(1).get_single_element()
 
 

@@ -53,6 +53,10 @@ class BaseTask:
         """Returns Keras sample weights for those labels of a finished batch that need their own."""
         return {}
 
+    def class_names(self) -> Mapping[Any, str]:
+        """Returns what the labels in the opened files stand for. Tasks that feed one head must agree."""
+        return {}
+
     def attributes(self) -> Mapping[str, Callable[[], Any]]:
         """Returns the getters of what the input_fn shows as attributes, such as `anchors`."""
         return {}
