@@ -17,9 +17,10 @@ def numbers(count=7):
     return Dataset.from_tensor_slices({"x": np.arange(count), "y": np.arange(count) * 10})
 
 
-def sequences(lengths):
+def sequences(lengths, known_length=True):
     """Row i holds `lengths[i]` tokens, counting from 1."""
     rows = Dataset.from_tensor_slices(np.array(lengths, np.int32))
+    rows = rows if known_length else rows.filter(lambda length: True)
     return rows.map(lambda length: {"tokens": tf.range(1, length + 1), "length": length})
 
 
@@ -61,14 +62,14 @@ def test_sizes_follow_the_function_and_stop_at_each_epoch(python):
     sizes=st.lists(st.integers(1, 5), min_size=1, max_size=4),
     epochs=st.integers(1, 3),
     drop_remainder=st.booleans(),
+    known_length=st.booleans(),
 )
-def test_batches_infos_and_padding_equal_plain_python(lengths, sizes, epochs, drop_remainder):
+def test_batches_infos_and_padding_equal_plain_python(lengths, sizes, epochs, drop_remainder, known_length):
     def stamp(length, info):
         return tf.tile(tf.stack(info)[None], [tf.size(length), 1])
 
     batches = tfinput.batch(
-        # The filter hides the length of an epoch.
-        sequences(lengths).filter(lambda row: True),
+        sequences(lengths, known_length),
         sizes[0] if len(sizes) == 1 else lambda info: tf.gather(sizes, info.total_batch_num % len(sizes)),
         drop_remainder=drop_remainder,
         num_epochs=epochs,
@@ -86,9 +87,33 @@ def test_batches_infos_and_padding_equal_plain_python(lengths, sizes, epochs, dr
     assert [(b["length"].tolist(), b["tokens"].tolist()) for b in batches.as_numpy_iterator()] == expected
 
 
-def test_a_short_batch_takes_nothing_from_the_next_epoch():
-    batches = tfinput.batch(sequences([5, 1, 2]), lambda info: 2, num_epochs=2, pad=True)
+@pytest.mark.parametrize("known_length", [True, False])
+def test_a_short_batch_takes_nothing_from_the_next_epoch(known_length):
+    batches = tfinput.batch(sequences([5, 1, 2], known_length), lambda info: 2, num_epochs=2, pad=True)
     assert column(batches, "tokens") == 2 * [[[1, 2, 3, 4, 5], [1, 0, 0, 0, 0]], [[1, 2]]]
+
+
+@pytest.mark.parametrize("known_length", [True, False])
+def test_a_dropped_batch_is_not_counted(known_length):
+    rows = sequences(range(5), known_length).map(lambda row: {"x": row["length"]})
+    batches = tfinput.batch(rows, lambda info: info.total_batch_num + 1, num_epochs=3, drop_remainder=True)
+    assert column(batches) == [[0], [1, 2], [0, 1, 2], [0, 1, 2, 3]]
+
+
+@pytest.mark.parametrize("known_length", [True, False])
+def test_a_size_function_need_not_reach_past_the_last_batch(known_length):
+    rows = sequences([1, 1, 1], known_length)
+    assert column(tfinput.batch(rows, lambda info: tf.gather([1, 2], info.batch_num)), "length") == [
+        [1],
+        [1, 1],
+    ]
+
+
+def test_it_builds_in_a_graph_as_estimator_s():
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        batches = tfinput.batch(numbers(4), lambda info: info.batch_num + 2, num_epochs=2)
+        step = tf.compat.v1.data.make_one_shot_iterator(batches).get_next()
+        assert [session.run(step)["x"].tolist() for _ in range(4)] == 2 * [[0, 1], [2, 3]]
 
 
 def test_a_size_function_may_branch_and_epochs_may_be_endless_and_reshuffled():
@@ -109,6 +134,20 @@ def test_a_constant_size_is_dataset_batch_itself():
     assert type(batches) is type(rows.batch(3))
     assert batches._inputs() == [rows]
     assert column(tfinput.batch(rows, 3, num_epochs=2)) == 2 * [[0, 1, 2], [3, 4, 5], [6]]
+
+
+@pytest.mark.parametrize("drop_remainder", [True, False])
+def test_rows_of_unknown_but_equal_shape_batch_as_in_dataset_batch(drop_remainder):
+    rows = sequences([2, 2, 0, 0, 1])
+    ours, theirs = tfinput.batch(rows, 2, drop_remainder=drop_remainder), rows.batch(2, drop_remainder)
+    assert (ours.element_spec, ours.cardinality()) == (theirs.element_spec, theirs.cardinality())
+    assert column(ours, "tokens") == column(theirs, "tokens")
+
+
+def test_an_error_before_batching_is_not_swallowed():
+    rows = sequences([2, 2, 3, 3]).map(lambda row: tf.ensure_shape(row["tokens"], [2])[: row["length"]])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not compatible with expected shape"):
+        list(tfinput.batch(rows, 2))
 
 
 def test_a_constant_size_keeps_static_shapes_and_cardinality():
@@ -279,7 +318,7 @@ def test_each_column_has_its_own_value_and_a_multiple_spares_fixed_dimensions():
 def test_ragged_and_sparse_columns_pass_through():
     ragged = tf.ragged.constant([[[1], [2, 3]], [[4]], [[5], [], [6]]])
     rows = Dataset.from_tensor_slices({"ragged": ragged, "sparse": tf.sparse.from_dense(tf.eye(3))})
-    batches = list(tfinput.batch(rows, lambda info: 2, num_epochs=2))
+    batches = list(tfinput.batch(rows.filter(lambda row: True), lambda info: 2, num_epochs=2))
     assert [batch["ragged"].to_list() for batch in batches] == 2 * [
         ragged[:2].to_list(),
         ragged[2:].to_list(),

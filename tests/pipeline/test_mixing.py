@@ -1,5 +1,6 @@
 import functools
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -215,6 +216,29 @@ def test_evaluation_and_prediction_finish_on_the_device_too(on_device, mixture):
     assert steps(on_device("predict").map(lambda features: on_device.finish(features)[0])) == steps(
         host("predict")
     )
+
+
+def squared_error(truth, guess):
+    return (tf.cast(truth, tf.float32) - tf.reshape(guess, tf.shape(truth))) ** 2
+
+
+def test_keras_trains_alike_on_batches_that_its_step_finishes(on_device, mixture):
+    def trained(input_fn):
+        picture = keras.Input([2, 3], name="picture")
+        flat = keras.layers.Flatten()(picture)
+        outputs = {
+            name: keras.layers.Dense(width, kernel_initializer="ones")(flat)
+            for name, width in (("words.parity", 1), ("pictures.size", 2))
+        }
+        model = keras.Model({"picture": picture}, outputs)
+        model.compile(keras.optimizers.SGD(1e-4), dict.fromkeys(outputs, squared_error))
+        train, held_out = (input_fn.for_keras(mode, ["picture"], model=model) for mode in ("train", "eval"))
+        history = model.fit(
+            train, steps_per_epoch=8, validation_data=held_out, shuffle=False, verbose=0
+        ).history
+        return [*history["loss"], *history["val_loss"]]
+
+    np.testing.assert_allclose(trained(on_device), trained(mixture.evaluating("pictures")), rtol=1e-5)
 
 
 @pytest.mark.skipif(not hasattr(tf, "estimator"), reason="this TensorFlow has no Estimator")

@@ -98,5 +98,6 @@ def padded(rows: Sequence[np.ndarray], fill: Any, dtype: Any) -> tuple[np.ndarra
     shapes = np.array([row.shape for row in rows], np.int32)
     values = np.full([len(rows), *shapes.max(axis=0)], fill, dtype)
     for number, row in enumerate(rows):
-        values[(number, *map(slice, row.shape), ...)] = row
+        corner: Any = (number, *map(slice, row.shape), ...)
+        values[corner] = row
     return values, shapes

@@ -44,7 +44,7 @@ def _traced_result(result: Any, rows: tf.Tensor, about: Mapped) -> Padded:
         )
     count = tf.shape(result)[0] if isinstance(result, tf.Tensor) else result.nrows(tf.int32)
     message = _wrong_rows(about.name, tf.as_string(count), tf.as_string(rows))
-    with tf.control_dependencies([tf.debugging.Assert(count == rows, [message])]):
+    with tf.control_dependencies([tf.debugging.Assert(tf.equal(count, rows), [message])]):
         result = tf.identity(result)
     if isinstance(result, tf.Tensor) or isinstance(about.spec, tf.RaggedTensorSpec):
         return Padded(result)

@@ -31,7 +31,7 @@ def read_pad(pad: Pad, columns: Columns) -> dict[int, Padding]:
     names: Any = _ALL if pad is True else pad
     if not isinstance(names, Mapping):
         names = dict.fromkeys(names if isinstance(names, list | tuple) else [names])
-    paddings = {}
+    paddings: dict[int, Padding] = {}
     for name, keys in names.items():
         if not isinstance(keys, Mapping | None):
             raise ConfigError(f"pad[{name!r}] must be a dict of shape, multiple and value, not {keys!r}.")
@@ -117,7 +117,7 @@ def _enlarged(values: tf.Tensor, padding: Padding, fill: tf.Tensor, name: Name) 
 def _checked_equal(column: Padded, name: Name) -> tf.Tensor:
     shapes = column.shapes
     assert shapes is not None
-    differs = tf.reduce_any(shapes != shapes[:1], axis=1)
+    differs = tf.reduce_any(tf.not_equal(shapes, shapes[:1]), axis=1)
 
     def refuse() -> tf.Tensor:
         other = shapes[tf.argmax(tf.cast(differs, tf.int32))]

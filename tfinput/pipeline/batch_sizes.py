@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfinput.errors import ConfigError
 from tfinput.pipeline.config import whole_number
-from tfinput.pipeline.stacking import stack, stack_by_size
+from tfinput.pipeline.stacking import stack, stack_varying
 from tfinput.pipeline.tracing import as_written, traced
 
 
@@ -28,6 +28,16 @@ class BatchInfo(NamedTuple):
 
 SizeOf = Callable[[BatchInfo], tf.Tensor]
 
+_ENDLESS = 2**62
+
+
+class _Place(NamedTuple):
+    """A row's batch: its size, and its BatchInfo as int64 [3]. A dropped row or a filler is not `real`."""
+
+    size: tf.Tensor
+    info: tf.Tensor
+    real: tf.Tensor
+
 
 def in_constant_batches(
     rows: tf.data.Dataset, size: int, epochs: int | None, drop_remainder: bool, fill: Any
@@ -37,7 +47,7 @@ def in_constant_batches(
     @as_written
     def label(previous: BatchInfo, item: Any) -> Any:
         batch_num, stacked = item
-        info = _following(previous, batch_num == 0)
+        info = _following(previous, tf.equal(batch_num, 0))
         return info, (info, stacked)
 
     batches = stack(rows, size, drop_remainder=drop_remainder, fill=fill)
@@ -48,53 +58,100 @@ def in_varying_batches(
     rows: tf.data.Dataset, size_of: SizeOf, epochs: int | None, drop_remainder: bool, fill: Any
 ) -> tf.data.Dataset:
     """Returns (BatchInfo, stacked rows). A short batch may be padded beyond its own longest row."""
-
-    class Open(NamedTuple):
-        info: BatchInfo
-        size: tf.Tensor
-        room: tf.Tensor
+    length = known_length(rows)
+    planned = length is not None or epochs == 1
+    if planned:
+        placed = _placed_by_plan(rows, size_of, epochs, drop_remainder, length)
+    else:
+        placed = _placed_row_by_row(rows, size_of, epochs, drop_remainder)
 
     @as_written
-    def place(batch: Open, item: Any) -> Any:
+    def labelled(stacked: Any, places: _Place) -> Any:
+        if not (planned or drop_remainder):
+            count = tf.math.count_nonzero(places.real)
+            stacked = tf.nest.map_structure(lambda column: _first_rows(column, count), stacked)
+        return BatchInfo(*tf.unstack(places.info[0])), stacked
+
+    zero = tf.constant(0, tf.int64)
+    placed_fill = None if fill is None else (fill, _Place(zero, zero, False))
+    batches = stack_varying(
+        placed, lambda row, place: place.size, drop_remainder=drop_remainder, fill=placed_fill
+    )
+    if drop_remainder:
+        batches = batches.filter(as_written(lambda stacked, places: places.real[-1]))
+    return batches.map(labelled)
+
+
+def known_length(dataset: tf.data.Dataset) -> int | None:
+    length = tf.get_static_value(dataset.cardinality())
+    return None if length is None or length < 0 else int(length)
+
+
+def _placed_by_plan(
+    rows: tf.data.Dataset, size_of: SizeOf, epochs: int | None, drop_remainder: bool, length: int | None
+) -> tf.data.Dataset:
+    """Returns (row, _Place), for one call a batch. It must know where epochs end, or have only one."""
+    epoch_size = tf.constant(_ENDLESS if length is None else length, tf.int64)
+
+    @as_written
+    def next_batch(state: tuple[BatchInfo, tf.Tensor], step: tf.Tensor) -> Any:
+        previous, left = state
+        info = _following(previous, tf.equal(left, 0))
+        left = tf.where(left > 0, left, epoch_size)
+        size = size_of(info)
+        dropped = (size > left) & drop_remainder
+        counted = info._replace(total_batch_num=info.total_batch_num - tf.cast(dropped, tf.int64))
+        size = tf.minimum(size, left)
+        return (counted, left - size), _Place(size, tf.stack(info), ~dropped)
+
+    start = _before_the_first(), tf.constant(0, tf.int64)
+    batches = tf.data.Dataset.range(_ENDLESS).scan(start, next_batch)
+    places = batches.flat_map(
+        as_written(lambda place: tf.data.Dataset.from_tensors(place).repeat(place.size))
+    )
+    if length is not None and epochs is not None:
+        places = places.take(length * epochs)  # Or zip would ask the size of one batch too many.
+    return tf.data.Dataset.zip((rows.repeat(epochs), places))
+
+
+class _OpenBatch(NamedTuple):
+    info: BatchInfo
+    size: tf.Tensor
+    room: tf.Tensor
+
+
+def _placed_row_by_row(
+    rows: tf.data.Dataset, size_of: SizeOf, epochs: int | None, drop_remainder: bool
+) -> tf.data.Dataset:
+    """Returns (row, _Place), for two calls a row. Only an epoch's first row shows that the last one ended."""
+
+    @as_written
+    def place(batch: _OpenBatch, item: Any) -> Any:
         number, row = item
-        new_epoch = number == 0
+        new_epoch = tf.equal(number, 0)
         unfilled = tf.where(new_epoch, batch.room, tf.zeros_like(number))
 
-        def opened() -> Open:
+        def opened() -> _OpenBatch:
             info = _following(batch.info, new_epoch)
             if drop_remainder:
                 info = info._replace(total_batch_num=info.total_batch_num - tf.sign(unfilled))
             size = size_of(info)
-            return Open(info, size, size)
+            return _OpenBatch(info, size, size)
 
-        now = tf.cond(new_epoch | (batch.room == 0), opened, lambda: batch)
-        placed = now.size, (tf.stack(now.info), True, row)
-        return now._replace(room=now.room - 1), placed if epochs == 1 else (unfilled, batch.size, placed)
+        now = tf.cond(new_epoch | tf.equal(batch.room, 0), opened, lambda: batch)
+        placed = row, _Place(now.size, tf.stack(now.info), True)
+        return now._replace(room=now.room - 1), (unfilled, batch.size, placed)
 
     @as_written
     def after_fillers(unfilled: tf.Tensor, last_size: tf.Tensor, placed: Any) -> tf.data.Dataset:
-        # Only the next epoch's first row shows that a batch is short. Copies of it close that batch's window.
-        _, (info, _, row) = placed
-        filler = tf.data.Dataset.from_tensors((last_size, (info, False, row)))
+        # Copies of that first row close the short batch's window.
+        row, place = placed
+        filler = tf.data.Dataset.from_tensors((row, _Place(last_size, place.info, False)))
         return filler.repeat(unfilled).concatenate(tf.data.Dataset.from_tensors(placed))
 
-    @as_written
-    def without_fillers(infos: tf.Tensor, real: tf.Tensor, stacked: Any) -> Any:
-        if epochs != 1 and not drop_remainder:
-            count = tf.math.count_nonzero(real)
-            stacked = tf.nest.map_structure(lambda column: _first_rows(column, count), stacked)
-        return BatchInfo(*tf.unstack(infos[0])), stacked
-
     zero = tf.constant(0, tf.int64)
-    sized = rows.enumerate().repeat(epochs).scan(Open(_before_the_first(), zero, zero), place)
-    if epochs != 1:
-        sized = sized.flat_map(after_fillers)
-    batches = stack_by_size(
-        sized, None, drop_remainder=drop_remainder, fill=None if fill is None else (zero, False, fill)
-    )
-    if drop_remainder:
-        batches = batches.filter(as_written(lambda infos, real, stacked: real[-1]))
-    return batches.map(without_fillers)
+    placed = rows.enumerate().repeat(epochs).scan(_OpenBatch(_before_the_first(), zero, zero), place)
+    return placed.flat_map(after_fillers)
 
 
 def traced_size(function: Callable[[BatchInfo], Any]) -> SizeOf:

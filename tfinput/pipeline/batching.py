@@ -11,7 +11,7 @@ from tfinput.pipeline.batch_columns import Columns, Name, Padded
 from tfinput.pipeline.batch_map import Mapped, call_python, call_traced
 from tfinput.pipeline.batch_padding import Pad, Padding, fill_value, read_pad, to_batch
 from tfinput.pipeline.batch_sizes import BatchInfo, positive_integer
-from tfinput.pipeline.stacking import varies
+from tfinput.pipeline.stacking import stack, varies
 from tfinput.pipeline.tracing import as_written
 
 __all__ = ["BatchInfo", "batch"]
@@ -57,9 +57,12 @@ def batch(
     mapped = _mapped_columns(per_batch_map, input_columns, python, output_signature or {}, columns, paddings)
     uneven = [number for number, spec in enumerate(columns.specs) if varies(spec)]
 
-    # Rows of unknown rank cannot be measured, so Dataset.batch reports their mismatches in its own words.
-    if size and not (paddings or mapped or (uneven and _can_pad(columns))):
-        batches = dataset.batch(size, drop_remainder)
+    if size and not (paddings or mapped):
+        # Rows of unknown rank cannot be measured, so Dataset.batch reports those in its own words.
+        if uneven and _can_pad(columns):
+            batches = _batch_or_explain(dataset, size, drop_remainder, columns)
+        else:
+            batches = dataset.batch(size, drop_remainder)
         return batches if epochs == 1 else batches.repeat(epochs)
     if uneven and not _can_pad(columns):
         raise ConfigError(
@@ -100,6 +103,33 @@ def batch(
     return stacked.map(
         complete, num_parallel_calls, deterministic=None if num_parallel_calls is None else True
     )
+
+
+def _batch_or_explain(
+    dataset: tf.data.Dataset, size: int, drop_remainder: bool, columns: Columns
+) -> tf.data.Dataset:
+    """Does what Dataset.batch does. Only the rows of a batch that fails are measured, to name the column."""
+    flat = dataset.map(as_written(lambda *row: tuple(tf.nest.flatten(row))))
+
+    @as_written
+    def explain(*windows: tf.data.Dataset) -> tf.data.Dataset:
+        def checked(number: int, window: tf.data.Dataset) -> tf.Tensor:
+            measured = window.map(as_written(lambda row: (row, tf.shape(row))))
+            column = stack(measured, size, drop_remainder=drop_remainder).get_single_element()
+            return to_batch(Padded(*column), None, columns.names[number])
+
+        return tf.data.Dataset.from_tensors(tuple(map(checked, range(len(windows)), windows)))
+
+    @as_written
+    def stacked(*windows: tf.data.Dataset) -> tf.data.Dataset:
+        # A graph cannot catch an error. Dropping it leaves a gap, which the explanation fills.
+        plain = tf.data.Dataset.zip(windows).batch(size, drop_remainder).ignore_errors()
+        return plain.concatenate(tf.data.Dataset.from_tensors(windows).flat_map(explain)).take(1)
+
+    batches = flat.window(size, drop_remainder=drop_remainder).flat_map(stacked)
+    batches = batches.map(as_written(lambda *values: tf.nest.pack_sequence_as(dataset.element_spec, values)))
+    length = batch_sizes.known_length(dataset.batch(size, drop_remainder))
+    return batches if length is None else batches.apply(tf.data.experimental.assert_cardinality(length))
 
 
 def _mapped_columns(

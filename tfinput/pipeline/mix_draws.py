@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.pipeline.order import MIXING, key_for
+from tfinput.pipeline.tracing import as_written
 
 _ROUND = 1 << 12
 _GAP = 1 << 20
@@ -41,6 +42,7 @@ class Draws:
     def tasks(self, start_step: int, repeats: int) -> tf.data.Dataset:
         """Returns the task of each step from `start_step` on, as int64 scalars, `repeats` times each."""
 
+        @as_written
         def tasks_from(first: tf.Tensor) -> tf.Tensor:
             steps = tf.range(first, first + _ROUND)
             points = _turned(tf.gather(self._points, steps % _ROUND), steps // _ROUND)

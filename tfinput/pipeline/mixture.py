@@ -5,9 +5,10 @@ import dataclasses
 import functools
 from collections.abc import Mapping
 
+import numpy as np
 import tensorflow as tf
 
-from tfinput.errors import ConfigError, nearest_hint
+from tfinput.errors import ConfigError, nearest_hint, plain
 from tfinput.pipeline.config import as_mode, whole_number
 from tfinput.pipeline.input_fn import InputFn, Request
 from tfinput.pipeline.mix_config import MixConfig
@@ -58,9 +59,7 @@ class Mixture(InputFn):
     def shares(self, step: int = 0) -> list[Share]:
         """Returns each task's share of the 1,000 steps from `step`, and its passes over its data in them."""
         step = whole_number("step", step, 0)
-        shares = (
-            sum(self._draws.shares(later) for later in range(step, step + REPORTED_STEPS)) / REPORTED_STEPS
-        )
+        shares = np.mean([self._draws.shares(step + later) for later in range(REPORTED_STEPS)], axis=0)
         firsts = self._draws.counts(step).tolist()
         return [
             Share(name, self.config.heads[name], share, _passes(task, first, REPORTED_STEPS * share))
@@ -74,6 +73,7 @@ class Mixture(InputFn):
     def batches(self, request: Request) -> tf.data.Dataset:
         return self._mixed(request) if request.mode == "train" else self._unmixed(request)
 
+    @as_written
     def finish_batch(self, features: Tensors, labels: Tensors) -> Example:
         if not self._specs:
             with tf.init_scope():
@@ -94,18 +94,19 @@ class Mixture(InputFn):
         branches = [functools.partial(finish_as, name) for name in self.tasks]
         return tf.switch_case(tf.cast(features[_TASK_NUMBER][0, 0], tf.int32), branches)
 
+    @as_written
     def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
         weights = {}
         for number, head in enumerate(self.heads):
             task = next(self.tasks[name] for name, own in self.config.heads.items() if own == head)
-            drawn = tf.cast(features[TASK_ID][:, 0] == number, tf.float32)
+            drawn = tf.equal(features[TASK_ID][:, 0], number)
             own_labels = under(head, labels)
             own_weights = task.label_weights(features, own_labels)
             for key in own_labels:
                 weight = tf.cast(own_weights.get(key, 1.0), tf.float32)
                 # Not a product: what a task makes of placeholders may be NaN.
                 rows = drawn[(slice(None), *[None] * (weight.shape.rank - 1))]
-                weights[f"{head}.{key}"] = tf.where(rows > 0, weight, 0.0)
+                weights[f"{head}.{key}"] = tf.where(rows, weight, 0.0)
         return weights
 
     @functools.cached_property
@@ -193,6 +194,7 @@ class Mixture(InputFn):
             for name, stream in streams.items()
         }
         _check_heads(specs, self.config.heads)
+        _check_classes(self.tasks, self.config.heads)
         self._layout(specs)
         self._compact_specs.update({name: stream.element_spec for name, stream in streams.items()})
         self._specs.update(specs)
@@ -265,6 +267,18 @@ def _check_heads(specs: Mapping[str, ExampleSpec], heads: Mapping[str, str]) -> 
                 f"Tasks {first!r} and {name!r} both feed head {head!r}, but only one of them has the labels "
                 f"{unshared}. Give them the same labels, or different heads."
             )
+
+
+def _check_classes(tasks: Mapping[str, Member], heads: Mapping[str, str]) -> None:
+    known: dict[tuple[str, object], tuple[str, str]] = {}
+    for name, task in tasks.items():
+        for label, meaning in task.task.class_names().items() if isinstance(task, Pipeline) else ():
+            first, first_meaning = known.setdefault((heads[name], label), (name, meaning))
+            if meaning.casefold() != first_meaning.casefold():
+                raise ConfigError(
+                    f"Head {heads[name]!r} would learn label {label} as '{plain(first_meaning)}' from task "
+                    f"{first!r}, but as '{plain(meaning)}' from {name!r}. Use one label map, or two heads."
+                )
 
 
 def _examples(task: Member) -> int:

@@ -1,8 +1,11 @@
 """Gathers rows into batches."""
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+
+from tfinput.pipeline.tracing import as_written
 
 
 def varies(spec: tf.TypeSpec) -> bool:
@@ -19,21 +22,21 @@ def stack(
     return rows.padded_batch(size, padding_values=fill, drop_remainder=drop_remainder)
 
 
-def stack_by_size(
-    sized_rows: tf.data.Dataset, size: int | None, *, drop_remainder: bool = True, fill: Any = None
+def stack_varying(
+    rows: tf.data.Dataset, size_of: Callable[..., tf.Tensor], *, drop_remainder: bool = True, fill: Any = None
 ) -> tf.data.Dataset:
-    """Batches (size, row) pairs, where each row names its batch's size. Pass `size` if it is constant."""
-
-    def without_size(size: tf.Tensor, row: Any) -> Any:
-        return row
-
-    def stacked(size: int | tf.Tensor, rows: tf.data.Dataset) -> tf.data.Dataset:
-        sized_fill = None if fill is None else (tf.constant(0, tf.int64), fill)
-        return stack(rows, size, drop_remainder=drop_remainder, fill=sized_fill)
-
-    if size is not None:
-        return stacked(size, sized_rows).map(without_size)
+    """Batches rows that each carry their batch's size. If `size_of` only picks it out, it costs no call."""
     # Exactly `size` neighbours carry that key, so a window closes before the next one opens.
-    return sized_rows.group_by_window(
-        key_func=lambda size, row: size, reduce_func=stacked, window_size_func=lambda size: size
-    ).map(without_size)
+    return rows.group_by_window(
+        key_func=as_written(size_of),
+        reduce_func=as_written(
+            lambda size, window: stack(window, size, drop_remainder=drop_remainder, fill=fill)
+        ),
+        window_size_func=as_written(lambda size: size),
+    )
+
+
+def stack_by_size(sized_rows: tf.data.Dataset, size: int | None) -> tf.data.Dataset:
+    """Batches (size, row) pairs, where each row names its batch's size. Pass `size` if it is constant."""
+    batches = stack_varying(sized_rows, lambda size, row: size) if size is None else stack(sized_rows, size)
+    return batches.map(as_written(lambda size, row: row))
