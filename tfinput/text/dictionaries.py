@@ -139,7 +139,7 @@ def decode(data: bytes, path: str) -> dict[str, Dictionary]:
             raise DataError(f'{path} is not a dictionary file: it lacks "format": "{FORMAT}". {remedy}')
         if content.get("version") != VERSION:
             raise DataError(
-                f"{path} has version {plain(content.get('version'))}, and this tfinput reads {VERSION}. "
+                f"{path} has version {content.get('version')!r}, and this tfinput reads {VERSION}. "
                 "Use the release that wrote it, or fit the dictionaries again."
             )
         dictionaries = msgspec.convert(content, _File).features

@@ -24,6 +24,7 @@ SPACE = " \t\r\n\v\f"
 _HEAD_LINES = 50
 _ROWS_A_CHUNK = 1024
 _SEPARATORS = ",;\t|"
+_CSV_QUOTED = re.compile(r'"[^"]*(""[^"]*)+"')
 _CONLL_COMMENT = re.compile(r"# ?[\w.:-]+( [\w.:-]+)* = ")
 
 
@@ -129,6 +130,8 @@ def _delimited_chunks(lines: _Lines, wanted: Wanted, *, quoted: bool, keep_empty
             raise lines.refuse(f"the first {_HEAD_LINES} lines are blank. Remove them.")
         return
     layout = (_by_position if wanted.by_position else _by_header)(lines, wanted, quoted)
+    if not quoted:
+        _warn_of_csv_quotes(lines)
     body, number = lines.after(layout.skip), layout.skip + 1
     if quoted or layout.width == 1:
         records = _csv_records(body, layout) if quoted else _tsv_records(body, number)
@@ -140,6 +143,17 @@ def _delimited_chunks(lines: _Lines, wanted: Wanted, *, quoted: bool, keep_empty
         else:
             yield from _chunked(_checked(_tsv_records(some, number), lines, layout, quoted, keep_empty))
         number += len(some)
+
+
+def _warn_of_csv_quotes(lines: _Lines) -> None:
+    for number, line in enumerate(lines.head, 1):
+        if '""' in line and any(map(_CSV_QUOTED.fullmatch, line.rstrip("\r\n").split("\t"))):
+            warnings.warn(
+                f"{lines.path}: line {number} has doubled quotes, as a spreadsheet writes them, and TSV keeps "
+                "them as text. If they are not, set file_format: csv.",
+                stacklevel=1,
+            )
+            return
 
 
 def _split_clean_tsv(some: list[str], layout: _Layout) -> list[Sequence[Any]] | None:
@@ -192,7 +206,7 @@ def _tsv_records(body: Iterable[str], first_line: int) -> Iterator[_Row]:
 def _csv_records(body: Iterable[str], layout: _Layout) -> Iterator[_Row]:
     # The module's limit of 128 kB a field is less than a long document.
     csv.field_size_limit(2**31 - 1)
-    reader = csv.reader(body, delimiter=layout.separator, strict=True)
+    reader = csv.reader(body, delimiter=layout.separator, skipinitialspace=True, strict=True)
     while True:
         number = layout.skip + reader.line_num + 1
         try:

@@ -16,6 +16,8 @@ from tfinput.text.formats import BadRow, Chunk, read_chunks
 from tfinput.text.options import TableOptions, Wanted
 
 _ROWS_A_CHUNK = 1024
+# A traced function copies a tensor of up to 128 elements into its graph, however long its strings are.
+_BALLAST = [b""] * 128
 
 Fetch = Callable[[tf.Tensor], tf.Tensor]
 Check = Callable[[dict[str, Any]], None]
@@ -59,7 +61,7 @@ class Texts(Column):
 
     def __init__(self) -> None:
         self._bytes, self._spans = io.BytesIO(), _Spans()
-        self._eager: tuple[tf.Tensor, tf.Tensor] | None = None
+        self._eager: tf.Tensor | None = None
 
     def convert(self, value: str | list[str] | None) -> str:
         if isinstance(value, list):
@@ -72,26 +74,23 @@ class Texts(Column):
         self._spans.extend(encoded)
 
     def fetcher(self) -> Fetch:
-        joined, bounds = self._tensors()
+        joined, bounds = self._joined(), self._spans.tensor()
 
         def fetch(rows: tf.Tensor) -> tf.Tensor:
             first = tf.gather(bounds, rows)
-            texts = tf.strings.substr(joined, first, tf.gather(bounds, rows + 1) - first)
-            return tf.reshape(texts, [-1])
+            return tf.strings.substr(joined[:1], first, tf.gather(bounds, rows + 1) - first)
 
         return fetch
 
-    def _tensors(self) -> tuple[tf.Tensor, tf.Tensor]:
-        # Eager datasets share one copy. A graph needs its own.
-        if tf.executing_eagerly() and self._eager is not None:
-            return self._eager
-        # The op refuses a position at the very end, where an empty last text would begin.
-        self._bytes.write(b" ")
-        self._bytes.seek(-1, io.SEEK_CUR)
-        tensors = tf.constant(self._bytes.getvalue()), self._spans.tensor()
+    def _joined(self) -> tf.Tensor:
+        """Returns a vector whose first string is all the texts. No more can be added after this."""
+        if self._eager is not None:
+            return self._eager if tf.executing_eagerly() else tf.constant(self._eager.numpy())
+        joined = tf.constant([self._bytes.getvalue(), *_BALLAST])
         if tf.executing_eagerly():
-            self._eager = tensors
-        return tensors
+            self._eager = joined
+            self._bytes.close()
+        return joined
 
 
 class TextLists(Column):
@@ -164,9 +163,12 @@ def read_table(
     wanted = Wanted(list(columns), [name for name in columns if name not in optional], options.columns)
     table = TextTable(columns, files, check)
     for path in files:
+        before = len(table)
         chunks = read_chunks(path, options, wanted, keep_empty=mode == "predict")
         problems = (f"line {line} {problem}" for chunk in chunks for line, problem in _add(table, chunk))
         if (first := next(problems, None)) is None:
+            if len(table) == before and len(files) > 1:
+                warnings.warn(f"{path} has no rows.", stacklevel=1)
             continue
         if mode == "predict":
             raise DataError(f"{path}: {first} Prediction skips no row.")

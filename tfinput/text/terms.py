@@ -69,7 +69,8 @@ def lower(texts: tf.Tensor, language: str) -> tf.Tensor:
     else:
         # Spelled out, and ASCII first, because the op follows the machine's own locale.
         texts = tf.strings.lower(tf.strings.regex_replace(texts, "İ", "i\u0307"))
-    return tf.strings.lower(texts, encoding="utf-8")
+    # The op drops whatever follows a NUL.
+    return tf.strings.lower(tf.strings.regex_replace(texts, r"\x00", " "), encoding="utf-8")
 
 
 def _words(texts: tf.Tensor) -> Pieces:

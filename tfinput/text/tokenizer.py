@@ -38,7 +38,8 @@ class BertTokenizer:
         self._lower_case, self._keep_special_tokens = lower_case, keep_special_tokens
         self._text = _tensorflow_text()
         stand_ins = {mark: vocabulary.get(token, vocabulary["[UNK]"]) for token, mark in _STAND_INS.items()}
-        pieces = {**vocabulary, **stand_ins}
+        # No word holds whitespace, yet the op would match such an entry: the Chinese vocabulary has U+2028.
+        pieces = {token: id_ for token, id_ in vocabulary.items() if token.split() == [token]} | stand_ins
         self._ids = np.array(list(pieces.values()), np.int32)
         self._wordpiece = _wordpiece(tuple(pieces))
 
@@ -57,6 +58,8 @@ class BertTokenizer:
             # ASCII first, or a Turkish system locale would lower "I" to "ı".
             texts = tf.strings.lower(tf.strings.lower(texts), encoding="utf-8")
             texts = tf.strings.regex_replace(self._text.normalize_utf8(texts, "NFD"), r"\p{Mn}", "")
+        # Older releases of the op do not know the newest punctuation.
+        texts = _spaced(texts, rf"^\P{{P}}{_PLAIN}")
         return _replace_matching(texts, _MAYBE_LONG, _without_long_words)
 
 

@@ -71,13 +71,22 @@ class Vectorizer:
         feature = self.feature
         shape = [feature.window_length, self.size] if feature.is_sequence else [self.size]
         width = self.size * (feature.window_length if feature.is_sequence else 1)
-        flat = cells.value_rowids() * width + cells.values
+        flat, rows = cells.value_rowids() * width + cells.values, cells.nrows()
         if feature.weighting == "binary" or feature.processor in ("multilabeltags", "label"):
             flat = tf.unique(flat).y
         idf = self.dictionary.idf
-        weights = tf.gather(tf.constant(idf), cells.values) if idf else tf.ones_like(flat, tf.float32)
-        vectors = tf.reshape(tf.scatter_nd(flat[:, None], weights, [cells.nrows() * width]), [-1, *shape])
-        return tf.math.l2_normalize(vectors, axis=1) if idf else vectors
+        flat, weights = _tfidf(flat, idf, rows) if idf else (flat, tf.ones_like(flat, tf.float32))
+        return tf.reshape(tf.scatter_nd(flat[:, None], weights, [rows * width]), [-1, *shape])
+
+
+def _tfidf(flat: tf.Tensor, idf: list[float], rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the distinct cells of a flattened [rows, V] batch, and their weights. A row's norm is 1."""
+    flat, _, counts = tf.unique_with_counts(flat)
+    row = flat // len(idf)
+    # In float32 the last bit of a norm would depend on the row's place in its batch.
+    weights = tf.cast(counts, tf.float64) * tf.gather(tf.constant(idf, tf.float64), flat % len(idf))
+    norms = tf.sqrt(tf.math.unsorted_segment_sum(weights * weights, row, rows))
+    return flat, tf.cast(tf.math.divide_no_nan(weights, tf.gather(norms, row)), tf.float32)
 
 
 def _starts(owner: tf.Tensor, count: tf.Tensor) -> tf.Tensor:

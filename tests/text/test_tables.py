@@ -1,0 +1,215 @@
+import csv
+import io
+import json
+
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tfinput import ConfigError, DataError
+from tfinput.pipeline.config import validate
+from tfinput.text.fields import Field
+from tfinput.text.labels import Labels, QueryIds
+from tfinput.text.options import TableOptions
+from tfinput.text.table import Texts, read_table
+
+ROWS = [(1, '"Open quote', "n/a"), (0, "null", ""), (2, "İzmir, 北京", 'a "b"; c')]
+TSV = "label\ttext_a\ttext_b\n" + "".join(f"{label}\t{a}\t{b}\n" for label, a, b in ROWS)
+BODY = TSV.partition("\n")[2]
+JSONL = "".join(json.dumps({"label": label, "text_a": a, "text_b": b}) + "\n" for label, a, b in ROWS)
+
+
+def as_csv(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows([("label", "text_a", "text_b"), *rows])
+    return text.getvalue()
+
+
+def fetch(table):
+    columns = table.reader()(tf.range(len(table), dtype=tf.int64))
+    listed = {name: column.numpy().tolist() for name, column in columns.items()}
+    return {
+        name: [v.decode() if isinstance(v, bytes) else v for v in values] for name, values in listed.items()
+    }
+
+
+def read(path, mode="train", labels=None, **options):
+    columns = {"label": labels or Labels(None, None), "text_a": Texts(), "text_b": Texts()}
+    if mode == "predict":
+        del columns["label"]
+    table = read_table([path], validate(TableOptions, options), mode, columns, optional=["text_b"])
+    return list(zip(*fetch(table).values(), strict=True))
+
+
+SAME = {
+    "tsv": ("a.tsv", TSV, {}),
+    "bom and crlf": ("a.tsv", "\ufeff" + TSV.replace("\n", "\r\n"), {}),
+    "cr": ("a.tsv", TSV.replace("\n", "\r"), {}),
+    "no last line end": ("a.TSV", TSV.rstrip("\n"), {}),
+    "blank lines": ("a.tsv", "\n" + TSV.replace("\n", "\n\n") + "  \n", {}),
+    "empty rows": ("a.tsv", TSV.replace("\n", "\n\t\t\n"), {}),
+    "title": ("a.tsv", "Pairs, 2024\t\t\n\n" + TSV, {}),
+    "header spelling": ("a.tsv", "LABEL\t Text A\ttext-B \n" + BODY, {}),
+    "renamed": ("a.tsv", "Q\t#1\t#2\n" + BODY, {"columns": {"q": "label", "#1": "text_a", "#2": "text_b"}}),
+    "positions": ("a.tsv", BODY, {"columns": ["label", "text_a", "text_b"]}),
+    "positions under our header": ("a.tsv", TSV, {"columns": {0: "label", 1: "text_a", 2: "text_b"}}),
+    "utf-16": ("a.txt", TSV.encode("utf-16"), {"encoding": "utf-16", "file_format": "TSV"}),
+    "csv": ("a.csv", as_csv(ROWS), {}),
+    "spaces after commas": ("a.csv", as_csv(ROWS).replace(',"İ', ', "İ'), {}),
+    "semicolons": ("a.csv", 'sep=;\n"A title\n' + as_csv(ROWS, delimiter=";"), {}),
+    "quoted tabs": ("a.tsv", as_csv(ROWS, delimiter="\t", quoting=csv.QUOTE_ALL), {"file_format": "csv"}),
+    "jsonl": ("a.jsonl", "\ufeff" + JSONL.replace("\n", "\r\n\r\n"), {}),
+    "jsonl null": ("a.jsonl", JSONL.replace('""}', "null}"), {}),
+    "jsonl absent": ("a.jsonl", JSONL.replace(', "text_b": ""', ""), {}),
+}
+
+
+@pytest.mark.parametrize(("name", "content", "options"), SAME.values(), ids=SAME)
+def test_every_way_to_save_a_table_gives_the_same_rows(write, name, content, options):
+    assert read(write(name, content), **options) == ROWS
+
+
+BAD = {
+    "short row": ("a.tsv", TSV + "1\tonly\n", "line 5 has 2 fields, but the header has 3"),
+    "faults that cancel": ("a.tsv", TSV + "1\ta\n1\t1\ta\tb\n", "line 5 has 2 fields"),
+    "far down": ("a.tsv", TSV + BODY * 1000 + "1\ta\tb\tc\n", "line 3005 has 4 fields"),
+    "encoding": ("a.tsv", TSV.encode() + b"1\tcaf\xe9\tb\n", "line 5 has bytes that are not utf-8"),
+    "utf-16": ("a.tsv", TSV.encode("utf-16"), "line 1 has bytes that are not utf-8"),
+    "two headers": ("a.tsv", TSV + TSV, "line 5 repeats the header"),
+    "row above header": ("a.tsv", "1\ta\tb\n" + TSV, "line 1 looks like a row"),
+    "commas in tsv": ("a.tsv", as_csv(ROWS), "separated by ','.*file_format: csv"),
+    "no header": ("a.tsv", BODY, "no column 'label'.*give `columns` as a list"),
+    "column twice": ("a.tsv", "label\ttext_a\ttext_a\n" + BODY, "2 columns named 'text_a'"),
+    "word label": ("a.tsv", TSV + "yes\ta\tb\n", "line 5 has the label 'yes'.*label_map"),
+    "nan label": ("a.tsv", TSV + "nan\ta\tb\n", "line 5 has the label 'nan'"),
+    "no label": ("a.tsv", TSV + "\ta\tb\n", "line 5 has no label"),
+    "open quote": ("a.csv", as_csv(ROWS) + '1,"a,b\n0,c,d\n', "line 5 is not valid CSV.*line 6"),
+    "after a line break": ("a.csv", as_csv([(1, "a\nb", "c")]) + "1,a\n", "line 4 has 2 fields"),
+    "cut json": ("a.jsonl", JSONL + '{"label": 1, "te', "line 4 is not a JSON object"),
+    "json key gone": ("a.jsonl", JSONL + '{"label": 1}', "line 4 lacks 'text_a'"),
+    "json list": ("a.jsonl", JSONL + '{"label": 1, "text_a": ["a"]}', "line 4 has a list"),
+}
+
+
+@pytest.mark.parametrize(("name", "content", "message"), BAD.values(), ids=BAD)
+def test_a_bad_table_names_the_file_the_line_and_the_cause(write, name, content, message):
+    with pytest.raises(DataError, match=f"{name}: .*{message}"):
+        read(write(name, content))
+
+
+def test_bad_rows_are_skipped_and_counted_but_never_in_prediction(write):
+    path = write("a.tsv", (TSV + "x\ta\tb\n1\ta\n").encode() + b"1\t\xff\tb\n" + BODY.encode())
+    with pytest.warns(UserWarning, match="skipped 3 bad rows, first line 5"):
+        assert read(path, skip_bad_rows=True) == ROWS * 2
+    with pytest.raises(DataError, match=r"line 6 .*Prediction skips no row"):
+        read(path, "predict", skip_bad_rows=True)
+
+
+def test_prediction_keeps_a_row_of_empty_texts(write):
+    assert read(write("a.tsv", "text_a\ttext_b\na\tb\n\t\n\nc\t\n"), "predict") == [
+        ("a", "b"),
+        ("", ""),
+        ("c", ""),
+    ]
+    with pytest.raises(DataError, match="line 3 is blank"):
+        read(write("b.tsv", "text_a\na\n\nb\n"), "predict")
+
+
+def test_a_column_that_is_nearly_ours_is_pointed_out(write):
+    with pytest.warns(UserWarning, match="'text_2' is not read"):
+        assert read(write("a.tsv", "label\ttext_a\ttext_2\n1\ta\tb\n")) == [(1, "a", "")]
+
+
+@pytest.mark.parametrize(
+    ("spelled", "label_type", "label_map", "expected"),
+    [
+        (["1", " -2 ", "+3"], None, None, [1, -2, 3]),
+        (["1", "0.5", "2e0"], None, None, [1.0, 0.5, 2.0]),
+        (["1.0", "0"], "int", None, [1, 0]),
+        (["1", "0"], "float", None, [1.0, 0.0]),
+        (["yes", "1", " no"], None, {"no": 0, "yes": 1, "1": 5}, [1, 5, 0]),
+    ],
+)
+def test_labels(write, spelled, label_type, label_map, expected):
+    path = write("a.tsv", "label\ttext_a\n" + "".join(f"{label}\ta\n" for label in spelled))
+    labels = [row[0] for row in read(path, labels=Labels(label_type, label_map))]
+    assert repr(labels) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"), [(Labels("int", None), "label_type is int"), (Labels(None, {"0.6": 0}), "lacks")]
+)
+def test_a_label_is_never_rounded_or_guessed(write, labels, message):
+    with pytest.raises(DataError, match=message):
+        read(write("a.tsv", "label\ttext_a\n0.5\ta\n"), labels=labels)
+
+
+@pytest.mark.parametrize(("ids", "expected"), [("70 3 70", [70, 3, 70]), ("Q7 3 Q7", [0, 1, 0])])
+def test_query_ids(write, ids, expected):
+    path = write("a.tsv", "\n".join(["qid", *ids.split()]))
+    assert fetch(read_table([path], TableOptions(), "eval", {"qid": QueryIds()})) == {"qid": expected}
+
+
+@pytest.mark.parametrize(
+    "options", [{"encoding": "utf-9"}, {"file_format": "xls"}, {"columns": {0: "label", "a": "text_a"}}, {}]
+)
+def test_wrong_options(write, options):
+    with pytest.raises(ConfigError, match=next(iter(options), "Set file_format")):
+        read(write("a.txt", TSV), **options)
+
+
+def test_a_csv_field_may_be_long(write):
+    rows = [(1, "word " * 100_000, "b")]
+    assert read(write("a.csv", as_csv(rows))) == rows
+
+
+_TEXTS = st.text(st.sampled_from('ab ,;"\n\t|é\u2028中'), max_size=6)
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 9), _TEXTS, _TEXTS), min_size=1, max_size=6), st.sampled_from(",;\t")
+)
+def test_what_the_csv_module_writes_comes_back(tmp_path, rows, separator):
+    path = tmp_path / "a.csv"
+    path.write_bytes(as_csv(rows, delimiter=separator).encode())
+    assert [(label, a.lstrip(" "), b.lstrip(" ")) for label, a, b in read(str(path))] == [
+        (label, a.lstrip(" "), b.lstrip(" ")) for label, a, b in rows
+    ]
+
+
+def test_a_tsv_file_with_a_spreadsheets_quotes_is_pointed_out(write):
+    with pytest.warns(UserWarning, match="line 2 has doubled quotes.*file_format: csv"):
+        assert read(write("a.tsv", as_csv(ROWS, delimiter="\t")))[0] == (1, '"""Open quote"', "n/a")
+
+
+def test_files_are_joined_in_order_and_an_empty_one_is_pointed_out(write):
+    files = [write("a.tsv", "text_a\nx\n"), write("b.tsv", ""), write("c.jsonl", '{"text_a": 1.50}')]
+    with pytest.warns(UserWarning, match=r"b\.tsv has no rows"):
+        assert fetch(read_table(files, TableOptions(), "train", {"text_a": Texts()})) == {
+            "text_a": ["x", "1.50"]
+        }
+
+
+def sentences(path):
+    table = read_table([path], TableOptions(), "train", {"text": Field()})
+    return [
+        items[0].decode() for items in table.reader()(tf.range(len(table), dtype=tf.int64))["text"].to_list()
+    ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "#\tO\nAyşe\tB-PER\n\n.\tO\n",
+        "\ufeff-DOCSTART- O\r\n\r\n# O\r\nAyşe  B-PER \r\n \r\n\r\n. O",
+        "# sent_id = 1\n# a longer remark\n#\tO\nAyşe\tB-PER\n\n# text = .\n.\tO\n\n",
+    ],
+)
+def test_conll(write, content):
+    assert sentences(write("a.conll", content)) == ["#\tO\nAyşe\tB-PER", ".\tO"]
+
+
+def test_a_conll_token_without_its_tag_is_an_error(write):
+    with pytest.raises(DataError, match="line 4 has 1 columns, but the others have 2"):
+        sentences(write("a.conll", "a\tO\n\nb\tO\nc\nd\tO\n"))
