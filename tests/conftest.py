@@ -29,3 +29,14 @@ def reference():
         pytest.skip("TFINPUT_REFERENCE_DATA is not set")
     assert Path(folder, "coco").is_dir(), f"{folder} does not hold the reference data"
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def drawn(tmp_path_factory):
+    """A folder with 22 drawn images, annotations.json, and their records under the prefix `train`."""
+    from tfinput.coco.convert import convert
+    from tfinput.coco.synthetic import draw_dataset
+
+    folder = tmp_path_factory.mktemp("drawn")
+    convert(*draw_dataset(folder, images=22), folder / "train", shards=2)
+    return folder

@@ -4,10 +4,6 @@ import itertools
 
 import numpy as np
 
-from tfinput.detection.config import Recipe
-
-__all__ = ["Recipe"]
-
 
 def anchors(recipe):
     step = 2**recipe.max_level
@@ -50,16 +46,18 @@ def match(ious, positive, negative):
     return matched
 
 
-def near_ties(ious, positive, negative, within=1e-5):
-    """Marks the anchors whose match hangs on IoUs that are nearly equal."""
+def near_ties(ious, positive, negative, apart=0.0):
+    """Marks the anchors whose match hangs on two IoUs that differ by under 1e-5, but by `apart` or more."""
     ordered = np.sort(np.concatenate([ious, np.zeros((2, ious.shape[1]))]), axis=0)
-    best, second = ordered[-1], ordered[-2]
-    near_best = (ious >= ious.max(axis=1, keepdims=True) - within) & (ious > 0)
+    best, gap = ordered[-1], ordered[-1] - ordered[-2]
+    behind = ious.max(axis=1, keepdims=True) - ious
+    contenders = (behind < 1e-5) & (ious > 0)
+    contested = (contenders.sum(axis=1) > 1) & (contenders & (behind >= apart)).any(axis=1)
     return (
-        (np.abs(best - positive) < within)
-        | (np.abs(best - negative) < within)
-        | ((best >= positive) & (best - second < within))
-        | near_best[near_best.sum(axis=1) > 1].any(axis=0)
+        (np.abs(best - positive) < 1e-5)
+        | (np.abs(best - negative) < 1e-5)
+        | ((best >= positive) & (gap < 1e-5) & (gap >= apart))
+        | contenders[contested].any(axis=0)
     )
 
 

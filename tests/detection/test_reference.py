@@ -7,6 +7,7 @@ import tensorflow as tf
 import tfinput
 from tests.detection import oracle
 from tfinput.coco.convert import convert
+from tfinput.detection.config import Recipe
 
 UNSAMPLED = {"augment_input_data": False, "use_instance_mask": True, "rpn_batch_size_per_im": 10**6}
 
@@ -38,8 +39,10 @@ def check_example(features, labels, expected, anchors):
     want_deltas[want["positive"]] = want["deltas"]
     differs = np.flatnonzero((scores != want_scores) | (np.abs(deltas - want_deltas).max(axis=1) > 1e-3))
     if differs.size:
-        ious = oracle.ious(want["gt_boxes"], anchors)
-        assert oracle.near_ties(ious, 0.7, 0.3)[differs].all()
+        # Only anchors that reach some box can differ, and leaving out the rest keeps this quick.
+        near = np.union1d(differs, np.union1d(want["positive"], want["ignored"]))
+        ious = oracle.ious(want["gt_boxes"], anchors[near])
+        assert oracle.near_ties(ious, 0.7, 0.3)[np.searchsorted(near, differs)].all()
         assert abs((scores == 1).sum() - len(want["positive"])) <= 1
 
 
@@ -64,7 +67,7 @@ def test_dataset_parser_matches_the_reference(reference):
     dataset = records.map(lambda value: tfinput.dataset_parser(value, "train", UNSAMPLED, True))
     with np.load(reference / "coco/expected/train.npz") as expected:
         for features, labels in dataset.as_numpy_iterator():
-            check_example(features, labels, expected, oracle.anchors(oracle.Recipe()))
+            check_example(features, labels, expected, oracle.anchors(Recipe()))
 
 
 def test_ground_truth_through_the_pipeline_scores_perfectly(reference, tmp_path):

@@ -5,8 +5,13 @@ import sys
 
 import typer
 
+from tfinput.cli import serve
+from tfinput.cli.bench import bench
 from tfinput.cli.check import check
 from tfinput.cli.convert import convert
+from tfinput.cli.demo import demo
+from tfinput.cli.inspect import inspect
+from tfinput.cli.preview import preview
 from tfinput.errors import ConfigError, DataError, plain
 
 app = typer.Typer(
@@ -16,8 +21,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(convert)
-app.command()(check)
+for command in (demo, convert, check, inspect, preview, bench):
+    app.command()(command)
+app.add_typer(serve.app, name="serve")
 
 
 @app.callback()
@@ -29,6 +35,12 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
-    except (ConfigError, DataError, OSError) as error:
+    except Exception as error:
+        # A bad record surfaces as TensorFlow's error, and only some commands import TensorFlow.
+        tensorflow = sys.modules.get("tensorflow")
+        if not isinstance(
+            error, (ConfigError, DataError, OSError, *([tensorflow.errors.OpError] if tensorflow else []))
+        ):
+            raise
         print("\n".join(map(plain, str(error).split("\n"))), file=sys.stderr)
         sys.exit(1)

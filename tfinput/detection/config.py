@@ -84,6 +84,14 @@ class Recipe(Settings):
     def jitters_scale(self) -> bool:
         return self.augment_input_data and self.scale_range != (1.0, 1.0)
 
+    @property
+    def jitters_colour(self) -> bool:
+        return self.augment_input_data and any((self.brightness, self.contrast, self.saturation))
+
+    @property
+    def adds_noise(self) -> bool:
+        return self.augment_input_data and self.noise_probability * self.noise_stddev > 0
+
     def unaugmented(self) -> "Recipe":
         return self.model_copy(update={"augment_input_data": False})
 

@@ -57,7 +57,7 @@ def read_record(serialized: tf.Tensor, *, masks: bool, tfds: bool = False) -> Re
     objects = Objects(
         boxes=tf.stack([fitted(key, 0.0) for key in schema.BOX], axis=1),
         labels=stored[schema.LABEL],
-        crowds=fitted(schema.IS_CROWD, 0) != 0,
+        crowds=tf.cast(fitted(schema.IS_CROWD, 0), tf.bool),
         areas=fitted(schema.AREA, -1.0),
         masks=tf.where(tiled, fitted(schema.TILE, ""), fitted(schema.MASK, "")),
         mask_origins=tf.stack([fitted(schema.TILE_TOP, -1), fitted(schema.TILE_LEFT, -1)], axis=1),
@@ -66,10 +66,12 @@ def read_record(serialized: tf.Tensor, *, masks: bool, tfds: bool = False) -> Re
     other_counts = tf.stack(
         [tf.size(stored[key]) for key in (schema.IS_CROWD, schema.AREA, schema.MASK) if key in stored]
     )
-    uneven = tf.reduce_any(box_counts != count) | tf.reduce_any((other_counts != count) & (other_counts != 0))
+    uneven = tf.reduce_any(
+        tf.not_equal(tf.concat([box_counts, tf.where(other_counts > 0, other_counts, count)], 0), count)
+    )
     problem = first_problem(
         (stored.get(schema.VERSION, 0) > schema.RECORD_VERSION, "a later release wrote it. Upgrade tfinput."),
-        (stored[schema.ENCODED] == "", f"it has no {schema.ENCODED}. Is this a detection record?"),
+        (tf.equal(stored[schema.ENCODED], ""), f"it has no {schema.ENCODED}. Is this a detection record?"),
         (uneven, "its lists of boxes, labels, crowds, areas and masks differ in length."),
     )
     return Record(stored[schema.ENCODED], stored[schema.SOURCE_ID], objects, problem)
@@ -130,7 +132,7 @@ def object_problem(objects: Objects, num_classes: int | None, masks: bool) -> tf
             "it has a box far outside 0..1. Boxes must be stored as fractions of the image, not in pixels.",
         ),
         (
-            tf.reduce_any(objects.masks == "") if masks else False,
+            tf.reduce_any(tf.equal(objects.masks, "")) if masks else False,
             "use_instance_mask is set, but one of its objects has no mask. Convert with masks, or turn it off.",
         ),
     )
@@ -145,5 +147,7 @@ def source_id(record: Record, regenerate: bool) -> tf.Tensor:
     if regenerate:
         return ids.hashed(record.encoded)
     return tf.cond(
-        record.source_id == "", lambda: ids.hashed(record.encoded), lambda: ids.source_ids(record.source_id)
+        tf.equal(record.source_id, ""),
+        lambda: ids.hashed(record.encoded),
+        lambda: ids.source_ids(record.source_id),
     )

@@ -16,7 +16,7 @@ from tfinput.pipeline.cache import cached
 from tfinput.pipeline.files import tfds_info
 from tfinput.pipeline.records import Listing, Records
 from tfinput.pipeline.survey import survey
-
+from tfinput.pipeline.tracing import as_written
 
 # Records with no manifest are read through at the first start only if there are this few bytes of them.
 _QUICK_BYTES = 1 << 30
@@ -88,7 +88,7 @@ class Facts:
             ]
         return np.array([self._listed("heights"), self._listed("widths")], np.int64).T
 
-    @tf.autograph.experimental.do_not_convert
+    @as_written
     def read(self, serialized: tf.Tensor) -> decoding.Record:
         return decoding.read_record(serialized, masks=False, tfds=self.tfds_names is not None)
 
@@ -110,10 +110,10 @@ class Facts:
         }
 
     def _measure(self, number: tf.Tensor, serialized: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"sizes": _image_size(self.read(serialized).encoded)[None]}
+        return {"sizes": image_size(self.read(serialized).encoded)[None]}
 
 
-def _image_size(encoded: tf.Tensor) -> tf.Tensor:
+def image_size(encoded: tf.Tensor) -> tf.Tensor:
     """Returns int32 (height, width). The stored keys may be absent or wrong, so it asks the image."""
     return tf.cond(
         tf.io.is_jpeg(encoded),

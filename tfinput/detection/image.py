@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 
 from tfinput.detection import randomness
 from tfinput.detection.config import Recipe
@@ -27,33 +28,40 @@ class _Taps(NamedTuple):
 def finish_images(features: dict[str, tf.Tensor], recipe: Recipe) -> tf.Tensor:
     """Returns the normalised [B, H, W, 3] images of a compact batch, 0 outside each one's view."""
     canvas, geometry = features["canvas"], features["geometry"]
+    source = _opaque(_normalised(canvas, recipe))
+    if recipe.jitters_colour or recipe.adds_noise:
+        source = _augmented(source, features, recipe)
     rows, columns = (_taps(geometry[:, :, axis], recipe.padded_size[axis]) for axis in (0, 1))
-    gain = (1 / 255 / np.array(recipe.stddev)).astype(np.float32)
-    centre = (255 * np.array(recipe.mean)).astype(np.float32)
-    jitters_colour = recipe.brightness or recipe.contrast or recipe.saturation
-    adds_noise = recipe.noise_probability and recipe.noise_stddev
-    if not (recipe.augment_input_data and (jitters_colour or adds_noise)):
-        shown = (rows.low_weight + rows.high_weight)[:, :, None] * (columns.low_weight + columns.high_weight)[
-            :, None
-        ]
-        images = (_resample(canvas, rows, columns) - shown[..., None] * centre) * gain
-        return tf.cast(images, recipe.dtype)
+    return tf.cast(_resample(tf.reshape(source, dimensions(canvas)), rows, columns), recipe.dtype)
 
-    def augmented() -> tf.Tensor:
-        values = tf.cast(canvas, tf.float32)
-        if jitters_colour:
-            values = _jitter_colour(values, canvas, geometry[:, 0], features["colour"])
-        values = (values - centre) * gain
-        return (
-            values * _noise(dimensions(canvas), features["colour"][:, 3], features["seed"])
-            if adds_noise
-            else values
-        )
 
-    changed = tf.reduce_any(features["colour"] != [1.0, 1.0, 1.0, 0.0])
-    # The branch also keeps XLA from computing the source again for each of a pixel's four taps.
-    source = tf.cond(changed, augmented, lambda: (tf.cast(canvas, tf.float32) - centre) * gain)
-    return tf.cast(_resample(source, rows, columns), recipe.dtype)
+def _normalised(values: tf.Tensor, recipe: Recipe) -> tf.Tensor:
+    """Takes 0..255 as [..., h, w, 3] and gives [..., h, 3w], which vectorises where three channels do not."""
+    *leading, width, _ = dimensions(values)
+    centre, spread = (
+        _opaque(tf.tile(255 * tf.constant(each), [width])) for each in (recipe.mean, recipe.stddev)
+    )
+    return (tf.reshape(tf.cast(values, tf.float32), [*leading, 3 * width]) - centre) / spread
+
+
+def _augmented(source: tf.Tensor, features: dict[str, tf.Tensor], recipe: Recipe) -> tf.Tensor:
+    """Redoes those examples of the normalised [B, h, 3w] source whose colour or noise is not neutral."""
+    changed = tf.reduce_any(tf.not_equal(features["colour"], [1.0, 1.0, 1.0, 0.0]), axis=1)
+    order = tf.argsort(tf.cast(~changed, tf.int32), stable=True)
+
+    def augment_next(turn: tf.Tensor, source: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        one = {key: tf.gather(features[key], order[turn]) for key in ("canvas", "geometry", "colour", "seed")}
+        values = one["canvas"]
+        if recipe.jitters_colour:
+            values = _jitter_colour(values, one["geometry"][0], one["colour"])
+        values = _normalised(values, recipe)
+        if recipe.adds_noise:
+            values *= _noise(*dimensions(values), one["colour"][3], one["seed"])
+        return turn + 1, xla.dynamic_update_slice(source, values[None], tf.stack([order[turn], 0, 0]))
+
+    # A loop also keeps XLA from computing the noise again for each of a pixel's four taps.
+    count = tf.reduce_sum(tf.cast(changed, tf.int32))
+    return tf.while_loop(lambda turn, _: turn < count, augment_next, (0, source))[1]
 
 
 def stretch_images(features: dict[str, tf.Tensor], recipe: Recipe) -> tf.Tensor:
@@ -76,7 +84,12 @@ def _taps(geometry: tf.Tensor, length: int) -> _Taps:
     fraction = tf.cast(numerator - low * 2 * scaled, tf.float32) / tf.cast(2 * scaled, tf.float32)
     low, high = (tf.where(flip > 0, source - 1 - tap, tap) for tap in (low, tf.minimum(low + 1, source - 1)))
     shown = tf.cast(position < view, tf.float32)
-    return _Taps(low, high, (1.0 - fraction) * shown, fraction * shown)
+    return _Taps(*map(_opaque, (low, high, (1.0 - fraction) * shown, fraction * shown)))
+
+
+def _opaque(values: tf.Tensor) -> tf.Tensor:
+    """Makes XLA compute `values` once, and not again for each pixel that uses them."""
+    return tf.ensure_shape(xla.optimization_barrier(values)[0], values.shape)
 
 
 def _resample(source: tf.Tensor, rows: _Taps, columns: _Taps) -> tf.Tensor:
@@ -98,22 +111,21 @@ def _resample(source: tf.Tensor, rows: _Taps, columns: _Taps) -> tf.Tensor:
     return column_tap(columns.low, columns.low_weight) + column_tap(columns.high, columns.high_weight)
 
 
-def _jitter_colour(values: tf.Tensor, canvas: tf.Tensor, sizes: tf.Tensor, colour: tf.Tensor) -> tf.Tensor:
-    """Scales 0..255 values about black, about the image's mean grey, and about each pixel's own grey."""
-    brightness, contrast, saturation = tf.unstack(colour[:, :3, None, None, None], axis=1)
+def _jitter_colour(pixels: tf.Tensor, size: tf.Tensor, colour: tf.Tensor) -> tf.Tensor:
+    """Scales uint8 [h, w, 3] about each pixel's grey, the image's mean grey, and black."""
+    brightness, contrast, saturation, _ = tf.unstack(colour)
     # Whole-number sums do not depend on the order in which a device adds.
-    column_sums = tf.cast(tf.reduce_sum(tf.cast(canvas, tf.int32), axis=1), tf.int64)
-    totals = tf.cast(tf.reduce_sum(column_sums, axis=1), tf.float32)
-    mean_grey = tf.reduce_sum(totals * _LUMA, axis=1) / tf.cast(sizes[:, 0] * sizes[:, 1], tf.float32)
+    column_sums = tf.cast(tf.reduce_sum(tf.cast(pixels, tf.int32), axis=0), tf.int64)
+    totals = tf.cast(tf.reduce_sum(column_sums, axis=0), tf.float32)
+    mean_grey = tf.reduce_sum(totals * _LUMA) / tf.cast(size[0] * size[1], tf.float32)
+    values = tf.cast(pixels, tf.float32)
     grey = sum(values[..., channel, None] * _LUMA[channel] for channel in range(3))
     values = values * saturation + grey * (1.0 - saturation)
-    values = values * contrast + mean_grey[:, None, None, None] * (1.0 - contrast)
+    values = values * contrast + mean_grey * (1.0 - contrast)
     return tf.clip_by_value(values * brightness, 0.0, 255.0)
 
 
-def _noise(shape: list[int | tf.Tensor], stddev: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-    """Returns 1 + N(0, stddev) in the canvases' shape."""
-    _, height, width, _ = shape
-    place = tf.range(height)[None, :, None] * _ROW_STRIDE + tf.range(width * 3)
-    normal = randomness.normal(place, randomness.keys(seed, randomness.NOISE))
-    return tf.reshape(1.0 + normal * stddev[:, None, None], shape)
+def _noise(height: int | tf.Tensor, length: int | tf.Tensor, stddev: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """Returns 1 + N(0, stddev), [height, length]."""
+    place = tf.range(height)[None, :, None] * _ROW_STRIDE + tf.range(length)
+    return 1.0 + randomness.normal(place, _opaque(randomness.keys(seed[None], randomness.NOISE)))[0] * stddev

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import numpy as np
 import tensorflow as tf
 
 from tfinput.detection import decoding, transform
@@ -10,6 +11,7 @@ from tfinput.detection.decoding import Objects, Record
 from tfinput.detection.masks import crop_masks
 from tfinput.detection.transform import Transform
 from tfinput.pipeline.task import Example, Tensors
+from tfinput.pipeline.tracing import as_written
 
 # Objects past max_num_instances keep a box each, up to this many. The last box then encloses all the rest.
 MAX_CUT_BOXES = 256
@@ -49,11 +51,11 @@ class Parser:
     logs_cuts: bool = False
     tfds: bool = False
 
-    @tf.autograph.experimental.do_not_convert
+    @as_written
     def __call__(self, serialized: tf.Tensor, seed: tf.Tensor) -> Example:
         recipe = self.recipe
         record, problem = self.read(serialized)
-        checks = [tf.debugging.Assert(problem == "", ["Image", record.source_id, problem])]
+        checks = [tf.debugging.Assert(tf.equal(problem, ""), ["Image", record.source_id, problem])]
         if self.logs_cuts and (self.targets or self.groundtruth):
             checks.append(_log_cut(record, recipe.max_num_instances))
         with tf.control_dependencies(checks):
@@ -86,7 +88,7 @@ class Parser:
             labels |= self._groundtruth(record.objects, chosen)
         return features, labels
 
-    @tf.autograph.experimental.do_not_convert
+    @as_written
     def read(self, serialized: tf.Tensor) -> tuple[Record, tf.Tensor]:
         """Returns the record, and why it cannot be used, or an empty string."""
         recipe, labelled = self.recipe, self.targets or self.groundtruth
@@ -99,7 +101,9 @@ class Parser:
         if not recipe.use_category:
             objects = objects._replace(labels=tf.minimum(objects.labels, 1))
         problem = decoding.object_problem(objects, self.num_classes, recipe.use_instance_mask)
-        return record._replace(objects=objects), tf.where(record.problem == "", problem, record.problem)
+        return record._replace(objects=objects), tf.where(
+            tf.equal(record.problem, ""), problem, record.problem
+        )
 
     def _targets(self, objects: Objects, chosen: Transform) -> Tensors:
         recipe, limit = self.recipe, self.recipe.max_num_instances
@@ -122,7 +126,7 @@ class Parser:
         """Clips objects to the view, and drops those of which it shows nothing."""
         clipped = chosen.clip(objects.boxes)
         shown = tf.reduce_all(clipped[:, 2:] > clipped[:, :2], axis=1)
-        whole = tf.boolean_mask(tf.reduce_all(clipped == objects.boxes, axis=1), shown)
+        whole = tf.boolean_mask(tf.reduce_all(tf.equal(clipped, objects.boxes), axis=1), shown)
         objects = objects._replace(boxes=clipped).where(shown)
         masks = self._masks(objects, chosen)
         if masks is None:
@@ -212,7 +216,10 @@ def _with_enclosure(boxes: tf.Tensor, room: int) -> tf.Tensor:
 
 def _padded(rows: tf.Tensor, count: int, value: int) -> tf.Tensor:
     kept = rows[:count]
-    filler = tf.fill([count - tf.shape(kept)[0], *rows.shape[1:]], tf.constant(value, rows.dtype))
+    # Slicing a constant copies nothing.
+    filler = tf.constant(np.full([count, *rows.shape[1:]], value, rows.dtype.as_numpy_dtype))[
+        tf.shape(kept)[0] :
+    ]
     return tf.ensure_shape(tf.concat([kept, filler], axis=0), [count, *rows.shape[1:]])
 
 

@@ -1,8 +1,19 @@
 """Random bits as plain integer arithmetic, which gives the same values on every device and release of XLA."""
 
+import statistics
+
+import numpy as np
 import tensorflow as tf
 
 NOISE, POSITIVES, NEGATIVES = 1, 2, 3
+
+_BITS = 23
+# Looking a normal draw up costs half of what computing it does. The table's tails end at 3.8 deviations.
+_TABLE_BITS = 13
+_QUANTILES = np.array(
+    [statistics.NormalDist().inv_cdf((rank + 0.5) / 2**_TABLE_BITS) for rank in range(2**_TABLE_BITS)],
+    np.float32,
+)
 
 
 def _shifted(bits: tf.Tensor, by: int) -> tf.Tensor:
@@ -20,18 +31,17 @@ def keys(seed: tf.Tensor, purpose: int) -> tf.Tensor:
 
 
 def bits(counter: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
-    """Hashes int32 [B or 1, ...] counters under [B, 2] keys to 23 bits, as int32."""
+    """Hashes int32 [B or 1, ...] counters under [B, 2] keys to `_BITS` bits, as int32."""
     first, second = (
         tf.reshape(word, [-1] + [1] * (counter.shape.rank - 1)) for word in tf.unstack(key, axis=1)
     )
     state = _stir(tf.cast(counter, tf.uint32) + first, 16, 0x7FEB352D) + second
-    return tf.cast(_shifted(_stir(_stir(state, 15, 0x846CA68B), 16, 0x85EBCA6B), 9), tf.int32)
+    return tf.cast(_shifted(_stir(_stir(state, 15, 0x846CA68B), 16, 0x85EBCA6B), 32 - _BITS), tf.int32)
 
 
 def normal(counter: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
     """Returns a float32 draw from N(0, 1) for each counter."""
-    symmetric = (tf.cast(bits(counter, key), tf.float32) + 0.5) * 2.0**-22 - 1.0
-    return tf.math.erfinv(symmetric) * 2.0**0.5
+    return tf.gather(_QUANTILES, tf.bitwise.right_shift(bits(counter, key), _BITS - _TABLE_BITS))
 
 
 def permuted(index: tf.Tensor, key: tf.Tensor, width: int) -> tf.Tensor:

@@ -11,12 +11,13 @@ from tfinput.detection.finish import finish
 from tfinput.detection.parse import Layout, Parser
 from tfinput.pipeline.config import as_mode, validate
 from tfinput.pipeline.task import Example, Tensors
+from tfinput.pipeline.tracing import as_written
 
 # These are about batches and epochs, which one record knows nothing of.
 _IGNORED_KEYS = {"group_by_orientation", "repeat_factor_threshold", "skip_empty_images"}
 
 
-@tf.autograph.experimental.do_not_convert
+@as_written
 def dataset_parser(
     value: tf.Tensor,
     mode: str,

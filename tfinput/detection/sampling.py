@@ -53,7 +53,7 @@ def draw_negatives(
         exists, anchors = shuffled(first)
         ious = iou(against, Anchors(*(field[:, None] for field in anchors)))
         negative = exists & ~tf.reduce_any(matcher.forbids_negative(ious, box), axis=1)
-        negative &= tf.gather(bids, anchors.number, batch_dims=1) == 0
+        negative &= tf.equal(tf.gather(bids, anchors.number, batch_dims=1), 0)
         slot = drawn.count[:, None] + tf.cumsum(tf.cast(negative, tf.int32), axis=1, exclusive=True)
         taken = negative & (slot < wanted[:, None])
         slots = scatter(drawn.slots, slot, anchors.number, taken)

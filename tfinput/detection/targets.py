@@ -21,7 +21,7 @@ def proposal_targets(corners: tf.Tensor, seed: tf.Tensor, recipe: Recipe) -> Ten
         tf.concat(pair, axis=1) for pair in zip(matcher.claims(boxes), matcher.near_bids(boxes), strict=True)
     )
     highest = scatter(tf.zeros([batch, grid.count], tf.int32), number, bid, bid > NEGATIVE, highest=True)
-    positive = (bid > NEGATIVE) & (bid == tf.gather(highest, number, batch_dims=1))
+    positive = (bid > NEGATIVE) & tf.equal(bid, tf.gather(highest, number, batch_dims=1))
 
     room = min(recipe.rpn_batch_size_per_im, grid.count)
     positives = draw_positives(

@@ -19,6 +19,7 @@ from tfinput.pipeline import files
 from tfinput.pipeline.config import Mode
 from tfinput.pipeline.records import Records
 from tfinput.pipeline.task import Example, Sampling, Task, Tensors
+from tfinput.pipeline.tracing import as_written
 
 _COCO_CLASSES = 91
 
@@ -142,11 +143,11 @@ class DetectionTask(Task):
             tfds=facts.tfds_names is not None,
         )
 
-    @tf.autograph.experimental.do_not_convert
+    @as_written
     def diagnose(self, source: Records, mode: Mode, record: tf.Tensor) -> tf.Tensor:
         return self._parser(source, mode).read(record)[1]
 
-    @tf.autograph.experimental.do_not_convert
+    @as_written
     def finish(self, features: Tensors, labels: Tensors) -> Example:
         if "canvas" not in features:
             raise ConfigError(

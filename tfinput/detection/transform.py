@@ -44,7 +44,9 @@ class Transform(NamedTuple):
         """
         scaled = boxes + _as_box(self.offset)
         return (
-            scaled / _as_box(self.scaled_size) if exact else scaled / self.scale / _as_box(self.source_size)
+            scaled / _as_box(self.scaled_size)
+            if exact
+            else scaled * (1.0 / self.scale) / _as_box(self.source_size)
         )
 
     def image_info(self) -> tf.Tensor:

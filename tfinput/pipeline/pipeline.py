@@ -14,6 +14,7 @@ from tfinput.pipeline.plan import Plan, Rows
 from tfinput.pipeline.reading import parsed_records
 from tfinput.pipeline.stacking import stack_by_size
 from tfinput.pipeline.task import BaseTask, Example, Sampling, TableTask, Task, Tensors
+from tfinput.pipeline.tracing import as_written
 
 Stages = dict[str, Callable[[], tf.data.Dataset]]
 
@@ -149,7 +150,7 @@ class Pipeline(InputFn):
             "batch": lambda: mapped(parse_rows).flat_map(split),
         }
         # AutoGraph would spend seconds rewriting functions that have no Python control flow on tensors.
-        return {name: tf.autograph.experimental.do_not_convert(build) for name, build in stages.items()}
+        return {name: as_written(build) for name, build in stages.items()}
 
 
 def _share_starts(share_size: tf.Tensor) -> tf.Tensor:

@@ -12,6 +12,7 @@ from tfinput.pipeline.config import Mode, StreamConfig, whole_number
 from tfinput.pipeline.order import EXAMPLES, Order, key_for
 from tfinput.pipeline.schedule import GroupSchedule, RampSchedule
 from tfinput.pipeline.task import Sampling
+from tfinput.pipeline.tracing import as_written
 
 _ENDLESS = 2**62
 
@@ -123,7 +124,7 @@ class Plan:
         records_at = self.order.lookup()
         key = key_for(self._seed, EXAMPLES, int(self.training))
 
-        @tf.autograph.experimental.do_not_convert
+        @as_written
         def rows_from(step: tf.Tensor) -> Rows:
             stretch = self.schedule.locate(tf.range(step, tf.minimum(step + stride, end)))
             part = stretch.size // worker.count

@@ -1,0 +1,72 @@
+import functools
+import re
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import yaml
+
+import tfinput
+from tests.commands import ROOT, run
+from tests.detection import records
+from tests.pipeline import numbered
+
+needs_estimator = pytest.mark.skipif(
+    not hasattr(tf, "estimator"), reason="tf.estimator ended with TensorFlow 2.15"
+)
+
+
+def test_a_graph_like_estimators_gives_the_eager_batches(drawn):
+    keys = {"use_instance_mask": True, "scale_range": (0.5, 2), "shuffle": True, "skip_empty_images": True}
+    input_fn = records.load(drawn / "train", **keys)
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        iterator = tf.compat.v1.data.make_initializable_iterator(input_fn())
+        session.run(iterator.initializer)
+        batch = iterator.get_next()
+        in_graph = [session.run(batch) for _ in range(3)]
+    tf.nest.map_structure(np.testing.assert_array_equal, in_graph, list(input_fn().take(3)))
+
+
+@needs_estimator
+def test_estimator_honours_params_and_continues_from_its_checkpoint(tmp_path):
+    input_fn, seen = numbered.load(numbered.write(tmp_path, [10])), []
+
+    class Watch(tf.estimator.SessionRunHook):
+        def __init__(self, numbers):
+            self.numbers = numbers
+
+        def before_run(self, context):
+            return tf.estimator.SessionRunArgs(self.numbers)
+
+        def after_run(self, context, values):
+            seen.append(values.results.tolist())
+
+    def model_fn(features, labels, mode, params):
+        step = tf.compat.v1.train.get_global_step().assign_add(1)
+        return tf.estimator.EstimatorSpec(
+            mode, features, tf.constant(0.0), step, training_hooks=[Watch(features["number"])]
+        )
+
+    for steps in (2, 3):
+        estimator = tf.estimator.Estimator(model_fn, tmp_path / "model", params={"batch_size": 3})
+        estimator.train(
+            functools.partial(input_fn, start_step=tfinput.checkpoint_step(estimator)), steps=steps
+        )
+    assert seen == numbered.column(input_fn(params={"batch_size": 3}), steps=5)
+    assert [row["number"] for row in estimator.predict(input_fn) if row["valid"]] == list(range(10))
+
+
+@needs_estimator
+def test_the_example_trains_evaluates_and_predicts(drawn, tmp_path):
+    config = {
+        "task": "detection",
+        "files": str(drawn / "train"),
+        "image_size": [64, 96],
+        "max_level": 3,
+        "finish_on": "device",
+    }
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    arguments = [tmp_path / "config.yaml", "--model-dir", tmp_path / "model", "--steps", 5]
+    printed = run(ROOT / "scripts/train_estimator.py", *arguments).stdout
+    assert float(re.search(r"Step 5: validation loss (\S+)", printed)[1]) > 0
+    assert "Proposals for 22 images" in printed

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfinput
+from tests.detection.records import SMALL, noise_image, record
+
+RECORD = record(noise_image(32, 48), [4, 4, 20, 20], [3], np.ones((1, 32, 48)), source_id="12345678901")
+PARAMS = {**SMALL, "learning_rate": 0.1, "batch_size": 8, "noise_probability": 0}
+
+
+def parsed(mode, params, count=1, **arguments):
+    records = tf.data.Dataset.from_tensors(RECORD).repeat(count)
+    return list(
+        records.map(
+            lambda value: tfinput.dataset_parser(value, mode, params, True, **arguments)
+        ).as_numpy_iterator()
+    )
+
+
+def test_training_draws_afresh_each_time_and_follows_the_seed():
+    first, second = (parsed("train", PARAMS, 12, seed=0) for _ in range(2))
+    tf.nest.map_structure(np.testing.assert_array_equal, first, second)
+    assert {round(float(labels["gt_boxes"][0, 1])) for _, labels in first} == {8, 56}
+    assert len({labels["score_targets_2"].tobytes() for _, labels in first}) == 12
+    features, labels = first[0]
+    assert (features["source_ids"], features["images"].shape) == (12345678901, (64, 96, 3))
+    assert labels["cropped_gt_masks"].shape == (6, 18, 18)
+
+
+def test_other_modes_give_a_dict_with_optional_labels():
+    [example] = parsed("eval", PARAMS, regenerate_source_id=True)
+    assert example["features"].keys() == {"source_ids", "images", "image_info"}
+    assert example["features"]["source_ids"] != 12345678901
+    assert example["labels"]["groundtruth_classes"][:2, 0].tolist() == [3, -1]
+    assert not example["labels"]["groundtruth_is_crowd"].any()
+    assert parsed("infer", {**PARAMS, "include_groundtruth_in_features": False})[0].keys() == {"features"}
+
+
+def test_a_wrong_value_is_named():
+    with pytest.raises(tfinput.ConfigError, match="params: rpn_fg_fraction"):
+        parsed("train", {"rpn_fg_fraction": 2})

@@ -1,0 +1,299 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfinput
+from tests.detection import oracle, records
+from tests.detection.records import examples, load, noise_image, record
+from tfinput.coco.convert import convert
+
+FULL = {"use_instance_mask": True, "shuffle": True, "batch_size": 4, "image_size": (320, 384)}
+
+
+def assert_same(left, right):
+    tf.nest.map_structure(np.testing.assert_array_equal, left, right)
+
+
+@pytest.fixture(scope="module")
+def host(drawn):
+    return load(drawn / "train", **FULL)
+
+
+@pytest.fixture(scope="module")
+def host_batches(host):
+    return list(host().take(4))
+
+
+def test_default_shapes_are_static_and_fit_for_a_tpu(drawn):
+    keys = {"task": "detection", "files": drawn / "train", "batch_size": 2, "use_instance_mask": True}
+    input_fn = tfinput.load(keys, dtype="bfloat16")
+    features, labels = input_fn().element_spec
+    assert features == {
+        "source_ids": tf.TensorSpec([2], tf.int64),
+        "images": tf.TensorSpec([2, 832, 1344, 3], tf.bfloat16),
+        "image_info": tf.TensorSpec([2, 5]),
+    }
+    expected = {"gt_boxes": [100, 4], "gt_classes": [100, 1], "cropped_gt_masks": [100, 116, 116]}
+    for level in range(2, 7):
+        cells = [832 >> level, 1344 >> level]
+        expected |= {f"score_targets_{level}": [*cells, 3], f"box_targets_{level}": [*cells, 12]}
+        assert input_fn.anchors[level].shape == [*cells, 3, 4]
+    assert labels == {
+        key: tf.TensorSpec([2, *shape], "int32" if "score" in key else "float32")
+        for key, shape in expected.items()
+    }
+    assert input_fn.num_classes == 4
+    for mode in ("train", "eval", "predict"):
+        for spec in tf.nest.flatten(tfinput.load(keys, finish_on="device")(mode).element_spec):
+            assert type(spec) is tf.TensorSpec and spec.shape.is_fully_defined() and spec.dtype != tf.string
+
+
+def test_finishing_in_a_compiled_step_equals_the_host_and_compiles_once(drawn, host_batches):
+    device = load(drawn / "train", **FULL, finish_on="device")
+    step = tf.function(device.finish, jit_compile=True)
+    compact = list(device().take(4))
+    assert_same([step(*batch) for batch in compact], host_batches)
+    assert len({tuple(size) for features, _ in compact for size in features["image_info"].numpy()[:, 3:]}) > 4
+    assert len({int(count) for _, labels in compact for count in labels["num_boxes"]}) > 2
+    # XLA compiles again only for new shapes or new compile-time constants, and either changes the program.
+    assert step.experimental_get_tracing_count() == 1
+    assert (
+        len({step.experimental_get_compiler_ir(*batch)(stage="hlo").count("\n") for batch in compact[:2]})
+        == 1
+    )
+
+
+def test_resumed_replicas_draw_the_same_augmentation_and_anchors(host, host_batches):
+    shares = list(host(input_context=tf.distribute.InputContext(1, 0, 2), start_step=3).take(2))
+    assert_same(tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), *shares), host_batches[3])
+
+
+def test_the_manifest_changes_no_value(drawn, tmp_path, host_batches):
+    for shard in drawn.glob("*.tfrecord"):
+        shutil.copy(shard, tmp_path)
+    assert_same(list(load(tmp_path / "train-*", **FULL)().take(4)), host_batches)
+
+
+def test_evaluation_gives_ground_truth_and_unaugmented_targets(tmp_path):
+    image, boxes = noise_image(32, 40), np.array([[4, 8, 20, 24], [0, 0, 16, 10]])
+    masks = np.zeros((2, 32, 40), np.uint8)
+    masks[0, :12], masks[1] = 1, 255
+    files = records.write(
+        tmp_path, [record(image, boxes, [7, 9], masks, is_crowd=[0, 1]), record(image, masks=[])]
+    )
+    input_fn = load(
+        files,
+        batch_size=3,
+        use_instance_mask=True,
+        eval_targets=True,
+        visualize_images_summary=True,
+        dtype="float16",
+    )
+    (features, labels), (_, empty), (padding, _) = examples(input_fn("eval"), 3)
+    assert (features["valid"], padding["valid"], features["images"].dtype) == (1, 0, np.float16)
+    np.testing.assert_allclose(features["orig_images"], tf.image.resize(image / 255, [64, 96]), atol=1e-3)
+    assert [labels[key] for key in ("height", "width", "num_groundtruth_labels")] == [32, 40, 2]
+    np.testing.assert_allclose(labels["groundtruth_boxes"][:3], [*(boxes / [32, 40, 32, 40]), [-1] * 4])
+    columns = np.hstack([labels[f"groundtruth_{key}"][:3] for key in ("classes", "is_crowd", "area")])
+    np.testing.assert_allclose(columns, [[7, 0, 256], [9, 1, 160], [-1, 0, -1]], rtol=1e-6)
+    np.testing.assert_allclose(
+        labels["groundtruth_masks"][:3, 2:-2, 2:-2].mean(axis=(1, 2)), [0.5, 1, -1], atol=0.04
+    )
+    np.testing.assert_allclose(labels["gt_boxes"][:2], [boxes[0] * 2, [-1] * 4])
+    assert np.all(empty["gt_boxes"] == -1) and np.all(empty["groundtruth_masks"] == -1)
+    assert np.bincount(oracle.flat(empty, "score_targets") + 1).tolist()[1:] == [256]
+
+
+def test_kept_crowds_keep_their_masks_and_classes_can_merge(tmp_path):
+    masks = np.ones((2, 32, 48))
+    files = records.write(
+        tmp_path, [record(noise_image(32, 48), [[2, 2, 9, 9]] * 2, [500, 0], masks, is_crowd=[1, 0])]
+    )
+    keys = {"skip_crowd_during_training": False, "use_category": False, "use_instance_mask": True}
+    [(_, labels)] = examples(load(files, **keys, anchor_targets="sparse")(), 1)
+    assert labels["gt_classes"][:3, 0].tolist() == [1, 0, -1]
+    assert labels["cropped_gt_masks"][:3, 5, 5].tolist() == [1, 1, -1]
+
+
+def test_source_ids_keep_their_digits_or_are_stable_hashes(tmp_path):
+    names = ["9007199254740993", "9223372036854775807", "9223372036854775808", "a.jpg", "", ""]
+    files = records.write(
+        tmp_path, [record(noise_image(4, 4, seed), source_id=name) for seed, name in enumerate(names)]
+    )
+    kept, hashed = (
+        next(iter(load(files, batch_size=6, finish_on="device", regenerate_source_id=again)("predict")))[
+            "source_ids"
+        ].numpy()
+        for again in (False, True)
+    )
+    assert kept[:4].tolist() == [2**53 + 1, 2**63 - 1, 7737956658577294689, 4763668950909929128]
+    assert len(set(hashed)) == 6 and (kept == hashed).tolist() == [False] * 4 + [True] * 2
+
+
+@pytest.mark.parametrize("count", [9, 400])
+def test_cut_objects_are_reported_and_never_background(tmp_path, count):
+    corners = np.random.default_rng(0).uniform(0, [56, 40], (count, 2))
+    boxes = np.hstack([corners, corners + 8])
+    files = records.write(tmp_path, [record(noise_image(64, 96), boxes), record(noise_image(64, 96))])
+    input_fn = load(files, augment_input_data=False, rpn_batch_size_per_im=10**5)
+    with pytest.warns(UserWarning, match=f"1 of 2 train images .* max_num_instances: {count} would hold"):
+        [(_, labels)] = examples(input_fn(), 1)
+    np.testing.assert_allclose(labels["gt_boxes"], boxes[:6], atol=1e-4)
+    negatives = oracle.anchors(input_fn.task.config)[oracle.flat(labels, "score_targets") == 0]
+    assert len(negatives) > 100 and oracle.ious(boxes[6:], negatives).max() < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        (
+            record(noise_image(8, 8), [0, 0, 4, 4]),
+            "use_instance_mask is set, but one of its objects has no mask",
+        ),
+        (record(noise_image(8, 8), [0, 0, 4, 4], [91]), r"it has a label .* num_classes \(91\)"),
+        (record(noise_image(8, 8), [0, 0, 40, 40]), "it has a box far outside"),
+        (record(noise_image(8, 8), [0, 0, 4, 4], [1, 2]), "its lists .* differ in length"),
+        (b"", "it has no image/encoded"),
+    ],
+    ids=["mask", "label", "box", "lists", "empty"],
+)
+def test_a_record_that_cannot_be_right_is_named(tmp_path, bad, message):
+    files = records.write(tmp_path, [record(noise_image(8, 8)), bad])
+    with pytest.raises(tf.errors.InvalidArgumentError, match=f"data.tfrecord: record 1: {message}"):
+        next(iter(load(files, use_instance_mask=True, finish_on="device")()))
+
+
+def reconverted(drawn, folder, change):
+    coco = json.loads((drawn / "annotations.json").read_text())
+    change(coco)
+    (folder / "a.json").write_text(json.dumps(coco))
+    convert(folder / "a.json", drawn / "images", folder / "val")
+    return folder / "val"
+
+
+def test_splits_that_disagree_on_a_label_are_refused(drawn, tmp_path):
+    val = reconverted(drawn, tmp_path, lambda coco: coco["categories"][0].update(name="zebra"))
+    input_fn = load({"train": drawn / "train", "eval": val})
+    input_fn.steps("train")
+    with pytest.raises(tfinput.DataError, match=r"Label 1 is .* but 'zebra' in .*val\.manifest"):
+        input_fn.steps("eval")
+
+
+def test_asking_for_masks_that_the_manifest_lacks_fails_at_once(drawn, tmp_path):
+    val = reconverted(
+        drawn, tmp_path, lambda coco: [each.pop("segmentation") for each in coco["annotations"]]
+    )
+    with pytest.raises(tfinput.DataError, match="objects have no mask"):
+        load(val, use_instance_mask=True)()
+
+
+@pytest.mark.parametrize("finish_on", ["host", "device"])
+def test_orientation_groups_have_two_shapes_on_which_workers_agree(drawn, finish_on):
+    input_fn = load(
+        drawn / "train",
+        group_by_orientation=True,
+        shuffle=True,
+        batch_size=4,
+        finish_on=finish_on,
+        anchor_targets="sparse",
+    )
+    dataset = input_fn("eval", rank=0, size=2)
+    finish = tf.function(input_fn.finish, input_signature=dataset.element_spec, jit_compile=True)
+    workers = [[finish(*batch)[0] for batch in each] for each in (dataset, input_fn("eval", rank=1, size=2))]
+    assert len(workers[0]) == input_fn.steps("eval")
+    seen = []
+    for shares in zip(*workers, strict=True):
+        for features in shares:
+            portrait = features["image_info"][:, 3] > features["image_info"][:, 4]
+            assert (
+                features["images"].shape
+                == shares[0]["images"].shape
+                == ([2, 96, 64, 3] if portrait[0] else [2, 64, 96, 3])
+            )
+            assert portrait[0] == portrait[1]
+            seen += features["source_ids"][features["valid"] > 0].numpy().tolist()
+    assert len(seen) == len(set(seen)) == 22
+    assert len({tuple(features["images"].shape) for features in workers[0]}) == 2
+
+
+def test_repeat_factors_and_empty_images(tmp_path):
+    image, box = noise_image(4, 4), [0, 0, 2, 2]
+    contents = [([box] * 2, [1, 2]), ([], []), *[([box], [1])] * 14]
+    files = records.write(
+        tmp_path, [record(image, *each, source_id=str(n)) for n, each in enumerate(contents)]
+    )
+    keys = {
+        "repeat_factor_threshold": 9 / 16,
+        "skip_empty_images": True,
+        "shuffle": True,
+        "finish_on": "device",
+    }
+    input_fn = load(files, **keys, batch_size=17)
+    assert input_fn.steps("train") == 1
+    for features, _ in input_fn().take(3):
+        assert np.bincount(features["source_ids"]).tolist() == [3, 0] + [1] * 14
+    assert load(files, **keys, batch_size=1).steps("eval") == 16
+
+
+def test_facts_from_the_manifest_equal_those_from_a_pass(drawn, tmp_path):
+    shutil.copy(next(drawn.glob("train-00001-*")), tmp_path / "second")
+    listed, scanned = (
+        fn.task.facts(fn.source("train")) for fn in (load(drawn / "train-00001-*"), load(tmp_path / "second"))
+    )
+    assert listed.listed and not scanned.listed
+    assert_same(
+        (listed.sizes, listed.counts.objects, listed.counts.crowds),
+        (scanned.sizes, scanned.counts.objects, scanned.counts.crowds),
+    )
+    assert sorted(listed.counts.labels.tolist()) == sorted(scanned.counts.labels.tolist())
+
+
+def test_a_prepared_tfds_folder_is_a_source(tmp_path):
+    import tensorflow_datasets as tfds
+
+    class Tiny(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+        VERSION = tfds.core.Version("1.1.0")
+
+        def _info(self):
+            objects = {
+                "id": np.int64,
+                "area": np.int64,
+                "is_crowd": np.bool_,
+                "bbox": tfds.features.BBoxFeature(),
+            }
+            objects["label"] = tfds.features.ClassLabel(names=["person", "bicycle"])
+            features = {"image": tfds.features.Image(encoding_format="jpeg"), "image/id": np.int64}
+            return self.dataset_info_from_configs(
+                features=tfds.features.FeaturesDict({**features, "objects": tfds.features.Sequence(objects)})
+            )
+
+        def _split_generators(self, manager):
+            return {
+                "train": self._generate_examples([1, 2, 3]),
+                "validation": self._generate_examples([10**11]),
+            }
+
+        def _generate_examples(self, ids):
+            person = {
+                "id": 1,
+                "area": 50,
+                "is_crowd": False,
+                "bbox": tfds.features.BBox(0, 0.25, 0.5, 1),
+                "label": 0,
+            }
+            for number in ids:
+                objects = [person, {**person, "label": 1, "is_crowd": True}]
+                yield number, {"image": noise_image(16, 24), "image/id": number, "objects": objects}
+
+    Tiny(data_dir=tmp_path).download_and_prepare(
+        download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+    )
+    input_fn = load(tmp_path / "tiny", finish_on="device", batch_size=1)
+    [(features, labels)] = examples(input_fn("eval"), 5)
+    assert (features["source_ids"], input_fn.steps("train"), input_fn.num_classes) == (10**11, 3, 3)
+    assert labels["groundtruth_boxes"][0].tolist() == [0, 0.25, 0.5, 1]
+    assert labels["groundtruth_classes"][:3, 0].tolist() == [1, 2, -1]
+    assert labels["groundtruth_is_crowd"][:2, 0].tolist() == [0, 1]

@@ -1,0 +1,55 @@
+import pytest
+
+import tfinput
+
+BASE = {"task": "detection", "files": "absent-*", "batch_size": 2}
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"batchsize": 2}, "unknown key 'batchsize'. Did you mean 'batch_size'"),
+        ({"files": {"trian": "x"}}, "files: unknown key 'trian'. Did you mean 'train'"),
+        ({"task": "detect"}, "Did you mean 'detection'"),
+        ({"task": None}, "'task' must be one of"),
+        ({"batch_size": 0}, "batch_size.* greater than 0"),
+        ({"batch_size": True}, "batch_size: should be a number"),
+        ({"batch_size": {5: 2}}, "starts at step 0"),
+        ({"min_level": 7}, r"min_level \(7\) is above max_level"),
+        ({"rpn_negative_overlap": 0.8}, "is above rpn_positive_overlap"),
+        ({"scale_range": [2, 1]}, r"\[low, high\]"),
+        ({"group_by_orientation": True, "image_size": [64, 64]}, "not wider than high"),
+        ({"noise_stddev": float("nan")}, "noise_stddev"),
+    ],
+)
+def test_a_wrong_key_is_named(keys, message):
+    with pytest.raises(tfinput.ConfigError, match=message):
+        tfinput.load(BASE, **keys)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_config_file_loads_and_keywords_override_it(tmp_path, encoding):
+    text = (
+        "task: Detection\r\nfiles: données-*\r\nseed: 3\r\nbatch_size: 2\r\nrepeat_factor_threshold: 1e-3\r\n"
+    )
+    (tmp_path / "a.yaml").write_bytes(text.encode(encoding))
+    config = tfinput.load(tmp_path / "a.yaml", seed=4).config
+    assert (config.files.train, config.seed, config.repeat_factor_threshold) == (["données-*"], 4, 0.001)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed: 1\nseed: 2", r"(?s)'seed' is set twice.*line 2"),
+        ("a: [", "not valid YAML"),
+        ("- 1", "keys and values"),
+    ],
+)
+def test_a_bad_config_file_is_named(tmp_path, text, message):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(tfinput.ConfigError, match=message):
+        tfinput.load(tmp_path / "a.yaml")
+
+
+def test_every_public_name_resolves():
+    assert [getattr(tfinput, name).__name__ for name in tfinput.__all__] == tfinput.__all__

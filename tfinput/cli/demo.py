@@ -1,0 +1,58 @@
+"""`tfinput demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tfinput.errors import ConfigError, plain
+
+_IMAGES = 64
+_MARK = "# Written by `tfinput demo`.\n"
+
+
+def demo(
+    output: Annotated[Path, typer.Option(help="The folder for the data, config and preview.")] = Path(
+        "tfinput-demo"
+    ),
+) -> None:
+    """Draw a small COCO data set, convert it, run the pipeline, and print shapes and speed."""
+    import yaml
+
+    from tfinput.cli.preview import preview
+    from tfinput.coco.convert import convert
+    from tfinput.coco.synthetic import draw_dataset
+    from tfinput.describe import describe_spec
+    from tfinput.loader import load
+    from tfinput.pipeline.profiling import time_dataset
+
+    config = output / "config.yaml"
+    if any(output.glob("*")) and not (config.exists() and config.read_bytes().startswith(_MARK.encode())):
+        raise ConfigError(
+            f"{output} holds files that the demo did not write. Choose another folder with --output."
+        )
+    keys = {
+        "task": "detection",
+        "files": str(output / "train"),
+        "batch_size": 4,
+        "image_size": [256, 320],
+        "max_level": 5,
+        "anchor_scale": 6,
+        "use_instance_mask": True,
+        "gt_mask_size": 28,
+    }
+    output.mkdir(parents=True, exist_ok=True)
+    config.write_text(
+        _MARK + yaml.safe_dump(keys, default_flow_style=None, sort_keys=False), encoding="utf-8"
+    )
+    print(convert(*draw_dataset(output, images=_IMAGES), output / "train", overwrite=True, progress=True))
+
+    dataset = load(config)("train")
+    print(
+        f'\ntfinput.load("{plain(config)}")("train") yields', *describe_spec(dataset.element_spec), sep="\n"
+    )
+    timing = time_dataset("all", dataset, seconds=2)
+    print(
+        f"\n{timing.examples_a_second:,.0f} examples a second, at {timing.cpu_ms_an_example:.1f} CPU ms each"
+    )
+    preview(config, output=output / "preview.png")

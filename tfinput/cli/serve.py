@@ -1,0 +1,44 @@
+"""`tfinput serve`."""
+
+import contextlib
+import importlib
+import threading
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="Run the tf.data service, which has no authentication.", no_args_is_help=True, rich_markup_mode=None
+)
+
+Host = Annotated[str, typer.Option(help="The address to listen on. Anyone who reaches it can run code here.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 takes a free one.")]
+
+
+@app.command()
+def dispatcher(host: Host = "127.0.0.1", port: Port = 5050) -> None:
+    """Deal out the steps of each trainer's stream to the workers."""
+    from tfinput.pipeline.service import start_dispatcher
+
+    _serve("Dispatcher", *start_dispatcher(host, port))
+
+
+@app.command()
+def worker(
+    dispatcher: Annotated[str, typer.Option(help="The dispatcher's HOST:PORT.")] = "127.0.0.1:5050",
+    host: Host = "127.0.0.1",
+    port: Port = 0,
+) -> None:
+    """Read and parse batches for the trainers."""
+    from tfinput.pipeline.service import start_worker
+
+    # Registers the text tasks' ops.
+    with contextlib.suppress(ImportError):
+        importlib.import_module("tensorflow_text")
+    _serve("Worker", *start_worker(dispatcher, host, port))
+
+
+def _serve(role: str, server: object, address: str) -> None:
+    """Holds on to `server`, which stops when it is freed."""
+    print(f"{role} listening on {address}", flush=True)
+    threading.Event().wait()
