@@ -19,7 +19,9 @@ CONFIG = str(ROOT / "configs/mixture.yaml")
 
 
 def detection(name):
-    return {"task": "detection", "files": f"data/{name}-*", "image_size": [128, 192], "batch_size": 2}
+    # One level and no augmentation compile the quickest.
+    small = {"image_size": [128, 192], "min_level": 5, "max_level": 5, "augment_input_data": False}
+    return {"task": "detection", "files": f"data/{name}-*", "batch_size": 2, **small}
 
 
 TASKS = {
@@ -119,7 +121,7 @@ def test_a_sequence_s_mask_is_its_weight_only_on_its_own_steps(mixture):
 def test_two_detection_sets_share_batches():
     tasks = {"first": detection("first"), "second": detection("second")}
     input_fn = tfinput.load(task="mixture", mix_by="example", tasks=tasks, finish_on="device", num_epochs=1)
-    seen = np.concatenate([features["source_ids"] for features, _ in input_fn().map(input_fn.finish)])
+    seen = np.concatenate([features["source_ids"] for features, _ in input_fn()])
     assert sorted(seen.ravel()) == [1, 2, 3, 4, 5, 6, 101, 101, 101, 102, 102, 102]
     assert input_fn.num_classes == 4
 

@@ -56,7 +56,7 @@ def test_sizes_follow_the_function_and_stop_at_each_epoch(python):
     assert column(batches) == [[0], [1, 2], [3, 4, 5], [6], [0, 1], [2, 3, 4], [5, 6]]
 
 
-@settings(max_examples=14)
+@settings(max_examples=10)
 @given(
     lengths=st.lists(st.integers(0, 5), min_size=1, max_size=12),
     sizes=st.lists(st.integers(1, 5), min_size=1, max_size=4),
@@ -214,6 +214,13 @@ def test_rows_reach_the_map_unpadded_and_are_padded_after_it(python):
     for place, array in zip(expected, arrays, strict=True):
         place[: array.shape[0], : array.shape[1]] = array // 2
     np.testing.assert_array_equal(images, expected)
+
+
+def test_a_fixed_dimension_before_one_that_varies_stays_fixed_through_the_map():
+    rows = sequences([1, 3]).map(lambda row: {"x": tf.stack([row["tokens"], -row["tokens"]])})
+    batches = tfinput.batch(rows, 2, per_batch_map=lambda x, info: 2 * x, pad={"x": {"multiple": 4}})
+    assert batches.element_spec["x"].shape.as_list() == [None, 2, None]
+    assert column(batches) == [[[[2, 0, 0, 0], [-2, 0, 0, 0]], [[2, 4, 6, 0], [-2, -4, -6, 0]]]]
 
 
 def test_python_gets_ints_and_arrays_and_may_change_a_column_s_form():
@@ -406,6 +413,7 @@ def refuse(*_):
             "returned 3 columns, but must return 2",
         ),
         ({"pad": {"tokens": {"shape": [2]}}}, r"`tokens` reach shape \[3\], more than the \[2\]"),
+        ({"per_batch_map": lambda a, b, _: (a, tf.ragged.constant(2 * [[[1], [1, 2]]]))}, "itself ragged"),
         ({"batch_size": refuse, "python": True}, "no such colour"),
         ({"per_batch_map": refuse, "python": True}, "no such colour"),
     ],

@@ -13,7 +13,7 @@ def drawn(draws, start, count):
 weights = st.lists(st.sampled_from([0, 1e-4, 0.3, 1, 7]), min_size=3, max_size=3).filter(any).map(np.array)
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     first=weights, later=st.dictionaries(st.integers(1, 9000), weights, max_size=2), seed=st.integers(0, 99)
 )

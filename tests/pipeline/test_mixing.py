@@ -212,6 +212,8 @@ def test_finishing_on_the_device_gives_the_host_s_batches(on_device, stream, jit
 
 def test_evaluation_and_prediction_finish_on_the_device_too(on_device, mixture):
     host = mixture.evaluating("pictures")
+    with pytest.raises(tfinput.ConfigError, match="finish takes a whole compact batch"):
+        on_device.finish({"picture": tf.zeros([6, 2, 3])})
     assert steps(on_device("eval").map(on_device.finish)) == steps(host("eval"))
     assert steps(on_device("predict").map(lambda features: on_device.finish(features)[0])) == steps(
         host("predict")

@@ -71,7 +71,7 @@ class Padded(NamedTuple):
         return cls(rows.to_tensor(fill), tf.concat([tf.stack(sizes, axis=1), inner], axis=1))
 
     def to_ragged(self, row_shape: tf.TensorShape) -> tf.RaggedTensor:
-        """Returns the rows without padding. Fixed dimensions after the last that varies stay dense."""
+        """Returns the rows without padding. A dimension that is fixed in `row_shape` stays so."""
         assert self.shapes is not None
         depth = max(axis + 1 for axis, size in enumerate(row_shape) if size is None)
         sizes = tf.cast(self.shapes[:, :depth], tf.int64)
@@ -83,7 +83,15 @@ class Padded(NamedTuple):
             first = starts * extent[axis + 1]
             starts = tf.ragged.range(first, first + lengths[axis]).values
         items = tf.reshape(self.values, [tf.reduce_prod(extent[: depth + 1]), *row_shape[depth:]])
-        return tf.RaggedTensor.from_nested_row_lengths(tf.gather(items, starts), lengths, validate=False)
+        rows = tf.gather(items, starts)
+        for size, own_lengths in reversed(list(zip(row_shape[:depth], lengths, strict=True))):
+            if size is None:
+                rows = tf.RaggedTensor.from_row_lengths(rows, own_lengths, validate=False)
+            else:
+                rows = tf.RaggedTensor.from_uniform_row_length(
+                    rows, size, tf.size(own_lengths, tf.int64), False
+                )
+        return rows
 
 
 def unpadded(values: np.ndarray, shapes: np.ndarray) -> list[Any]:

@@ -48,9 +48,15 @@ def _traced_result(result: Any, rows: tf.Tensor, about: Mapped) -> Padded:
         result = tf.identity(result)
     if isinstance(result, tf.Tensor) or isinstance(about.spec, tf.RaggedTensorSpec):
         return Padded(result)
-    return Padded.from_ragged(
+    column = Padded.from_ragged(
         result, tf.constant(fill_value(about.padding, result.dtype, about.name), result.dtype)
     )
+    if about.padding is not None:
+        return column
+    dense = tf.equal(tf.size(result.flat_values), tf.reduce_sum(tf.reduce_prod(column.shapes, axis=1)))
+    message = f"per_batch_map returned a row of column `{about.name}` that is itself ragged. Name it in pad."
+    with tf.control_dependencies([tf.debugging.Assert(dense, [message])]):
+        return column._replace(values=tf.identity(column.values))
 
 
 def call_python(

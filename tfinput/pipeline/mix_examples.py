@@ -66,7 +66,7 @@ class ExampleMixture(Pipeline):
         sizes, plan = self._sizes(), self.plan("train")
         weights = self._mix.weights(lambda: sizes)[0]
         rows = passes(plan, whole_number("step", step, 0), REPORTED_STEPS) * int(plan.order.sizes.sum())
-        head = next(iter(self._members))
+        head = next(iter(self._mix.heads.values()))
         return [
             Share(name, head, share, share * rows / max(size, 1))
             for name, share, size in zip(

@@ -79,8 +79,10 @@ class Mixture(InputFn):
             with tf.init_scope():
                 self._learn_specs(Request("train"))
         if _TASK_NUMBER not in features:
-            (name,) = (name for name in self.tasks if under(self._slot(name), features))
-            return self._finish_unmixed(name, features, labels)
+            for name in self.tasks:
+                if under(self._slot(name), features):
+                    return self._finish_unmixed(name, features, labels)
+            raise ConfigError("finish takes a whole compact batch of this mixture, and this is not one.")
         layout = self._layout(self._specs)
 
         def finish_as(name: str) -> Example:
