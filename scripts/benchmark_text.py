@@ -86,7 +86,7 @@ def load_pairs(file: Path, vocabulary: Path, columns: Any, **keys: Any) -> tfinp
 
 
 def our_pairs(file: Path, vocabulary: Path, columns: Any, shuffle: bool = True) -> tf.data.Dataset:
-    tokenizer._wordpiece.cache_clear()  # Or only the first run would pay for the vocabulary.
+    tokenizer._eager_wordpiece.cache_clear()  # Or only the first run would pay for the vocabulary.
     return load_pairs(file, vocabulary, columns, layout="keras_hub", num_epochs=1, shuffle=shuffle)("train")
 
 
@@ -246,9 +246,8 @@ def start_up(small: Path, large: Path, vocabulary: Path, columns: Any) -> tuple[
 
 
 def million_rows(data: Path, scratch: Path) -> None:
-    print(
-        f"\nA million rows, to the first batch\n  {'':28}{'file MB':>9}{'wall s':>8}{'CPU s':>8}{'peak memory':>13}"
-    )
+    print("\nA million rows, to the first batch")
+    print(f"  {'':28}{'file MB':>9}{'wall s':>8}{'CPU s':>8}{'peak memory':>13}")
     for name, vocabulary, columns in [
         ("mrpc_train.tsv", "uncased", MRPC_COLUMNS),
         ("lcqmc_dev.tsv", "chinese", ["text_a", "text_b", "label"]),

@@ -41,8 +41,7 @@ def test_the_service_gives_the_same_batches(config):
 
 
 @pytest.mark.skipif(not hasattr(tf, "estimator"), reason="tf.estimator ends with TensorFlow 2.15")
-@pytest.mark.parametrize("opened_before", [False, True])
-def test_estimator_builds_the_dataset_in_its_own_graph(config, tmp_path, opened_before):
+def test_estimator_builds_the_dataset_in_its_own_graph(config, tmp_path):
     name = "token_ids" if config["task"] == "pairs" else "text"
 
     def model_fn(features, labels, mode):
@@ -51,9 +50,10 @@ def test_estimator_builds_the_dataset_in_its_own_graph(config, tmp_path, opened_
         return tf.estimator.EstimatorSpec(mode, {"sum": rows}, loss=tf.reduce_sum(rows), train_op=step)
 
     input_fn = tfinput.load(config)
-    eager = input_fn if opened_before else tfinput.load(config)
-    expected = np.concatenate([batch[name].sum(axis=1) for batch in eager("predict").as_numpy_iterator()])
+    # Training opens its files inside the graph. Prediction finds them opened eagerly.
     estimator = tf.estimator.Estimator(model_fn, str(tmp_path)).train(input_fn, steps=2)
+    batches = input_fn("predict").as_numpy_iterator()
+    expected = np.concatenate([batch[name].sum(axis=1) for batch in batches])
     np.testing.assert_allclose([row["sum"] for row in estimator.predict(input_fn)], expected, rtol=1e-5)
 
 

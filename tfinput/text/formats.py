@@ -149,8 +149,8 @@ def _warn_of_csv_quotes(lines: _Lines) -> None:
     for number, line in enumerate(lines.head, 1):
         if '""' in line and any(map(_CSV_QUOTED.fullmatch, line.rstrip("\r\n").split("\t"))):
             warnings.warn(
-                f"{lines.path}: line {number} has doubled quotes, as a spreadsheet writes them, and TSV keeps "
-                "them as text. If they are not, set file_format: csv.",
+                f"{lines.path}: line {number} has doubled quotes, as a spreadsheet writes them, and TSV "
+                "keeps them as text. If they are not, set file_format: csv.",
                 stacklevel=1,
             )
             return

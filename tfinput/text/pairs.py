@@ -95,9 +95,6 @@ class PairsTask(TableTask):
                 "Set do_lower_case to true.",
                 stacklevel=1,
             )
-        self._tokenize = BertTokenizer(
-            self._vocabulary, lower_case=config.do_lower_case, keep_special_tokens=config.keep_special_tokens
-        )
         self._tables: dict[Mode, TextTable] = {}
         self._buckets: dict[Mode, list[int]] = {}
 
@@ -143,11 +140,10 @@ class PairsTask(TableTask):
     def _lengths(self, table: Table) -> np.ndarray:
         """Returns each row's length in tokens. A pairwise row counts as its longer pair."""
 
-        def of_rows(columns: Tensors) -> tf.Tensor:
-            return _longest(self._packed(columns))
-
         def measure() -> dict[str, np.ndarray]:
-            return {"lengths": np.concatenate(list(in_chunks(table, of_rows, self._config.threads)))}
+            pack = self._packer()
+            chunks = in_chunks(table, lambda columns: _longest(pack(columns)), self._config.threads)
+            return {"lengths": np.concatenate(list(chunks))}
 
         if not isinstance(table, TextTable):
             return measure()["lengths"]
@@ -156,22 +152,33 @@ class PairsTask(TableTask):
         return cached(purpose, [*table.files, self._config.vocab_path], measure)["lengths"]
 
     def parser(self, mode: Mode) -> Callable[[Tensors], Example]:
+        pack = self._packer()
+
         def parse(columns: Tensors) -> Example:
-            features = self._packed(columns)
+            features = pack(columns)
             if "qid" in columns:
                 features["qid"] = columns["qid"]
             return features, {"label_ids": columns["label"]} if "label" in columns else {}
 
         return parse
 
-    def _packed(self, columns: Tensors) -> Tensors:
-        first = self._tokenize(columns["text_a"])
-        return {
-            name + suffix: tensor
-            for suffix, column in _SECOND_TEXTS.items()
-            if column in columns
-            for name, tensor in self._pack(first, self._tokenize(columns[column])).items()
-        }
+    def _packer(self) -> Callable[[Tensors], Tensors]:
+        """Returns a graph function from columns to what `_pack` gives, for each pair that a row has."""
+        config = self._config
+        tokenize = BertTokenizer(
+            self._vocabulary, lower_case=config.do_lower_case, keep_special_tokens=config.keep_special_tokens
+        )
+
+        def pack(columns: Tensors) -> Tensors:
+            first = tokenize(columns["text_a"])
+            return {
+                name + suffix: tensor
+                for suffix, column in _SECOND_TEXTS.items()
+                if column in columns
+                for name, tensor in self._pack(first, tokenize(columns[column])).items()
+            }
+
+        return pack
 
     def _pack(self, a: tf.RaggedTensor, b: tf.RaggedTensor) -> Tensors:
         """Joins the ids of n pairs into [CLS] a [SEP] b [SEP].

@@ -32,7 +32,7 @@ _MAYBE_LONG = rf"(?s).*[^ \x{{4E00}}-\x{{9FFF}}]{{{_LONGEST_WORD + 1}}}.*"
 
 
 class BertTokenizer:
-    """Turns texts into WordPiece ids. It holds no tensors, so one serves any number of graphs."""
+    """Turns texts into WordPiece ids. It holds a tensor, so each graph needs its own."""
 
     def __init__(self, vocabulary: dict[str, int], *, lower_case: bool, keep_special_tokens: bool) -> None:
         self._lower_case, self._keep_special_tokens = lower_case, keep_special_tokens
@@ -41,7 +41,7 @@ class BertTokenizer:
         # No word holds whitespace, yet the op would match such an entry: the Chinese vocabulary has U+2028.
         pieces = {token: id_ for token, id_ in vocabulary.items() if token.split() == [token]} | stand_ins
         self._ids = np.array(list(pieces.values()), np.int32)
-        self._wordpiece = _wordpiece(tuple(pieces))
+        self._wordpiece = (_eager_wordpiece if tf.executing_eagerly() else _wordpiece)(tuple(pieces))
 
     def __call__(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """Returns the ids, int32 [n, None], of UTF-8 texts [n]."""
@@ -88,7 +88,6 @@ def _replace_matching(
     return tf.tensor_scatter_nd_update(texts if others is None else others, rows, changed)
 
 
-@functools.lru_cache(maxsize=4)
 def _wordpiece(pieces: tuple[str, ...]) -> "tf.Module":
     return _tensorflow_text().FastWordpieceTokenizer(
         list(pieces),
@@ -99,11 +98,15 @@ def _wordpiece(pieces: tuple[str, ...]) -> "tf.Module":
     )
 
 
+# Building one takes a quarter of a second.
+_eager_wordpiece = functools.lru_cache(maxsize=4)(_wordpiece)
+
+
 def _tensorflow_text() -> ModuleType:
     try:
         import tensorflow_text
     except ImportError as error:
         raise ImportError(
-            "Sentence pairs need tensorflow-text. Install it with: pip install 'tfinput[text]'"
+            f"Sentence pairs need tensorflow-text ({error}). Install it with: pip install 'tfinput[text]'"
         ) from error
     return tensorflow_text
