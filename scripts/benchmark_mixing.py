@@ -4,7 +4,8 @@
 
 DATA holds text/mrpc_train.tsv, text/lcqmc_dev.tsv, text/ttc4900_eval.csv, text/vocab/ and
 coco/records/train.tfrecord. Datasets are drained inside TensorFlow, with no Python between steps, which is
-the harshest test of an overhead. Contenders take turns, and each figure is the median of `--repeats` turns.
+the harshest test of an overhead. Contenders take `--repeats` turns each. The figures for mixing are
+means over the turns, and those for batching are medians.
 """
 
 import argparse
@@ -121,7 +122,9 @@ def mixing_overhead(mixture: Any, steps: int, repeats: int) -> None:
     times = race({**alone, "mixture": drainer(mixture(), steps)}, repeats)
     weighted = sum(times[name] * (counts[1:, [n]] / mean_counts[n]) for n, name in enumerate(mixture.tasks))
     shares = ", ".join(f"{share.task} {share.share:.0%}" for share in mixture.shares())
-    figures = {"its tasks alone, weighted": weighted * 1e3 / steps, "mixture": times["mixture"] * 1e3 / steps}
+    # Tables are parsed a thousand rows at a time, so turns differ by whole chunks, and only a mean is fair.
+    totals = {"its tasks alone, weighted": weighted, "mixture": times["mixture"]}
+    figures = {name: own.mean(axis=0, keepdims=True) * 1e3 / steps for name, own in totals.items()}
     report(f"Mixing {shares}", figures, "ms a step", "its tasks alone, weighted")
 
 
@@ -178,7 +181,7 @@ def batching(repeats: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=4)
     parser.add_argument("--only", choices=["text", "images", "batch"])
     args = parser.parse_args()
     print(f"TensorFlow {tf.__version__}, {os.cpu_count()} cores")
@@ -187,7 +190,7 @@ def main() -> None:
         mixing_overhead(mixture_of(tasks, {"mrpc": 1, "lcqmc": 1}), 2048, args.repeats)
     if args.only in (None, "images"):
         mixture = mixture_of(tasks, {"coco": 1, "mrpc": 2, "news": 1})
-        mixing_overhead(mixture, 160, args.repeats)
+        mixing_overhead(mixture, 128, args.repeats)
         resuming(mixture)
     if args.only in (None, "batch"):
         batching(args.repeats)
