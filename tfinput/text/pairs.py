@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfinput.errors import nearest_hint
 from tfinput.pipeline.cache import cached
 from tfinput.pipeline.config import Count, Mode, StreamConfig
-from tfinput.pipeline.task import Example, Sampling, Table, TableTask, Tensors
+from tfinput.pipeline.task import Example, Sampling, TableTask, Tensors
 from tfinput.text import buckets
 from tfinput.text.labels import Labels, QueryIds
 from tfinput.text.options import AnyCase, FilePath, TableOptions
@@ -116,7 +116,7 @@ class PairsTask(TableTask):
     def attributes(self) -> Mapping[str, Callable[[], Any]]:
         return {"skipped_rows": lambda: {mode: table.skipped for mode, table in self._tables.items()}}
 
-    def sampling(self, source: Table, mode: Mode) -> Sampling:
+    def sampling(self, source: TextTable, mode: Mode) -> Sampling:
         config = self._config
         if not (config.length_buckets or config.token_budget) or not len(source):
             return Sampling()
@@ -137,7 +137,7 @@ class PairsTask(TableTask):
         # File order mixes the lengths, so any batch may hold the longest row.
         return Sampling(batch_sizes=sizes[-1:] if sizes else None)
 
-    def _lengths(self, table: Table) -> np.ndarray:
+    def _lengths(self, table: TextTable) -> np.ndarray:
         """Returns each row's length in tokens. A pairwise row counts as its longer pair."""
 
         def measure() -> dict[str, np.ndarray]:
@@ -145,8 +145,6 @@ class PairsTask(TableTask):
             chunks = in_chunks(table, lambda columns: _longest(pack(columns)), self._config.threads)
             return {"lengths": np.concatenate(list(chunks))}
 
-        if not isinstance(table, TextTable):
-            return measure()["lengths"]
         settings = self._config.model_dump(include=set(PairOptions.model_fields))
         purpose = f"pair lengths {_LENGTHS_VERSION} {list(table.columns)} {len(table)} {settings}"
         return cached(purpose, [*table.files, self._config.vocab_path], measure)["lengths"]

@@ -16,8 +16,6 @@ from tfinput.text.formats import BadRow, Chunk, read_chunks
 from tfinput.text.options import TableOptions, Wanted
 
 _ROWS_A_CHUNK = 1024
-# A traced function copies a tensor of up to 128 elements into its graph, however long its strings are.
-_BALLAST = [b""] * 128
 
 Fetch = Callable[[tf.Tensor], tf.Tensor]
 Check = Callable[[dict[str, Any]], None]
@@ -74,19 +72,21 @@ class Texts(Column):
         self._spans.extend(encoded)
 
     def fetcher(self) -> Fetch:
-        joined, bounds = self._joined(), self._spans.tensor()
+        # A traced function would copy a bare tensor this small into its graph, however long its string.
+        joined, bounds = tf.experimental.Optional.from_value(self._joined()), self._spans.tensor()
 
         def fetch(rows: tf.Tensor) -> tf.Tensor:
             first = tf.gather(bounds, rows)
-            return tf.strings.substr(joined[:1], first, tf.gather(bounds, rows + 1) - first)
+            return tf.strings.substr(joined.get_value(), first, tf.gather(bounds, rows + 1) - first)
 
         return fetch
 
     def _joined(self) -> tf.Tensor:
-        """Returns a vector whose first string is all the texts. No more can be added after this."""
+        """Returns all the texts as one string, [1]. No more can be added after this."""
         if self._eager is not None:
             return self._eager if tf.executing_eagerly() else tf.constant(self._eager.numpy())
-        joined = tf.constant([self._bytes.getvalue(), *_BALLAST])
+        # Not a scalar: TensorFlow keeps those, and their Python bytes, for ever.
+        joined = tf.constant([self._bytes.getvalue()])
         if tf.executing_eagerly():
             self._eager = joined
             self._bytes.close()
