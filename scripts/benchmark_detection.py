@@ -165,9 +165,7 @@ def report_padding(files: str) -> None:
             float(features["image_info"][0, 0] * features["image_info"][0, 1])
             for features in input_fn("predict")
         ]
-        print(
-            f"padding with group_by_orientation {grouped}: {1 - statistics.mean(filled) / (832 * 1344):.1%} of the pixels"
-        )
+        print(f"padding, grouped {grouped}: {1 - statistics.mean(filled) / (832 * 1344):.1%} of the pixels")
 
 
 def main() -> None:

@@ -40,3 +40,12 @@ def drawn(tmp_path_factory):
     folder = tmp_path_factory.mktemp("drawn")
     convert(*draw_dataset(folder, images=22), folder / "train", shards=2)
     return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI provides what the TFINPUT_ variables point at, so there a skip for lack of one is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and "TFINPUT_" in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", str(report.longrepr)
+    return report

@@ -33,7 +33,8 @@ def describe(input_fn: InputFn, mode: Mode, *, recipe_is_chosen: bool) -> Iterat
         yield "In the first 1,000 steps:"
         for share in input_fn.shares():
             passes = "an unknown number of" if share.passes is None else f"{share.passes:,.2f}"
-            yield f"  {plain(share.task)} (head {plain(share.head)}): share {share.share:.1%}, {passes} passes over its data"
+            name = f"{plain(share.task)} (head {plain(share.head)})"
+            yield f"  {name}: share {share.share:.1%}, {passes} passes over its data"
     if recipe_is_chosen:
         yield f"Steps in one pass: {input_fn.steps(mode):,}"
     yield "Element spec:" if recipe_is_chosen else "Element spec, with the default settings and a batch of 1:"

@@ -5,11 +5,16 @@ import unicodedata
 from collections.abc import Iterable
 
 
-class ConfigError(ValueError):
+class _UserError(ValueError):
+    # Keeps AutoGraph from turning it into a StagingError when it is raised while tracing.
+    ag_pass_through = True
+
+
+class ConfigError(_UserError):
     """A config key or an argument is wrong."""
 
 
-class DataError(ValueError):
+class DataError(_UserError):
     """A file is missing, damaged or not what it should be."""
 
 

@@ -2,14 +2,20 @@
 
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
+from tfinput.detection.config import DetectionConfig
+from tfinput.detection.task import DetectionTask
 from tfinput.errors import ConfigError, nearest_hint
 from tfinput.pipeline.config import StreamConfig, validate
 from tfinput.pipeline.config_file import read_config
 from tfinput.pipeline.input_fn import InputFn
+from tfinput.pipeline.mixing import build_mixture
 from tfinput.pipeline.pipeline import Pipeline
-from tfinput.pipeline.task import FunctionTask, Task
+from tfinput.pipeline.task import BaseTask, FunctionTask, Task
+from tfinput.text.documents import DocumentsConfig, DocumentsTask
+from tfinput.text.pairs import PairsConfig, PairsTask
 
 
 def load(config: str | os.PathLike[str] | Mapping[str, Any] | None = None, **overrides: Any) -> InputFn:
@@ -37,37 +43,16 @@ def _build(values: Mapping[str, Any], origin: str) -> InputFn:
     )
 
 
-def _detection(keys: dict[str, Any], origin: str) -> InputFn:
-    from tfinput.detection.config import DetectionConfig
-    from tfinput.detection.task import DetectionTask
-
-    config = validate(DetectionConfig, keys, origin)
-    return Pipeline(DetectionTask(config), config)
-
-
-def _pairs(keys: dict[str, Any], origin: str) -> InputFn:
-    from tfinput.text.pairs import PairsConfig, PairsTask
-
-    config = validate(PairsConfig, keys, origin)
-    return Pipeline(PairsTask(config), config)
-
-
-def _documents(keys: dict[str, Any], origin: str) -> InputFn:
-    from tfinput.text.documents import DocumentsConfig, DocumentsTask
-
-    config = validate(DocumentsConfig, keys, origin)
-    return Pipeline(DocumentsTask(config), config)
-
-
-def _mixture(keys: dict[str, Any], origin: str) -> InputFn:
-    from tfinput.pipeline.mixing import build_mixture
-
-    return build_mixture(keys, origin, _build)
+def _pipeline(
+    kind: type[StreamConfig], task: Callable[[Any], BaseTask], keys: dict[str, Any], origin: str
+) -> InputFn:
+    config = validate(kind, keys, origin)
+    return Pipeline(task(config), config)
 
 
 _BUILDERS: dict[str, Callable[[dict[str, Any], str], InputFn]] = {
-    "detection": _detection,
-    "pairs": _pairs,
-    "documents": _documents,
-    "mixture": _mixture,
+    "detection": partial(_pipeline, DetectionConfig, DetectionTask),
+    "pairs": partial(_pipeline, PairsConfig, PairsTask),
+    "documents": partial(_pipeline, DocumentsConfig, DocumentsTask),
+    "mixture": lambda keys, origin: build_mixture(keys, origin, _build),
 }

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import tfinput
+from tests.commands import ROOT, run
 from tests.detection import oracle, records
 from tests.detection.records import examples, load, noise_image, record
 from tfinput.coco.convert import convert
@@ -51,19 +52,38 @@ def test_default_shapes_are_static_and_fit_for_a_tpu(drawn):
             assert type(spec) is tf.TensorSpec and spec.shape.is_fully_defined() and spec.dtype != tf.string
 
 
-def test_finishing_in_a_compiled_step_equals_the_host_and_compiles_once(drawn, host_batches):
+def test_finishing_in_a_compiled_step_equals_the_host(drawn, host_batches):
     device = load(drawn / "train", **FULL, finish_on="device")
     step = tf.function(device.finish, jit_compile=True)
     compact = list(device().take(4))
     assert_same([step(*batch) for batch in compact], host_batches)
-    assert len({tuple(size) for features, _ in compact for size in features["image_info"].numpy()[:, 3:]}) > 4
-    assert len({int(count) for _, labels in compact for count in labels["num_boxes"]}) > 2
-    # XLA compiles again only for new shapes or new compile-time constants, and either changes the program.
-    assert step.experimental_get_tracing_count() == 1
-    assert (
-        len({step.experimental_get_compiler_ir(*batch)(stage="hlo").count("\n") for batch in compact[:2]})
-        == 1
+
+
+COUNT_COMPILATIONS = """
+import pathlib, sys
+from tests.detection.records import load
+
+def programs():
+    return len(list(pathlib.Path(sys.argv[2]).glob("*before_optimizations.txt")))
+
+input_fn, sizes, objects, counts = load(sys.argv[1], use_instance_mask=True, parallelism=1), set(), set(), []
+for features, labels in input_fn().take(11):
+    sizes.update(map(tuple, features["image_info"].numpy()))
+    objects.update((labels["gt_classes"].numpy() > 0).sum(axis=(1, 2)))
+    counts.append(programs())
+next(iter(input_fn("predict")))
+print(len(sizes), len(objects), counts[0], counts[-1], programs())
+"""
+
+
+def test_mixed_sizes_and_object_counts_cause_no_further_compilation(drawn, tmp_path, monkeypatch):
+    monkeypatch.setenv(
+        "XLA_FLAGS", f"--xla_dump_to={tmp_path} --xla_dump_hlo_as_text --xla_backend_optimization_level=0"
     )
+    printed = run("-c", COUNT_COMPILATIONS, drawn / "train", tmp_path, cwd=ROOT).stdout
+    sizes, objects, first, last, with_prediction = map(int, printed.split())
+    assert sizes > 10 and objects > 3
+    assert 0 < first == last < with_prediction
 
 
 def test_resumed_replicas_draw_the_same_augmentation_and_anchors(host, host_batches):
@@ -281,7 +301,7 @@ def test_a_prepared_tfds_folder_is_a_source(tmp_path):
                 "id": 1,
                 "area": 50,
                 "is_crowd": False,
-                "bbox": tfds.features.BBox(0, 0.25, 0.5, 1),
+                "bbox": tfds.features.BBox(0.0, 0.25, 0.5, 1.0),
                 "label": 0,
             }
             for number in ids:

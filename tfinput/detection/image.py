@@ -56,7 +56,7 @@ def _augmented(source: tf.Tensor, features: dict[str, tf.Tensor], recipe: Recipe
             values = _jitter_colour(values, one["geometry"][0], one["colour"])
         values = _normalised(values, recipe)
         if recipe.adds_noise:
-            values *= _noise(*dimensions(values), one["colour"][3], one["seed"])
+            values *= _noise(dimensions(values), one["colour"][3], one["seed"])
         return turn + 1, xla.dynamic_update_slice(source, values[None], tf.stack([order[turn], 0, 0]))
 
     # A loop also keeps XLA from computing the noise again for each of a pixel's four taps.
@@ -125,7 +125,8 @@ def _jitter_colour(pixels: tf.Tensor, size: tf.Tensor, colour: tf.Tensor) -> tf.
     return tf.clip_by_value(values * brightness, 0.0, 255.0)
 
 
-def _noise(height: int | tf.Tensor, length: int | tf.Tensor, stddev: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-    """Returns 1 + N(0, stddev), [height, length]."""
+def _noise(shape: list[int | tf.Tensor], stddev: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """Returns 1 + N(0, stddev) in the [h, 3w] `shape`."""
+    height, length = shape
     place = tf.range(height)[None, :, None] * _ROW_STRIDE + tf.range(length)
     return 1.0 + randomness.normal(place, _opaque(randomness.keys(seed[None], randomness.NOISE)))[0] * stddev

@@ -11,7 +11,7 @@ from tfinput.detection.finish import finish
 from tfinput.detection.parse import Layout, Parser
 from tfinput.pipeline.config import as_mode, validate
 from tfinput.pipeline.task import Example, Tensors
-from tfinput.pipeline.tracing import as_written
+from tfinput.pipeline.tracing import as_written, eagerly
 
 # These are about batches and epochs, which one record knows nothing of.
 _IGNORED_KEYS = {"group_by_orientation", "repeat_factor_threshold", "skip_empty_images"}
@@ -64,6 +64,15 @@ def dataset_parser(
 
 
 def _fresh_seed(seed: int | None) -> tf.Tensor:
+    seeds = tf.compat.v1.random.get_seed(seed)
+    if (
+        seeds[0] is not None
+        and not tf.executing_eagerly()
+        and tf.compat.v1.executing_eagerly_outside_functions()
+    ):
+        # A seeded op starts again with each new iterator, which would give every epoch the same draws.
+        generator = eagerly(lambda: tf.random.Generator.from_key_counter(seeds[0], [0, seeds[1]], "philox"))
+        return generator.uniform_full_int([2], tf.int64)
     return tf.random.uniform([2], 0, tf.int64.max, tf.int64, seed=seed)
 
 
@@ -71,7 +80,7 @@ def _fresh_seed(seed: int | None) -> tf.Tensor:
 def _finisher(recipe: Recipe) -> Callable[[Tensors, Tensors], Example]:
     @tf.function(jit_compile=True, autograph=False)
     def finish_one(features: Tensors, labels: Tensors) -> Example:
-        batch = tf.nest.map_structure(lambda tensor: tensor[None], (features, labels))
-        return tf.nest.map_structure(lambda tensor: tensor[0], finish(*batch, recipe))
+        features, labels = tf.nest.map_structure(lambda tensor: tensor[None], (features, labels))
+        return tf.nest.map_structure(lambda tensor: tensor[0], finish(features, labels, recipe))
 
     return finish_one

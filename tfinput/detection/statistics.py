@@ -47,11 +47,13 @@ def gather(source: Records, facts: Facts) -> Arrays:
 def describe(data: Arrays, names: Mapping[int, str], max_num_instances: int) -> Iterator[str]:
     sizes, labels = data["sizes"], data["labels"]
     per_image = np.bincount(data["record"], minlength=len(sizes))
-    yield f"Images: {len(sizes):,}, of which {(per_image == 0).sum():,} empty and {(sizes[:, 0] > sizes[:, 1]).sum():,} portrait"
+    empty, portrait = (per_image == 0).sum(), (sizes[:, 0] > sizes[:, 1]).sum()
+    yield f"Images: {len(sizes):,}, of which {empty:,} empty and {portrait:,} portrait"
     yield f"Objects: {len(labels):,}, of which {data['crowds'].sum():,} crowds"
     for name, values in (("Height", sizes[:, 0]), ("Width", sizes[:, 1]), ("Objects an image", per_image)):
         yield f"{name}: least {values.min()}, median {np.median(values):g}, most {values.max()}"
-    yield f"Images with more than max_num_instances ({max_num_instances}) objects: {(per_image > max_num_instances).sum():,}"
+    crowded = (per_image > max_num_instances).sum()
+    yield f"Images with more than max_num_instances ({max_num_instances}) objects: {crowded:,}"
     found, counts = np.unique(labels, return_counts=True)
     yield f"Classes with objects: {len(found)}"
     for index in np.argsort(-counts, kind="stable"):
@@ -79,7 +81,8 @@ def describe_anchor_fit(data: Arrays, recipe: Recipe) -> Iterator[str]:
             share = (group >= recipe.rpn_positive_overlap).mean()
             yield f"  {name:21} {share:6.1%} of {group.size:,} (median best IoU {np.median(group):.2f})"
     if (poor := ious < min(_POOR_IOU, recipe.rpn_positive_overlap)).mean() > _POOR_SHARE:
-        yield f"Hint: the anchors fit badly. {poor.mean():.0%} of the objects stay under IoU {_POOR_IOU}. {_remedy(scaled[poor], recipe)}"
+        yield f"Hint: the anchors fit badly. {poor.mean():.0%} of the objects stay under IoU {_POOR_IOU}."
+        yield _remedy(scaled[poor], recipe)
 
 
 def _remedy(boxes: np.ndarray, recipe: Recipe) -> str:
@@ -92,4 +95,5 @@ def _remedy(boxes: np.ndarray, recipe: Recipe) -> str:
         return f"{span}: lower anchor_scale or min_level, or raise image_size."
     if side > largest:
         return f"{span}: raise anchor_scale or max_level."
-    return f"{span}, so their shapes differ: add aspect_ratios such as [{stretch:.1f}, {1 / stretch:.1f}], or raise num_scales."
+    ratio = f"[{stretch:.1f}, {1 / stretch:.1f}]"
+    return f"{span}, so their shapes differ: add aspect_ratios such as {ratio}, or raise num_scales."

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ class DetectionTask(Task):
         return {
             "anchors": lambda: _as_tensors(Grid(self.config).boxes()),
             "portrait_anchors": lambda: _as_tensors(Grid(self.config.turned()).boxes()),
-            "num_classes": self._num_classes_of_training,
+            "num_classes": lambda: self._num_classes_of_training,
         }
 
     def open(self, files: list[str], mode: Mode) -> Records:
@@ -95,24 +95,18 @@ class DetectionTask(Task):
         skips_crowds = mode == "train" and self.config.skip_crowd_during_training
         return counts.objects - counts.crowds if skips_crowds else counts.objects
 
-    def _num_classes(self) -> int:
+    def _num_classes(self, facts: Facts) -> int:
         if not self.config.use_category:
             return 2
-        stated = [
-            content.num_classes for facts in self._facts.values() for content in facts.contents.values()
-        ]
-        for facts in self._facts.values():
-            if not facts.listed:
-                stated.append(_COCO_CLASSES if facts.tfds_names is None else len(facts.tfds_names) + 1)
+        stated = [content.num_classes for content in facts.contents.values()]
+        if not facts.listed:
+            stated.append(_COCO_CLASSES if facts.tfds_names is None else len(facts.tfds_names) + 1)
         return self.config.num_classes or max(stated)
 
+    @cached_property
     def _num_classes_of_training(self) -> int:
-        if self.config.num_classes is None and not self._facts:
-            mode: Mode = (
-                "train" if self.config.files.train else "eval" if self.config.files.eval else "predict"
-            )
-            self.open(files.resolve(self.config.files.patterns(mode), mode), mode)
-        return self._num_classes()
+        mode: Mode = "train" if self.config.files.train else "eval" if self.config.files.eval else "predict"
+        return self._num_classes(Facts(Records.open(files.resolve(self.config.files.patterns(mode), mode))))
 
     def sampling(self, source: Records, mode: Mode) -> Sampling:
         config, facts = self.config, self._facts[source]
@@ -136,7 +130,7 @@ class DetectionTask(Task):
         return Parser(
             config if mode == "train" else config.unaugmented(),
             layout,
-            self._num_classes(),
+            self._num_classes(facts),
             targets=mode == "train" or (mode == "eval" and config.eval_targets),
             groundtruth=mode == "eval",
             logs_cuts=not facts.quick_to_count,

@@ -7,13 +7,13 @@ import tempfile
 import time
 import zipfile
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
 from tfinput.pipeline.files import is_remote
+from tfinput.pipeline.tracing import eagerly
 
 FORMAT_VERSION = 1
 # A quicker pass is run again. So a stored result is also older than a file system's clock tick.
@@ -32,17 +32,11 @@ def cached(purpose: str, files: Sequence[str], compute: Callable[[], Arrays]) ->
     with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
         return dict(stored)
     start = time.monotonic()
-    result = compute() if tf.executing_eagerly() else _in_new_thread(compute)
+    result = eagerly(compute)
     if time.monotonic() - start >= WORTH_KEEPING_SECONDS:
         with contextlib.suppress(OSError):
             _store(path, result)
     return result
-
-
-def _in_new_thread(compute: Callable[[], Arrays]) -> Arrays:
-    # TensorFlow's graph mode belongs to a thread.
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(compute).result()
 
 
 def _folder() -> Path:

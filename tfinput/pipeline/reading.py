@@ -1,7 +1,7 @@
 """Reads and parses the records of a plan, by offset or as a stream, and names the one that fails."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -14,7 +14,7 @@ from tfinput.pipeline.plan import Plan, Rows, Worker
 from tfinput.pipeline.records import Records
 from tfinput.pipeline.schedule import RampSchedule
 
-Dataset = tf.data.Dataset
+Dataset: TypeAlias = tf.data.Dataset
 
 _ROWS_A_CALL = 64
 # Fixed, because the order of a shuffled stream depends on it.

@@ -4,6 +4,7 @@ import contextlib
 import os
 import socket
 import time
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -71,37 +72,41 @@ def _settle(started_port: int, host: str, port: int) -> str:
 
 def _rebind(started_port: int, address: str, port: int) -> None:
     sockets = _sockets_on(started_port)
-    listeners = {
-        fd: each for fd, each in sockets.items() if each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
-    }
-    if len(listeners) != 1:
-        raise OSError(f"TensorFlow opened {len(listeners)} listening sockets, and one was expected")
-    [(descriptor, listener)] = listeners.items()
-    # gRPC polls this very socket, so it has to be bound again and cannot be replaced. Linux allows that once
-    # a socket on a port that the kernel chose is shut down. gRPC would take the pause for a failure, so its
-    # descriptor points at an idle listener meanwhile.
-    with socket.create_server(("127.0.0.1", 0)) as idle:
+    listeners = [
+        fd for fd, each in sockets.items() if each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
+    ]
+    if not listeners:
+        raise OSError("TensorFlow's listening socket was not found")
+    # gRPC polls its own socket, so that has to be bound again and cannot be replaced. Linux allows it once a
+    # socket on a port that the kernel chose is shut down. gRPC would take the pause for a failure, so its
+    # descriptors point at an idle listener meanwhile, and all but one stay so.
+    with socket.socket(socket.AF_UNIX) as idle:
+        idle.bind("")
+        idle.listen()
         idle.setblocking(False)
-        os.dup2(idle.fileno(), descriptor, inheritable=False)
-        listener.shutdown(socket.SHUT_RDWR)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 0)
-        listener.bind((f"::ffff:{address}" if listener.family == socket.AF_INET6 else address, port))
-        listener.listen(socket.SOMAXCONN)
-        os.dup2(listener.fileno(), descriptor, inheritable=False)
-    # Drops whoever got in during the moment on the wildcard address.
-    for each in _sockets_on(started_port).values():
-        with each, contextlib.suppress(OSError):
-            if not each.getsockname()[0].endswith(address):
-                each.shutdown(socket.SHUT_RDWR)
+        for descriptor in listeners:
+            os.dup2(idle.fileno(), descriptor, inheritable=False)
+    # This also drops whoever got in during the moment on the wildcard address.
+    for each in sockets.values():
+        with contextlib.suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)
+    descriptor = min(listeners, key=lambda fd: sockets[fd].family)
+    listener = sockets[descriptor]
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 0)
+    listener.bind((f"::ffff:{address}" if listener.family == socket.AF_INET6 else address, port))
+    listener.listen(socket.SOMAXCONN)
+    os.dup2(listener.fileno(), descriptor, inheritable=False)
+    for each in sockets.values():
+        each.close()
 
 
 def _sockets_on(port: int) -> dict[int, socket.socket]:
     """Returns a duplicate of each of this process's TCP sockets on a local port, by its descriptor."""
+    # Listed first, since a duplicate may take the number of a descriptor that has just closed.
+    descriptors = [int(path.name) for path in Path("/proc/self/fd").iterdir() if path.is_socket()]
     found = {}
-    for descriptor in map(int, os.listdir("/proc/self/fd")):
-        with contextlib.suppress(OSError):
-            if os.readlink(f"/proc/self/fd/{descriptor}").startswith("socket:"):
-                each = socket.socket(fileno=os.dup(descriptor))
-                if each.family in (socket.AF_INET, socket.AF_INET6) and each.getsockname()[1] == port:
-                    found[descriptor] = each
+    for descriptor in descriptors:
+        with contextlib.suppress(OSError), socket.socket(fileno=os.dup(descriptor)) as each:
+            if each.family in (socket.AF_INET, socket.AF_INET6) and each.getsockname()[1] == port:
+                found[descriptor] = socket.socket(fileno=each.detach())
     return found

@@ -1,9 +1,12 @@
-"""Which functions AutoGraph converts."""
+"""Which functions AutoGraph converts, and a way out of a graph."""
 
 from collections.abc import Callable
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import tensorflow as tf
+
+T = TypeVar("T")
 
 # For our own functions. AutoGraph has nothing to convert in them, takes time, and wraps a ConfigError.
 as_written = tf.autograph.experimental.do_not_convert
@@ -17,3 +20,11 @@ def traced(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(*arguments)
 
     return tf.function(call)
+
+
+def eagerly(compute: Callable[[], T]) -> T:
+    """Runs `compute` outside any graph that is being built, which belongs to the current thread alone."""
+    if tf.executing_eagerly():
+        return compute()
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(compute).result()
