@@ -1,5 +1,7 @@
 """Instance masks, cut to their boxes: bytes on the host, floats with a border after the compiled stage."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from tfinput.detection.decoding import Objects
@@ -8,6 +10,8 @@ from tfinput.detection.transform import Transform
 BORDER = 2
 # Keeps the rounding of a tile's coordinates from pushing a sample over the image's edge.
 _INSET = 2e-6
+# A PNG's width and height are two big-endian int32 at this byte.
+_PNG_SIZE_AT = 16
 
 
 def crop_masks(objects: Objects, windows: tf.Tensor, chosen: Transform, size: int) -> tf.Tensor:
@@ -21,28 +25,43 @@ def crop_masks(objects: Objects, windows: tf.Tensor, chosen: Transform, size: in
     on_edge = tf.abs(windows - 0.5) < 0.5 + _INSET
     windows = tf.where(on_edge, tf.clip_by_value(windows, _INSET, 1 - _INSET), windows)
     windows = tf.where(chosen.flip, 1.0 - windows, windows)
-    spans_image = tf.reduce_any(objects.mask_origins < 0)
-    in_tile = windows * last_pixel - tf.cast(objects.mask_origins, tf.float32)[:, None]
-    corners = tf.where(spans_image, windows, in_tile)
 
-    def crop(png_and_corners: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-        png, corners = png_and_corners
-        mask = tf.io.decode_png(png, channels=1)
-        extent = tf.where(spans_image, 1.0, tf.cast(tf.maximum(tf.shape(mask)[:2] - 1, 1), tf.float32))
-        # Converters store an object's pixels as 1 or as 255.
-        ones = tf.cast(tf.cast(mask, tf.bool), tf.uint8)
-        sampled = tf.image.crop_and_resize(
-            ones[None], tf.reshape(corners / extent, [1, 4]), [0], [size, size]
+    def from_tiles() -> tf.Tensor:
+        header = tf.io.decode_raw(
+            tf.strings.substr(objects.masks, _PNG_SIZE_AT, 8), tf.int32, little_endian=False
         )
-        return tf.reshape(sampled, [size, size])
+        extent = tf.cast(tf.maximum(tf.reshape(header, [-1, 1, 2])[..., ::-1] - 1, 1), tf.float32)
+        in_tile = windows * last_pixel - tf.cast(objects.mask_origins, tf.float32)[:, None]
+        return _cropped(objects.masks, in_tile / extent, size, lambda mask: mask)
 
-    crops = tf.map_fn(crop, (objects.masks, corners), fn_output_signature=tf.TensorSpec([size, size]))
-    crops = tf.cond(
+    def from_whole_masks() -> tf.Tensor:
+        # Converters store an object's pixels as 1 or as 255.
+        return (
+            _cropped(objects.masks, windows, size, lambda mask: tf.cast(tf.cast(mask, tf.bool), tf.uint8))
+            * 255.0
+        )
+
+    crops = tf.cond(tf.reduce_all(objects.mask_origins >= 0), from_tiles, from_whole_masks)
+    crops = tf.cast(crops + 0.5, tf.uint8)
+    return tf.cond(
         tf.reduce_all(inside),
         lambda: crops,
-        lambda: crops * tf.cast(inside[:, 0, :, None] & inside[:, 1, None, :], tf.float32),
+        lambda: crops * tf.cast(inside[:, 0, :, None] & inside[:, 1, None, :], tf.uint8),
     )
-    return tf.cast(crops * 255.0 + 0.5, tf.uint8)
+
+
+def _cropped(
+    pngs: tf.Tensor, windows: tf.Tensor, size: int, prepare: Callable[[tf.Tensor], tf.Tensor]
+) -> tf.Tensor:
+    """Returns float32 [n, size, size]. Each op in this loop is paid for every object, so it holds few."""
+
+    def crop(png_and_window: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        mask = tf.expand_dims(prepare(tf.io.decode_png(png_and_window[0], channels=1)), 0)
+        return tf.image.crop_and_resize(mask, png_and_window[1], [0], [size, size])
+
+    rows = (pngs, tf.reshape(windows, [-1, 1, 4]))
+    crops = tf.map_fn(crop, rows, fn_output_signature=tf.TensorSpec([1, size, size, 1]))
+    return tf.reshape(crops, [-1, size, size])
 
 
 def _samples_inside(windows: tf.Tensor, last_pixel: tf.Tensor, size: int) -> tf.Tensor:

@@ -17,6 +17,7 @@ from tfinput.detection.shapes import dimensions
 from tfinput.errors import ConfigError, DataError, plain
 from tfinput.pipeline import files
 from tfinput.pipeline.config import Mode
+from tfinput.pipeline.memory import reuse_tensor_memory
 from tfinput.pipeline.records import Records
 from tfinput.pipeline.task import Example, Sampling, Task, Tensors
 from tfinput.pipeline.tracing import as_written
@@ -27,6 +28,8 @@ _COCO_CLASSES = 91
 class DetectionTask(Task):
     def __init__(self, config: DetectionConfig) -> None:
         self.config = config
+        if config.finish_on == "host":
+            reuse_tensor_memory()
         self._facts: dict[Records, Facts] = {}
         self._names: dict[int, tuple[str, str]] = {}
 

@@ -13,8 +13,10 @@ from tfinput.pipeline.order import STREAMING, key_for, permute
 from tfinput.pipeline.plan import Plan, Rows, Worker
 from tfinput.pipeline.records import Records
 from tfinput.pipeline.schedule import RampSchedule
+from tfinput.pipeline.tracing import as_written
 
 Dataset: TypeAlias = tf.data.Dataset
+Optional: TypeAlias = tf.experimental.Optional
 
 _ROWS_A_CALL = 64
 # Fixed, because the order of a shuffled stream depends on it.
@@ -24,11 +26,15 @@ _UNPARSED = "it could not be parsed. TensorFlow logs the reason as a warning, ju
 
 
 class Place(NamedTuple):
-    """A record's file and number in it, and its byte offset or, in a stream, its bytes."""
+    """A record's file and number in it, and its byte offset or, in a stream, its bytes.
+
+    `readable` is false where a stream already knows that the record is damaged.
+    """
 
     file: tf.Tensor
     number: tf.Tensor
     handle: tf.Tensor
+    readable: tf.Tensor
 
 
 def streams(source: Records, config: StreamConfig) -> bool:
@@ -56,38 +62,59 @@ def parsed_records(
     else:
         places, read = _by_offset(source, plan, worker, start_step), _read_at_offset
 
-    def one_example(row: Rows, place: Place) -> Dataset:
-        # A graph cannot catch an error. Dropping it leaves a gap, which the failure that names it fills.
-        example = read(place).map(lambda record: parse(record, row)).ignore_errors(log_warning=True)
+    @as_written
+    def record_then_mark(row: Rows, place: Place) -> Dataset:
+        record = Dataset.zip((Dataset.from_tensors((False, row, place)), read(place)))
+        return record.concatenate(Dataset.from_tensors(((True, row, place), "")))
 
-        def failure(place: Place) -> Dataset:
-            reasons = read(place).ignore_errors().map(lambda record: _reason(record, diagnose))
-            reason = reasons.concatenate(Dataset.from_tensors(_UNREADABLE))
-            return reason.map(lambda text: _fail(place, text, example.element_spec))
+    # A graph cannot catch an error, only drop the element. So a mark follows each record, and a mark with no
+    # example before it names the failure. Parsing inside the record's own dataset would be simpler, but
+    # tf.data inspects every op of a function each time it starts a dataset, at a tenth of the host's time.
+    threads = config.threads
+    marked = places.interleave(record_then_mark, threads, block_length=2, num_parallel_calls=threads)
+    traced_parse = tf.function(lambda record, row: parse(record, row))
+    (_, row_spec, _), record_spec = marked.element_spec
+    outputs = traced_parse.get_concrete_function(record_spec, row_spec).structured_outputs
+    spec = tf.nest.map_structure(tf.type_spec_from_value, outputs)
 
-        return example.concatenate(Dataset.from_tensors((place,)).flat_map(failure)).take(1)
-
-    return places.interleave(one_example, cycle_length=2 * config.threads, num_parallel_calls=config.threads)
-
-
-def _reason(record: tf.Tensor, diagnose: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
-    known = (
-        Dataset.from_tensors(record).map(diagnose).ignore_errors().filter(lambda text: tf.not_equal(text, ""))
-    )
-    return known.concatenate(Dataset.from_tensors(_UNPARSED)).take(1).get_single_element()
-
-
-def _fail(place: Place, reason: tf.Tensor, spec: Any) -> Any:
-    """Raises when it runs. It returns tensors of `spec` only so that it can stand in for an element."""
-    message = tf.strings.join([place.file, ": record ", tf.strings.as_string(place.number), ": ", reason])
-    with tf.control_dependencies([tf.debugging.Assert(place.number < 0, [message])]):
-        # Casting an unknown rank down to the spec keeps the optimiser from folding this into constants.
-        return tf.nest.map_structure(
-            lambda leaf: tf.ensure_shape(tf.io.parse_tensor(tf.identity(message), leaf.dtype), leaf.shape),
-            spec,
+    @as_written
+    def attempt(label: tuple[tf.Tensor, Rows, Place], record: tf.Tensor) -> tuple[Place, Optional]:
+        is_mark, row, place = label
+        return place, tf.cond(
+            is_mark, lambda: Optional.empty(spec), lambda: Optional.from_value(traced_parse(record, row))
         )
 
+    @as_written
+    def check(after_example: tf.Tensor, item: tuple[Place, Optional]) -> tuple[tf.Tensor, Optional]:
+        place, example = item
+        is_example = example.has_value()
+        return tf.cond(
+            is_example | after_example, lambda: is_example, lambda: _fail(place, read, diagnose)
+        ), example
 
+    attempts = marked.map(attempt, num_parallel_calls=2 * threads).ignore_errors(log_warning=True)
+    return (
+        attempts.scan(False, check)
+        .filter(as_written(lambda item: item.has_value()))
+        .map(as_written(lambda item: item.get_value()))
+    )
+
+
+def _fail(
+    place: Place, read: Callable[[Place], Dataset], diagnose: Callable[[tf.Tensor], tf.Tensor]
+) -> tf.Tensor:
+    """Raises when it runs, with the reason that a second look at the record gives."""
+    known = read(place).map(diagnose).ignore_errors().filter(lambda text: tf.not_equal(text, ""))
+    reasons = known.concatenate(read(place).map(lambda record: _UNPARSED)).concatenate(
+        Dataset.from_tensors(_UNREADABLE)
+    )
+    number, reason = tf.strings.as_string(place.number), reasons.take(1).get_single_element()
+    message = tf.strings.join([place.file, ": record ", number, ": ", reason])
+    with tf.control_dependencies([tf.debugging.Assert(place.number < 0, [message])]):
+        return tf.identity(place.readable)
+
+
+@as_written
 def _by_offset(source: Records, plan: Plan, worker: Worker, start_step: int) -> Dataset:
     paths, firsts = tf.constant(source.paths), tf.constant(source.firsts)
     offsets = tf.constant(np.concatenate([file.offsets for file in source.files]))
@@ -96,7 +123,7 @@ def _by_offset(source: Records, plan: Plan, worker: Worker, start_step: int) -> 
         file = tf.searchsorted(firsts, rows.record, side="right") - 1
         number = rows.record - tf.gather(firsts, file)
         return Dataset.from_tensor_slices(
-            (rows, Place(tf.gather(paths, file), number, tf.gather(offsets, rows.record)))
+            (rows, Place(tf.gather(paths, file), number, tf.gather(offsets, rows.record), number >= 0))
         )
 
     return plan.rows(worker, start_step, about=_ROWS_A_CALL).map(lambda rows: (rows,)).flat_map(place)
@@ -106,13 +133,18 @@ def _read_at_offset(place: Place) -> Dataset:
     onward = tf.raw_ops.TFRecordDatasetV2(
         filenames=place.file, compression_type="", buffer_size=0, byte_offsets=place.handle
     )
-    return tf.data.experimental.from_variant(onward, tf.TensorSpec([], tf.string)).take(1)
+    return (
+        tf.data.experimental.from_variant(onward, tf.TensorSpec([], tf.string))
+        .take(1)
+        .ignore_errors(log_warning=True)
+    )
 
 
 def _already_read(place: Place) -> Dataset:
-    return Dataset.from_tensors(place.handle)
+    return Dataset.from_tensors(place.handle).take(tf.cast(place.readable, tf.int64))
 
 
+@as_written
 def _streamed(source: Records, plan: Plan, worker: Worker, start_step: int, config: StreamConfig) -> Dataset:
     """Every worker reads the whole stream and keeps its own rows, so all of them agree on it."""
     if config.service or not (plan.order.is_plain and isinstance(plan.schedule, RampSchedule)):
@@ -136,7 +168,7 @@ def _one_epoch(source: Records, epoch: tf.Tensor, shuffle: bool, config: StreamC
         marked = read.concatenate(Dataset.from_tensors((False, ""))).take(
             tf.gather(np.diff(source.firsts), number)
         )
-        return marked.enumerate().map(lambda index, item: _checked(Place(path, index, item[1]), item[0]))
+        return marked.enumerate().map(lambda index, item: Place(path, index, item[1], item[0]))
 
     numbers = tf.range(len(source.files), dtype=tf.int64)
     if not shuffle:
@@ -157,10 +189,3 @@ def _one_epoch(source: Records, epoch: tf.Tensor, shuffle: bool, config: StreamC
         output_shapes=[leaf.shape for leaf in places.element_spec],
     )
     return tf.data.experimental.from_variant(shuffled, places.element_spec)
-
-
-def _checked(place: Place, readable: tf.Tensor) -> Place:
-    spec = tf.TensorSpec([], tf.string)
-    return place._replace(
-        handle=tf.cond(readable, lambda: place.handle, lambda: _fail(place, _UNREADABLE, spec))
-    )
