@@ -51,8 +51,6 @@ CASES = {
     "default-noise": Case("mask_rcnn", {}, 5),
     "png-masks": Case("mask_rcnn", {}, 5, png_only=True),
     "device": Case("mask_rcnn", {"finish_on": "device"}, 25, megabytes=3),
-    "device-no-manifest": Case("mask_rcnn", {"finish_on": "device"}, 0, png_only=True, megabytes=5),
-    "sparse-bfloat16": Case("mask_rcnn", {**QUIET, "anchor_targets": "sparse", "dtype": "bfloat16"}, 0),
     "jitter": Case("jitter", QUIET, 5),
     "retinanet": Case("retinanet", QUIET, 3),
 }

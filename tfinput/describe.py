@@ -27,8 +27,6 @@ def describe(input_fn: InputFn, mode: Mode, *, recipe_is_chosen: bool) -> Iterat
                 task.config = task.config.model_copy(
                     update={"num_classes": int(data["labels"].max(initial=1)) + 1}
                 )
-        elif names := dict(task.class_names()):
-            yield f"Classes: {', '.join(map(plain, names.values()))}"
     if mode == "train" and hasattr(input_fn, "shares"):
         yield "In the first 1,000 steps:"
         for share in input_fn.shares():

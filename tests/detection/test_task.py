@@ -10,6 +10,7 @@ from tests.commands import ROOT, run
 from tests.detection import oracle, records
 from tests.detection.records import examples, load, noise_image, record
 from tfinput.coco.convert import convert
+from tfinput.detection import facts
 
 FULL = {"use_instance_mask": True, "shuffle": True, "batch_size": 4, "image_size": (320, 384)}
 
@@ -91,10 +92,20 @@ def test_resumed_replicas_draw_the_same_augmentation_and_anchors(host, host_batc
     assert_same(tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), *shares), host_batches[3])
 
 
-def test_the_manifest_changes_no_value(drawn, tmp_path, host_batches):
+def test_the_canvas_changes_no_value(drawn, tmp_path, host_batches, monkeypatch):
+    monkeypatch.setattr(facts, "_QUICK_BYTES", 0)
     for shard in drawn.glob("*.tfrecord"):
         shutil.copy(shard, tmp_path)
     assert_same(list(load(tmp_path / "train-*", **FULL)().take(4)), host_batches)
+
+
+def test_a_compact_example_of_any_data_is_under_5_megabytes(tmp_path, monkeypatch):
+    monkeypatch.setattr(facts, "_QUICK_BYTES", 0)
+    files = records.write(tmp_path, [record(np.zeros((2000, 3000, 3), np.uint8), masks=[])])
+    input_fn = tfinput.load(
+        task="detection", files=files, batch_size=1, use_instance_mask=True, finish_on="device"
+    )
+    assert sum(tensor.numpy().nbytes for tensor in tf.nest.flatten(next(iter(input_fn())))) < 5e6
 
 
 def test_evaluation_gives_ground_truth_and_unaugmented_targets(tmp_path):

@@ -143,11 +143,20 @@ def decode_image(encoded: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(tf.io.decode_image(encoded, channels=3, expand_animations=False), [None, None, 3])
 
 
+def png_size(png: tf.Tensor) -> tf.Tensor:
+    """Returns int32 [..., 2], (height, width), from the headers of PNGs."""
+    header = tf.io.decode_raw(tf.strings.substr(png, 16, 8), tf.int32, little_endian=False)
+    return tf.reshape(header, [-1] * png.shape.rank + [2])[..., ::-1]
+
+
 def source_id(record: Record, regenerate: bool) -> tf.Tensor:
     if regenerate:
         return ids.hashed(record.encoded)
-    return tf.cond(
-        tf.equal(record.source_id, ""),
-        lambda: ids.hashed(record.encoded),
-        lambda: ids.source_ids(record.source_id),
-    )
+
+    def unusual() -> tf.Tensor:
+        return tf.where(
+            tf.equal(record.source_id, ""), ids.hashed(record.encoded), ids.source_ids(record.source_id)
+        )
+
+    usual = tf.strings.regex_full_match(record.source_id, "[0-9]{1,18}")
+    return tf.cond(usual, lambda: tf.strings.to_number(record.source_id, tf.int64), unusual)

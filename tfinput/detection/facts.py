@@ -115,11 +115,12 @@ class Facts:
 
 def image_size(encoded: tf.Tensor) -> tf.Tensor:
     """Returns int32 (height, width). The stored keys may be absent or wrong, so it asks the image."""
-    return tf.cond(
-        tf.io.is_jpeg(encoded),
-        lambda: tf.io.extract_jpeg_shape(encoded)[:2],
-        lambda: tf.shape(decoding.decode_image(encoded))[:2],
-    )
+    is_png = tf.equal(tf.strings.substr(encoded, 0, 4), b"\x89PNG")
+    from_header = [
+        (tf.io.is_jpeg(encoded), lambda: tf.io.extract_jpeg_shape(encoded)[:2]),
+        (is_png, lambda: decoding.png_size(encoded)),
+    ]
+    return tf.case(from_header, lambda: tf.shape(decoding.decode_image(encoded))[:2])
 
 
 def _content(listing: Listing) -> schema.Content:

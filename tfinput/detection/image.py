@@ -8,7 +8,7 @@ from tensorflow.compiler.tf2xla.python import xla
 
 from tfinput.detection import randomness
 from tfinput.detection.config import Recipe
-from tfinput.detection.shapes import dimensions
+from tfinput.detection.shapes import dimensions, opaque
 
 # ITU-R BT.601.
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -28,7 +28,7 @@ class _Taps(NamedTuple):
 def finish_images(features: dict[str, tf.Tensor], recipe: Recipe) -> tf.Tensor:
     """Returns the normalised [B, H, W, 3] images of a compact batch, 0 outside each one's view."""
     canvas, geometry = features["canvas"], features["geometry"]
-    source = _opaque(_normalised(canvas, recipe))
+    source = opaque(_normalised(canvas, recipe))
     if recipe.jitters_colour or recipe.adds_noise:
         source = _augmented(source, features, recipe)
     rows, columns = (_taps(geometry[:, :, axis], recipe.padded_size[axis]) for axis in (0, 1))
@@ -39,7 +39,7 @@ def _normalised(values: tf.Tensor, recipe: Recipe) -> tf.Tensor:
     """Takes 0..255 as [..., h, w, 3] and gives [..., h, 3w], which vectorises where three channels do not."""
     *leading, width, _ = dimensions(values)
     centre, spread = (
-        _opaque(tf.tile(255 * tf.constant(each), [width])) for each in (recipe.mean, recipe.stddev)
+        opaque(tf.tile(255 * tf.constant(each), [width])) for each in (recipe.mean, recipe.stddev)
     )
     return (tf.reshape(tf.cast(values, tf.float32), [*leading, 3 * width]) - centre) / spread
 
@@ -84,12 +84,7 @@ def _taps(geometry: tf.Tensor, length: int) -> _Taps:
     fraction = tf.cast(numerator - low * 2 * scaled, tf.float32) / tf.cast(2 * scaled, tf.float32)
     low, high = (tf.where(flip > 0, source - 1 - tap, tap) for tap in (low, tf.minimum(low + 1, source - 1)))
     shown = tf.cast(position < view, tf.float32)
-    return _Taps(*map(_opaque, (low, high, (1.0 - fraction) * shown, fraction * shown)))
-
-
-def _opaque(values: tf.Tensor) -> tf.Tensor:
-    """Makes XLA compute `values` once, and not again for each pixel that uses them."""
-    return tf.ensure_shape(xla.optimization_barrier(values)[0], values.shape)
+    return _Taps(*map(opaque, (low, high, (1.0 - fraction) * shown, fraction * shown)))
 
 
 def _resample(source: tf.Tensor, rows: _Taps, columns: _Taps) -> tf.Tensor:
@@ -129,4 +124,4 @@ def _noise(shape: list[int | tf.Tensor], stddev: tf.Tensor, seed: tf.Tensor) -> 
     """Returns 1 + N(0, stddev) in the [h, 3w] `shape`."""
     height, length = shape
     place = tf.range(height)[None, :, None] * _ROW_STRIDE + tf.range(length)
-    return 1.0 + randomness.normal(place, _opaque(randomness.keys(seed[None], randomness.NOISE)))[0] * stddev
+    return 1.0 + randomness.normal(place, opaque(randomness.keys(seed[None], randomness.NOISE)))[0] * stddev

@@ -4,14 +4,12 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfinput.detection.decoding import Objects
+from tfinput.detection.decoding import Objects, png_size
 from tfinput.detection.transform import Transform
 
 BORDER = 2
 # Keeps the rounding of a tile's coordinates from pushing a sample over the image's edge.
 _INSET = 2e-6
-# A PNG's width and height are two big-endian int32 at this byte.
-_PNG_SIZE_AT = 16
 
 
 def crop_masks(objects: Objects, windows: tf.Tensor, chosen: Transform, size: int) -> tf.Tensor:
@@ -27,10 +25,7 @@ def crop_masks(objects: Objects, windows: tf.Tensor, chosen: Transform, size: in
     windows = tf.where(chosen.flip, 1.0 - windows, windows)
 
     def from_tiles() -> tf.Tensor:
-        header = tf.io.decode_raw(
-            tf.strings.substr(objects.masks, _PNG_SIZE_AT, 8), tf.int32, little_endian=False
-        )
-        extent = tf.cast(tf.maximum(tf.reshape(header, [-1, 1, 2])[..., ::-1] - 1, 1), tf.float32)
+        extent = tf.cast(tf.maximum(png_size(objects.masks) - 1, 1), tf.float32)[:, None]
         in_tile = windows * last_pixel - tf.cast(objects.mask_origins, tf.float32)[:, None]
         return _cropped(objects.masks, in_tile / extent, size, lambda mask: mask)
 

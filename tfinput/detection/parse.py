@@ -115,9 +115,10 @@ class Parser:
         else:
             masks = self._masks(objects.first(limit), chosen)
         room = limit + self.layout.cut_boxes
+        boxes = _with_enclosure(objects.boxes, room) if self.layout.cut_boxes else objects.boxes
         labels = {
             "num_boxes": tf.minimum(tf.size(objects.labels), room),
-            "boxes": _padded(_with_enclosure(objects.boxes, room), room, -1),
+            "boxes": _padded(boxes, room, -1),
             "gt_classes": _column(objects.labels, limit, -1),
         }
         return labels if masks is None else labels | {"mask_crops": _padded(masks, limit, 0)}

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from tfinput.detection.anchors import Grid
-from tfinput.detection.boxes import encode_boxes
+from tfinput.detection.boxes import centres_and_sizes, encode_boxes
 from tfinput.detection.config import Recipe
 from tfinput.detection.matching import IGNORED, NEGATIVE, Boxes, Matcher
 from tfinput.detection.sampling import draw_negatives, draw_positives, scatter
-from tfinput.detection.shapes import dimensions
+from tfinput.detection.shapes import dimensions, opaque
 from tfinput.pipeline.task import Tensors
 
 
@@ -66,6 +67,8 @@ def single_stage_targets(
     grid, boxes, batch = Grid(recipe), Boxes.of(corners), dimensions(corners)[0]
     matcher = Matcher(grid, recipe)
     claimed, claim = matcher.claims(boxes)
+    centres, sizes = centres_and_sizes(corners)
+    described = opaque(tf.concat([centres, tf.math.log(tf.maximum(sizes, 1e-9))], axis=-1))
     targets, num_positives = {}, tf.zeros([batch], tf.int32)
     for index, (level, bids) in enumerate(zip(grid.levels, matcher.all_bids(boxes, counts), strict=True)):
         rows, columns, shapes = grid.level_shape(index)
@@ -73,14 +76,29 @@ def single_stage_targets(
         bids = scatter(bids, claimed - grid.firsts[index], claim, claim > NEGATIVE, highest=True)
         bids = tf.reshape(bids, [batch, rows, columns, shapes])
         box, positive = matcher.box_of(bids), bids > IGNORED
-        anchors = grid.at(index, *tf.meshgrid(*map(tf.range, (rows, columns, shapes)), indexing="ij"))
-        deltas = encode_boxes(tf.gather(corners, box, batch_dims=1), anchors.centres, anchors.sizes)
+        deltas = _deltas_at_every_anchor(described, box, grid, index)
         targets[f"class_targets_{level}"] = tf.where(positive, tf.gather(classes, box, batch_dims=1), -bids)
         targets[f"box_targets_{level}"] = tf.reshape(
             tf.where(positive[..., None], deltas, 0.0), [batch, rows, columns, 4 * shapes]
         )
         num_positives += tf.reduce_sum(tf.cast(positive, tf.int32), axis=[1, 2, 3])
     return targets | {"num_positives": tf.cast(num_positives, tf.float32)}
+
+
+def _deltas_at_every_anchor(described: tf.Tensor, box: tf.Tensor, grid: Grid, level: int) -> tf.Tensor:
+    """Returns `encode_boxes` for each anchor's `box` [B, H, W, A], with no logarithm for each anchor.
+
+    `described` [B, N, 4] holds the boxes' centres and the logarithms of their sizes.
+    """
+    rows, columns, _ = grid.level_shape(level)
+    stride = grid.strides[level]
+    sizes = np.stack([grid.heights, grid.widths], axis=-1) * stride
+    by_row = (np.arange(rows)[:, None, None, None] + 0.5) * [stride, 0, 0, 0] + np.pad(
+        np.log(sizes), [(0, 0), (2, 0)]
+    )
+    by_column = (np.arange(columns)[:, None, None] + 0.5) * [0, stride, 0, 0]
+    gain = np.pad(1 / sizes, [(0, 0), (0, 2)], constant_values=1)
+    return (tf.gather(described, box, batch_dims=1) - by_row - by_column) * gain
 
 
 def gather_at_anchors(

@@ -1,5 +1,6 @@
 """`task: detection`: fits the host stage to the data, and tells the pipeline how to sample it."""
 
+import contextlib
 import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
@@ -129,7 +130,10 @@ class DetectionTask(Task):
 
     def _parser(self, source: Records, mode: Mode) -> Parser:
         config, facts = self.config, self._facts[source]
-        layout = _fitted_layout(config, facts) if facts.listed else Layout.for_any_data(config)
+        layout = Layout.for_any_data(config)
+        if facts.quick_to_count:
+            with contextlib.suppress(DataError):  # The stream names a bad record when it reaches it.
+                layout = _fitted_layout(config, facts)
         return Parser(
             config if mode == "train" else config.unaugmented(),
             layout,

@@ -204,6 +204,14 @@ class DocumentsTask(TableTask):
             if name in labels and self._features[name].is_sequence
         }
 
+    def class_names(self) -> Mapping[Any, str]:
+        vectorizers = self.vectorizers()
+        return {
+            (name, number): entry
+            for name in self._outputs
+            for number, entry in enumerate(vectorizers[name].dictionary.entries)
+        }
+
     def attributes(self) -> Mapping[str, Callable[[], Any]]:
         return {
             "input_sizes": functools.partial(self._sizes, self._inputs),

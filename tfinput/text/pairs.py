@@ -98,6 +98,14 @@ class PairsTask(TableTask):
         self._tables: dict[Mode, TextTable] = {}
         self._buckets: dict[Mode, list[int]] = {}
 
+    def class_names(self) -> Mapping[Any, str]:
+        # Several names may share a number.
+        label_map = self._config.label_map or {}
+        return {
+            number: "/".join(sorted(name for name in label_map if label_map[name] == number))
+            for number in label_map.values()
+        }
+
     def open(self, files: list[str], mode: Mode) -> TextTable:
         config = self._config
         columns: dict[str, Column] = {"text_a": Texts(), "text_b": Texts()}
