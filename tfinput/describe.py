@@ -19,7 +19,7 @@ def describe(input_fn: InputFn, mode: Mode, *, recipe_is_chosen: bool) -> Iterat
         if isinstance(task, DetectionTask):
             facts = task.facts(source)
             data = statistics.gather(source, facts)
-            names = {label: name for _, label, name in facts.named_labels()}
+            names = {label: name for each in facts.label_maps().values() for label, name in each.items()}
             yield from statistics.describe(data, names, task.config.max_num_instances)
             if recipe_is_chosen:
                 yield from statistics.describe_anchor_fit(data, task.config)

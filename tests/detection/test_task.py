@@ -205,11 +205,23 @@ def reconverted(drawn, folder, change):
     return folder / "val"
 
 
-def test_splits_that_disagree_on_a_label_are_refused(drawn, tmp_path):
-    val = reconverted(drawn, tmp_path, lambda coco: coco["categories"][0].update(name="zebra"))
-    input_fn = load({"train": drawn / "train", "eval": val})
+def renumber_the_last_class(coco):
+    coco["categories"][2]["id"] = 9
+    for annotation in coco["annotations"]:
+        annotation["category_id"] = 9 if annotation["category_id"] == 3 else annotation["category_id"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda coco: coco["categories"][0].update(name="zebra"), r"Label 1 is 'disc' .* but 'zebra' in"),
+        (renumber_the_last_class, r"'wedge' is label 3 .* but label 9 in .*val\.manifest"),
+    ],
+)
+def test_splits_that_disagree_on_a_label_are_refused(drawn, tmp_path, change, message):
+    input_fn = load({"train": drawn / "train", "eval": reconverted(drawn, tmp_path, change)})
     input_fn.steps("train")
-    with pytest.raises(tfinput.DataError, match=r"Label 1 is .* but 'zebra' in .*val\.manifest"):
+    with pytest.raises(tfinput.DataError, match=message):
         input_fn.steps("eval")
 
 

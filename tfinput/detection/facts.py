@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -56,12 +55,14 @@ class Facts:
             )
         self.tfds_names = layouts.pop()
 
-    def named_labels(self) -> Iterator[tuple[str, int, str]]:
-        """Yields (where it says so, label, name)."""
-        for path, content in self.contents.items():
-            yield from ((path, category.label, category.name) for category in content.categories)
-        for label, name in enumerate(self.tfds_names or (), start=1):
-            yield os.path.dirname(self._source.paths[0]), label, name
+    def label_maps(self) -> dict[str, dict[int, str]]:
+        """Returns the name of each label, by the manifest or folder that says so."""
+        if self.tfds_names is not None:
+            return {os.path.dirname(self._source.paths[0]): dict(enumerate(self.tfds_names, start=1))}
+        return {
+            path: {category.label: category.name for category in content.categories}
+            for path, content in self.contents.items()
+        }
 
     @property
     def quick_to_count(self) -> bool:

@@ -1,6 +1,7 @@
 """`task: detection`: fits the host stage to the data, and tells the pipeline how to sample it."""
 
 import contextlib
+import itertools
 import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
@@ -32,7 +33,7 @@ class DetectionTask(Task):
         if config.finish_on == "host":
             reuse_tensor_memory()
         self._facts: dict[Records, Facts] = {}
-        self._names: dict[int, tuple[str, str]] = {}
+        self._label_maps: dict[str, dict[int, str]] = {}
 
     def attributes(self) -> Mapping[str, Callable[[], Any]]:
         return {
@@ -56,17 +57,17 @@ class DetectionTask(Task):
         """Returns the names of the labels in the files opened so far."""
         if not self.config.use_category:
             return {1: "object"}
-        return {label: name for label, (name, _) in self._names.items()}
+        return {label: name for names in self._label_maps.values() for label, name in names.items()}
 
     def _check_labels(self, facts: Facts) -> None:
         """Training, evaluation and joined data sets must all mean the same by a label."""
         if not self.config.use_category:
             return
-        for origin, label, name in facts.named_labels():
-            known_name, known_origin = self._names.setdefault(label, (name, origin))
-            if known_name.casefold() != name.casefold():
+        self._label_maps |= facts.label_maps()
+        for (first, firsts), (second, seconds) in itertools.combinations(self._label_maps.items(), 2):
+            if clash := _clash(firsts, seconds):
                 raise DataError(
-                    f"Label {label} is '{plain(known_name)}' in {known_origin}, but '{plain(name)}' in {origin}. "
+                    f"{clash[0]} in {first}, but {clash[1]} in {second}. "
                     "Convert one of them with --labels-from the other's manifest."
                 )
 
@@ -164,6 +165,17 @@ class DetectionTask(Task):
             return portrait() if height > width else landscape()
         # XLA compiles once for each canvas. It knows the index by then, and drops the other branch.
         return tf.switch_case(tf.cast(height > width, tf.int32), [landscape, portrait])
+
+
+def _clash(firsts: dict[int, str], seconds: dict[int, str]) -> tuple[str, str] | None:
+    """Describes a label with two names, or a name with two labels, as each of the two maps has it."""
+    labels = {name.casefold(): label for label, name in firsts.items()}
+    for label, name in seconds.items():
+        if label in firsts and firsts[label].casefold() != name.casefold():
+            return f"Label {label} is '{plain(firsts[label])}'", f"'{plain(name)}'"
+        if label not in firsts and name.casefold() in labels:
+            return f"'{plain(name)}' is label {labels[name.casefold()]}", f"label {label}"
+    return None
 
 
 def repeat_factors(counts: Counts, threshold: float) -> np.ndarray:
