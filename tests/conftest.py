@@ -1,9 +1,13 @@
 import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# The tests compile many small programs, and optimising their machine code would double the suite's time.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 _cache = tempfile.TemporaryDirectory(prefix="tfinput-cache-")
 os.environ["TFINPUT_CACHE"] = _cache.name
 
@@ -40,6 +44,27 @@ def drawn(tmp_path_factory):
     folder = tmp_path_factory.mktemp("drawn")
     convert(*draw_dataset(folder, images=22), folder / "train", shards=2)
     return folder
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """The (process, address) of a tf.data service's dispatcher, and then of its two workers."""
+    if sys.platform != "linux":
+        pytest.skip("binding the service to loopback needs Linux")
+    started = []
+
+    def serve(*arguments, count=1):
+        command = [sys.executable, "-m", "tfinput", "serve", *arguments, "--port", "0"]
+        started.extend(subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(count))
+        return [(process, process.stdout.readline().split()[-1]) for process in started[-count:]]
+
+    try:
+        [dispatcher] = serve("dispatcher")
+        yield [dispatcher, *serve("worker", "--dispatcher", dispatcher[1], count=2)]
+    finally:
+        for process in started:
+            process.kill()
+            process.communicate()
 
 
 @pytest.hookimpl(wrapper=True)

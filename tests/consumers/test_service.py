@@ -1,6 +1,4 @@
 import itertools
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,30 +8,6 @@ import tensorflow as tf
 import tfinput
 from tests.detection import records
 from tests.pipeline import numbered
-
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="binding the service to loopback needs Linux")
-
-
-@pytest.fixture(scope="module")
-def serve():
-    """Starts servers, and returns each one's (process, address)."""
-    started = []
-
-    def start(*arguments, count=1):
-        command = [sys.executable, "-m", "tfinput", "serve", *arguments, "--port", "0"]
-        started.extend(subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(count))
-        return [(process, process.stdout.readline().split()[-1]) for process in started[-count:]]
-
-    yield start
-    for process in started:
-        process.kill()
-        process.communicate()
-
-
-@pytest.fixture(scope="module")
-def cluster(serve):
-    [dispatcher] = serve("dispatcher")
-    return [dispatcher, *serve("worker", "--dispatcher", dispatcher[1], count=2)]
 
 
 def test_servers_listen_on_loopback_alone(cluster):

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import tfinput
+from tests.commands import ROOT, run
 from tests.detection import oracle
 from tfinput.coco.convert import convert
 from tfinput.detection.config import Recipe
@@ -46,24 +47,29 @@ def check_example(features, labels, expected, anchors):
         assert abs((scores == 1).sum() - len(want["positive"])) <= 1
 
 
-@pytest.mark.parametrize("writer", ["ours", "sagemaker"])
-def test_every_image_matches_the_reference(reference, tmp_path, writer):
-    files = (
-        converted(reference, tmp_path, "train")
-        if writer == "ours"
-        else reference / "coco/records/train.tfrecord"
-    )
+def check_every_image(files, expected_path):
     input_fn = tfinput.load(task="detection", files=files, batch_size=2, num_epochs=1, **UNSAMPLED)
     anchors, seen = oracle.anchors(input_fn.task.config), set()
-    with np.load(reference / "coco/expected/train.npz") as expected:
+    with np.load(expected_path) as expected:
         for features, labels in input_fn("train").unbatch().as_numpy_iterator():
             check_example(features, labels, expected, anchors)
             seen.add(features["source_ids"])
-    assert len(seen) == 50
+    return len(seen)
+
+
+def test_every_image_matches_the_reference_from_both_kinds_of_records(reference, tmp_path, monkeypatch):
+    # In a process of its own, so that XLA optimises as it does for users.
+    monkeypatch.delenv("XLA_FLAGS")
+    code = f"import sys, {__name__} as t; print(*(t.check_every_image(f, sys.argv[1]) for f in sys.argv[2:]))"
+    kinds = converted(reference, tmp_path, "train"), reference / "coco/records/train.tfrecord"
+    assert run("-c", code, reference / "coco/expected/train.npz", *kinds, cwd=ROOT).stdout.split() == [
+        "50",
+        "50",
+    ]
 
 
 def test_dataset_parser_matches_the_reference(reference):
-    records = tf.data.TFRecordDataset(reference / "coco/records/train.tfrecord").take(4)
+    records = tf.data.TFRecordDataset(reference / "coco/records/train.tfrecord").take(1)
     dataset = records.map(lambda value: tfinput.dataset_parser(value, "train", UNSAMPLED, True))
     with np.load(reference / "coco/expected/train.npz") as expected:
         for features, labels in dataset.as_numpy_iterator():

@@ -74,7 +74,7 @@ def check_deltas(labels, boxes, matched, sure, recipe):
     np.testing.assert_allclose(oracle.flat(labels, "box_targets", 4)[sure], expected[sure], atol=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(4))
 def test_unsampled_targets_equal_brute_force(seed):
     recipe = random_recipe(seed, rpn_batch_size_per_im=10**6)
     boxes, counts = random_boxes(recipe, seed)

@@ -28,15 +28,8 @@ def config(request, pairs_config, samples):
     }
 
 
-def test_the_service_gives_the_same_batches(config):
-    service = tf.data.experimental.service
-    dispatcher = service.DispatchServer(service.DispatcherConfig())
-    worker = service.WorkerServer(service.WorkerConfig(dispatcher.target.split("://")[1]))
-    try:
-        served = list(tfinput.load(config, service=dispatcher.target)("eval").as_numpy_iterator())
-    finally:
-        worker.stop()
-        dispatcher.stop()
+def test_the_service_gives_the_same_batches(config, cluster):
+    served = list(tfinput.load(config, service=cluster[0][1])("eval").as_numpy_iterator())
     np.testing.assert_equal(served, list(tfinput.load(config)("eval").as_numpy_iterator()))
 
 
