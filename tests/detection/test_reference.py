@@ -10,7 +10,12 @@ from tests.detection import oracle
 from tfinput.coco.convert import convert
 from tfinput.detection.config import Recipe
 
-UNSAMPLED = {"augment_input_data": False, "use_instance_mask": True, "rpn_batch_size_per_im": 10**6}
+UNSAMPLED = {
+    "augment_input_data": False,
+    "use_instance_mask": True,
+    "rpn_batch_size_per_im": 10**6,
+    "max_num_instances": 40,  # Holds every image, and drawing all negatives costs in proportion to it.
+}
 
 
 def converted(reference, folder, split):
