@@ -73,7 +73,8 @@ def test_every_image_matches_the_reference_from_both_kinds_of_records(reference,
     ]
 
 
-def test_dataset_parser_matches_the_reference(reference):
+def test_dataset_parser_matches_the_reference(reference, monkeypatch):
+    monkeypatch.setattr("tfinput.detection.parse.MAX_CUT_BOXES", 1)  # Only for speed: nothing is cut here.
     records = tf.data.TFRecordDataset(reference / "coco/records/train.tfrecord").take(1)
     dataset = records.map(lambda value: tfinput.dataset_parser(value, "train", UNSAMPLED, True))
     with np.load(reference / "coco/expected/train.npz") as expected:
