@@ -20,6 +20,7 @@ def dispatcher(host: Host = "127.0.0.1", port: Port = 5050) -> None:
     """Deal out the steps of each trainer's stream to the workers."""
     from tfinput.pipeline.service import start_dispatcher
 
+    _register_text_ops()
     _serve("Dispatcher", *start_dispatcher(host, port))
 
 
@@ -32,10 +33,14 @@ def worker(
     """Read and parse batches for the trainers."""
     from tfinput.pipeline.service import start_worker
 
-    # Registers the text tasks' ops.
+    _register_text_ops()
+    _serve("Worker", *start_worker(dispatcher, host, port))
+
+
+def _register_text_ops() -> None:
+    """Both servers build the trainer's graph, which may hold the ops of tensorflow-text."""
     with contextlib.suppress(ImportError):
         importlib.import_module("tensorflow_text")
-    _serve("Worker", *start_worker(dispatcher, host, port))
 
 
 def _serve(role: str, server: object, address: str) -> None:
