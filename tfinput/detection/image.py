@@ -1,5 +1,6 @@
 """The compiled stage's pixels: colour, noise, flip, resize, crop and padding, for a batch of canvases."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -27,41 +28,48 @@ class _Taps(NamedTuple):
 
 def finish_images(features: dict[str, tf.Tensor], recipe: Recipe) -> tf.Tensor:
     """Returns the normalised [B, H, W, 3] images of a compact batch, 0 outside each one's view."""
-    canvas, geometry = features["canvas"], features["geometry"]
-    source = opaque(_normalised(canvas, recipe))
+    rows, columns = (_taps(features["geometry"][:, :, axis], recipe.padded_size[axis]) for axis in (0, 1))
+    # Rows go first and straight from the bytes: writing out a float copy of the source costs more than this.
+    tall = _blend_rows(_lines(features["canvas"]), rows, lambda values: _normalised(values, recipe))
     if recipe.jitters_colour or recipe.adds_noise:
-        source = _augmented(source, features, recipe)
-    rows, columns = (_taps(geometry[:, :, axis], recipe.padded_size[axis]) for axis in (0, 1))
-    return tf.cast(_resample(tf.reshape(source, dimensions(canvas)), rows, columns), recipe.dtype)
+        tall = _augmented(tall, features, rows, recipe)
+    return tf.cast(_blend_columns(tall, columns), recipe.dtype)
+
+
+def _lines(pixels: tf.Tensor) -> tf.Tensor:
+    """Turns [..., w, 3] into [..., 3w], which vectorises where three channels do not."""
+    *leading, width, _ = dimensions(pixels)
+    return tf.reshape(pixels, [*leading, 3 * width])
 
 
 def _normalised(values: tf.Tensor, recipe: Recipe) -> tf.Tensor:
-    """Takes 0..255 as [..., h, w, 3] and gives [..., h, 3w], which vectorises where three channels do not."""
-    *leading, width, _ = dimensions(values)
+    """Takes 0..255 as [..., 3w]."""
+    width = dimensions(values)[-1] // 3
     centre, spread = (
         opaque(tf.tile(255 * tf.constant(each), [width])) for each in (recipe.mean, recipe.stddev)
     )
-    return (tf.reshape(tf.cast(values, tf.float32), [*leading, 3 * width]) - centre) / spread
+    return (tf.cast(values, tf.float32) - centre) / spread
 
 
-def _augmented(source: tf.Tensor, features: dict[str, tf.Tensor], recipe: Recipe) -> tf.Tensor:
-    """Redoes those examples of the normalised [B, h, 3w] source whose colour or noise is not neutral."""
+def _augmented(tall: tf.Tensor, features: dict[str, tf.Tensor], rows: _Taps, recipe: Recipe) -> tf.Tensor:
+    """Redoes those examples of the blended rows, [B, H, 3w], whose colour or noise is not neutral."""
     changed = tf.reduce_any(tf.not_equal(features["colour"], [1.0, 1.0, 1.0, 0.0]), axis=1)
     order = tf.argsort(tf.cast(~changed, tf.int32), stable=True)
 
-    def augment_next(turn: tf.Tensor, source: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        one = {key: tf.gather(features[key], order[turn]) for key in ("canvas", "geometry", "colour", "seed")}
+    def augment_next(turn: tf.Tensor, tall: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        example = order[turn]
+        one = {key: tf.gather(features[key], example) for key in ("canvas", "geometry", "colour", "seed")}
         values = one["canvas"]
         if recipe.jitters_colour:
             values = _jitter_colour(values, one["geometry"][0], one["colour"])
-        values = _normalised(values, recipe)
+        values = _normalised(_lines(values), recipe)
         if recipe.adds_noise:
             values *= _noise(dimensions(values), one["colour"][3], one["seed"])
-        return turn + 1, xla.dynamic_update_slice(source, values[None], tf.stack([order[turn], 0, 0]))
+        blended = _blend_rows(opaque(values[None]), _Taps(*(tf.gather(tap, example[None]) for tap in rows)))
+        return turn + 1, xla.dynamic_update_slice(tall, blended, tf.stack([example, 0, 0]))
 
-    # A loop also keeps XLA from computing the noise again for each of a pixel's four taps.
     count = tf.reduce_sum(tf.cast(changed, tf.int32))
-    return tf.while_loop(lambda turn, _: turn < count, augment_next, (0, source))[1]
+    return tf.while_loop(lambda turn, _: turn < count, augment_next, (0, tall))[1]
 
 
 def stretch_images(features: dict[str, tf.Tensor], recipe: Recipe) -> tf.Tensor:
@@ -71,7 +79,8 @@ def stretch_images(features: dict[str, tf.Tensor], recipe: Recipe) -> tf.Tensor:
         source = features["geometry"][:, 0, axis]
         zero, full = tf.zeros_like(source), tf.zeros_like(source) + length
         taps.append(_taps(tf.stack([source, zero, full, zero, full], axis=1), length))
-    return tf.cast(_resample(features["canvas"], *taps) / 255.0, recipe.dtype)
+    stretched = _blend_columns(_blend_rows(_lines(features["canvas"]), taps[0]), taps[1])
+    return tf.cast(stretched / 255.0, recipe.dtype)
 
 
 def _taps(geometry: tf.Tensor, length: int) -> _Taps:
@@ -87,23 +96,32 @@ def _taps(geometry: tf.Tensor, length: int) -> _Taps:
     return _Taps(*map(opaque, (low, high, (1.0 - fraction) * shown, fraction * shown)))
 
 
-def _resample(source: tf.Tensor, rows: _Taps, columns: _Taps) -> tf.Tensor:
-    batch, height, width, _ = dimensions(source)
-    lines = tf.reshape(source, [batch * height, width * 3])
+def _blend_rows(
+    source: tf.Tensor, rows: _Taps, prepare: Callable[[tf.Tensor], tf.Tensor] = tf.identity
+) -> tf.Tensor:
+    """Resamples `prepare` of [B, h, 3w] to float32 [B, H, 3w]."""
+    batch, height, length = dimensions(source)
+    lines = tf.reshape(source, [batch * height, length])
 
-    def row_tap(index: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
-        picked = tf.gather(lines, tf.reshape(index + height * tf.range(batch)[:, None], [-1]))
-        return tf.cast(picked, tf.float32) * tf.reshape(weight, [-1, 1])
+    def tap(index: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+        picked = tf.gather(lines, index + height * tf.range(batch)[:, None])
+        return tf.cast(prepare(picked), tf.float32) * weight[..., None]
 
-    tall = tf.reshape(
-        row_tap(rows.low, rows.low_weight) + row_tap(rows.high, rows.high_weight),
-        [batch, rows.low.shape[1], width, 3],
-    )
+    return tap(rows.low, rows.low_weight) + tap(rows.high, rows.high_weight)
 
-    def column_tap(index: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
-        return tf.gather(tall, index, axis=2, batch_dims=1) * weight[:, None, :, None]
 
-    return column_tap(columns.low, columns.low_weight) + column_tap(columns.high, columns.high_weight)
+def _blend_columns(tall: tf.Tensor, columns: _Taps) -> tf.Tensor:
+    """Resamples [B, H, 3w] to [B, H, W, 3]."""
+    batch, height, length = dimensions(tall)
+    pixels = tf.reshape(opaque(tall), [batch, height, length // 3, 3])
+
+    def tap(index: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+        return tf.gather(pixels, index, axis=2, batch_dims=1) * weight[:, None, :, None]
+
+    blended = tap(columns.low, columns.low_weight) + tap(columns.high, columns.high_weight)
+    # This reshape pins the layout. Left to choose, XLA writes column by column and then copies, at twice the cost.
+    by_row = opaque(tf.reshape(blended, [batch * height, *blended.shape[2:]]))
+    return tf.reshape(by_row, dimensions(blended))
 
 
 def _jitter_colour(pixels: tf.Tensor, size: tf.Tensor, colour: tf.Tensor) -> tf.Tensor:

@@ -1,7 +1,7 @@
 """Reads and parses the records of a plan, by offset or as a stream, and names the one that fails."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -17,8 +17,11 @@ from tfinput.pipeline.tracing import as_written
 
 Dataset: TypeAlias = tf.data.Dataset
 Optional: TypeAlias = tf.experimental.Optional
+T = TypeVar("T")
 
-_ROWS_A_CALL = 64
+_ROWS_A_RUN = 64
+# A streamed run holds its records' bytes.
+_STREAMED_ROWS_A_RUN = 16
 # Fixed, because the order of a shuffled stream depends on it.
 _STREAMED_FILES = 8
 _UNREADABLE = "it is damaged or unreadable. Restore the file, or write it again."
@@ -35,6 +38,15 @@ class Place(NamedTuple):
     number: tf.Tensor
     handle: tf.Tensor
     readable: tf.Tensor
+
+
+class _Attempt(NamedTuple):
+    """A turn in a run, with the run's `places`. `example` is empty for the mark that ends the run."""
+
+    turn: tf.Tensor
+    is_record: tf.Tensor
+    example: Optional
+    places: Place
 
 
 def streams(source: Records, config: StreamConfig) -> bool:
@@ -58,46 +70,54 @@ def parsed_records(
 ) -> Dataset:
     """Returns `parse(record, row)` for each of the worker's rows, in order."""
     if streams(source, config):
-        places, read = _streamed(source, plan, worker, start_step, config), _already_read
+        runs, read, readers = _streamed(source, plan, worker, start_step, config), _already_read, None
     else:
-        places, read = _by_offset(source, plan, worker, start_step), _read_at_offset
+        runs, read, readers = _by_offset(source, plan, worker, start_step), _read_at_offset, config.threads
 
+    # A graph cannot catch an error, only drop the element. So records take numbered turns in a run, which
+    # ends with a mark that cannot fail, and a turn that goes missing names the failure.
     @as_written
-    def record_then_mark(row: Rows, place: Place) -> Dataset:
-        record = Dataset.zip((Dataset.from_tensors((False, row, place)), read(place)))
-        return record.concatenate(Dataset.from_tensors(((True, row, place), "")))
-
-    # A graph cannot catch an error, only drop the element. So a mark follows each record, and a mark with no
-    # example before it names the failure. Parsing inside the record's own dataset would be simpler, but
-    # tf.data inspects every op of a function each time it starts a dataset, at a tenth of the host's time.
-    threads = config.threads
-    marked = places.interleave(record_then_mark, threads, block_length=2, num_parallel_calls=threads)
-    traced_parse = tf.function(lambda record, row: parse(record, row))
-    (_, row_spec, _), record_spec = marked.element_spec
-    outputs = traced_parse.get_concrete_function(record_spec, row_spec).structured_outputs
-    spec = tf.nest.map_structure(tf.type_spec_from_value, outputs)
-
-    @as_written
-    def attempt(label: tuple[tf.Tensor, Rows, Place], record: tf.Tensor) -> tuple[Place, Optional]:
-        is_mark, row, place = label
-        return place, tf.cond(
-            is_mark, lambda: Optional.empty(spec), lambda: Optional.from_value(traced_parse(record, row))
+    def turns_of(rows: Rows, places: Place) -> Dataset:
+        count = tf.size(places.number, tf.int64)
+        records = Dataset.from_tensor_slices((tf.range(count), places)).interleave(
+            as_written(lambda turn, place: Dataset.zip((Dataset.from_tensors(turn), read(place)))),
+            cycle_length=readers or 1,
+            num_parallel_calls=readers,
         )
+        marked = records.concatenate(Dataset.from_tensors((count, "")))
+        return Dataset.zip((marked, Dataset.from_tensors((count, rows, places)).repeat()))
+
+    # Parsing in the record's own dataset would be simpler, but tf.data inspects every op of a function each
+    # time it starts a dataset, at a tenth of the host's time.
+    @as_written
+    def attempt(turn_and_record: tuple[tf.Tensor, tf.Tensor], run: tuple[tf.Tensor, Rows, Place]) -> _Attempt:
+        (turn, record), (count, rows, places) = turn_and_record, run
+        specs = []
+
+        def parsed() -> Optional:
+            example = Optional.from_value(parse(record, _row(rows, turn)))
+            specs.append(example.element_spec)
+            return example
+
+        is_record = turn < count
+        example = tf.cond(is_record, parsed, lambda: Optional.empty(specs[0]))
+        return _Attempt(turn, is_record, example, places)
 
     @as_written
-    def check(after_example: tf.Tensor, item: tuple[Place, Optional]) -> tuple[tf.Tensor, Optional]:
-        place, example = item
-        is_example = example.has_value()
-        return tf.cond(
-            is_example | after_example, lambda: is_example, lambda: _fail(place, read, diagnose)
-        ), example
+    def check(due: tf.Tensor, met: _Attempt) -> tuple[tf.Tensor, tuple[tf.Tensor, Optional]]:
+        is_record = tf.cond(
+            tf.equal(met.turn, due), lambda: met.is_record, lambda: _fail(_row(met.places, due), read, diagnose)
+        )
+        return (due + 1) * tf.cast(is_record, tf.int64), (is_record, met.example)
 
-    attempts = marked.map(attempt, num_parallel_calls=2 * threads).ignore_errors(log_warning=True)
-    return (
-        attempts.scan(False, check)
-        .filter(as_written(lambda item: item.has_value()))
-        .map(as_written(lambda item: item.get_value()))
-    )
+    attempts = runs.flat_map(turns_of).map(attempt, num_parallel_calls=2 * config.threads)
+    checked = attempts.ignore_errors(log_warning=True).scan(np.int64(0), check)
+    examples = checked.filter(as_written(lambda is_record, example: is_record))
+    return examples.map(as_written(lambda is_record, example: example.get_value()))
+
+
+def _row(run: T, turn: tf.Tensor) -> T:
+    return tf.nest.map_structure(lambda column: tf.gather(column, turn), run)
 
 
 def _fail(
@@ -119,14 +139,12 @@ def _by_offset(source: Records, plan: Plan, worker: Worker, start_step: int) -> 
     paths, firsts = tf.constant(source.paths), tf.constant(source.firsts)
     offsets = tf.constant(np.concatenate([file.offsets for file in source.files]))
 
-    def place(rows: Rows) -> Dataset:
+    def placed(rows: Rows) -> tuple[Rows, Place]:
         file = tf.searchsorted(firsts, rows.record, side="right") - 1
         number = rows.record - tf.gather(firsts, file)
-        return Dataset.from_tensor_slices(
-            (rows, Place(tf.gather(paths, file), number, tf.gather(offsets, rows.record), number >= 0))
-        )
+        return rows, Place(tf.gather(paths, file), number, tf.gather(offsets, rows.record), number >= 0)
 
-    return plan.rows(worker, start_step, about=_ROWS_A_CALL).map(lambda rows: (rows,)).flat_map(place)
+    return plan.rows(worker, start_step, about=_ROWS_A_RUN).map(placed)
 
 
 def _read_at_offset(place: Place) -> Dataset:
@@ -154,8 +172,9 @@ def _streamed(source: Records, plan: Plan, worker: Worker, start_step: int, conf
         )
     epoch, done = divmod(plan.schedule.position(start_step), len(source))
     epochs = Dataset.counter(epoch).flat_map(lambda epoch: _one_epoch(source, epoch, plan.shuffle, config))
-    rows = plan.rows(worker, start_step, about=_ROWS_A_CALL, of_all=True).unbatch()
-    return Dataset.zip((rows, epochs.skip(done))).filter(lambda row, place: row.own)
+    rows = plan.rows(worker, start_step, about=_ROWS_A_RUN, of_all=True).unbatch()
+    own = Dataset.zip((rows, epochs.skip(done))).filter(lambda row, place: row.own)
+    return own.batch(_STREAMED_ROWS_A_RUN)
 
 
 def _one_epoch(source: Records, epoch: tf.Tensor, shuffle: bool, config: StreamConfig) -> Dataset:

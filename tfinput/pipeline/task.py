@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfinput.pipeline.config import Mode
 from tfinput.pipeline.records import Records
+from tfinput.pipeline.tracing import traced
 
 Tensors = dict[str, tf.Tensor]
 Example = tuple[Tensors, Tensors]
@@ -80,7 +81,7 @@ class Task(BaseTask):
 
     def parser(self, source: Records, mode: Mode) -> Parse:
         """Returns a function of (record, seed). For tasks whose parsing depends on the source."""
-        return lambda record, seed: self.parse(record, mode, seed)
+        return traced(lambda record, seed: self.parse(record, mode, seed))
 
     def diagnose(self, source: Records, mode: Mode, record: tf.Tensor) -> tf.Tensor:
         """Returns why a record failed to parse, as a scalar string that is empty if the task cannot tell."""
