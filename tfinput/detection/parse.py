@@ -2,7 +2,6 @@
 
 import dataclasses
 
-import numpy as np
 import tensorflow as tf
 
 from tfinput.detection import decoding, transform
@@ -10,7 +9,7 @@ from tfinput.detection.config import Recipe
 from tfinput.detection.decoding import Objects, Record
 from tfinput.detection.masks import crop_masks
 from tfinput.detection.transform import Transform
-from tfinput.pipeline.task import Example, Tensors
+from tfinput.pipeline.task import Example, Padding, Tensors
 from tfinput.pipeline.tracing import as_written
 
 # Objects past max_num_instances keep a box each, up to this many. The last box then encloses all the rest.
@@ -75,18 +74,37 @@ class Parser:
         chosen = transform.draw(
             recipe, size, oriented(recipe.image_size, recipe.image_size[::-1]), transform_seed
         )
+        canvas = oriented(self.layout.canvas, self.layout.portrait_canvas)
         features = {
             "source_ids": decoding.source_id(record, recipe.regenerate_source_id),
             "image_info": chosen.image_info(),
             "seed": tf.bitcast(finish_seed[0], tf.int32),
-            **_pixels(image, chosen, oriented(self.layout.canvas, self.layout.portrait_canvas)),
+            **_pixels(image, chosen, canvas),
         }
+        if recipe.group_by_orientation:  # Stacking pads to one shape, and these have two.
+            features["canvas"] = _on_canvas(features["canvas"], canvas)
         if recipe.scale_range != (1.0, 1.0):
             features["crop_offset"] = tf.cast(chosen.offset, tf.float32)
         labels = self._targets(record.objects, chosen) if self.targets else {}
         if self.groundtruth:
             labels |= self._groundtruth(record.objects, chosen)
         return features, labels
+
+    def padding(self) -> dict[str, Padding]:
+        """Returns the static shapes of the tensors that a call leaves as large as their content."""
+        limit, mask_size = self.recipe.max_num_instances, self.recipe.gt_mask_size
+        column, masks = Padding((limit, 1), -1), Padding((limit, mask_size, mask_size))
+        return {
+            **({} if self.recipe.group_by_orientation else {"canvas": Padding((*self.layout.canvas, 3))}),
+            "boxes": Padding((limit + self.layout.cut_boxes, 4), -1),
+            "gt_classes": column,
+            "mask_crops": masks,
+            "groundtruth_boxes": Padding((limit, 4), -1),
+            "groundtruth_classes": column,
+            "groundtruth_is_crowd": Padding((limit, 1)),
+            "groundtruth_area": column,
+            "groundtruth_mask_crops": masks,
+        }
 
     @as_written
     def read(self, serialized: tf.Tensor) -> tuple[Record, tf.Tensor]:
@@ -115,13 +133,13 @@ class Parser:
         else:
             masks = self._masks(objects.first(limit), chosen)
         room = limit + self.layout.cut_boxes
-        boxes = _with_enclosure(objects.boxes, room) if self.layout.cut_boxes else objects.boxes
+        boxes = _with_enclosure(objects.boxes, room) if self.layout.cut_boxes else objects.boxes[:room]
         labels = {
-            "num_boxes": tf.minimum(tf.size(objects.labels), room),
-            "boxes": _padded(boxes, room, -1),
-            "gt_classes": _column(objects.labels, limit, -1),
+            "num_boxes": tf.shape(boxes)[0],
+            "boxes": boxes,
+            "gt_classes": _column(objects.labels[:limit]),
         }
-        return labels if masks is None else labels | {"mask_crops": _padded(masks, limit, 0)}
+        return labels if masks is None else labels | {"mask_crops": masks}
 
     def _in_view(self, objects: Objects, chosen: Transform) -> tuple[Objects, tf.Tensor | None]:
         """Clips objects to the view, and drops those of which it shows nothing."""
@@ -133,7 +151,7 @@ class Parser:
         if masks is None:
             return objects, None
         kept = tf.where(whole | (tf.reduce_max(masks, axis=[1, 2]) > 0))[:, 0]
-        return objects.take(kept), tf.gather(masks, kept)
+        return objects.take(kept), tf.gather(masks, kept[: self.recipe.max_num_instances])
 
     def _masks(self, objects: Objects, chosen: Transform) -> tf.Tensor | None:
         """Crops the masks of objects whose boxes are in pixels of the view."""
@@ -143,22 +161,22 @@ class Parser:
         return crop_masks(objects, windows, chosen, self.recipe.gt_mask_size)
 
     def _groundtruth(self, objects: Objects, chosen: Transform) -> Tensors:
-        limit = self.recipe.max_num_instances
+        objects = objects.first(self.recipe.max_num_instances)
         sides = (objects.boxes[:, 2:] - objects.boxes[:, :2]) * tf.cast(chosen.source_size, tf.float32)
         areas = tf.where(objects.areas < 0, tf.reduce_prod(sides, axis=1), objects.areas)
         labels = {
             "height": chosen.source_size[0],
             "width": chosen.source_size[1],
-            "num_groundtruth_labels": tf.minimum(tf.size(objects.labels), limit),
-            "groundtruth_boxes": _padded(objects.boxes, limit, -1),
-            "groundtruth_classes": _column(objects.labels, limit, -1),
-            "groundtruth_is_crowd": _column(objects.crowds, limit, 0),
-            "groundtruth_area": _column(areas, limit, -1),
+            "num_groundtruth_labels": tf.size(objects.labels),
+            "groundtruth_boxes": objects.boxes,
+            "groundtruth_classes": _column(objects.labels),
+            "groundtruth_is_crowd": _column(objects.crowds),
+            "groundtruth_area": _column(areas),
         }
         if self.recipe.use_instance_mask:
-            kept = objects.first(limit)
-            masks = crop_masks(kept, kept.boxes, chosen, self.recipe.gt_mask_size)
-            labels["groundtruth_mask_crops"] = _padded(masks, limit, 0)
+            labels["groundtruth_mask_crops"] = crop_masks(
+                objects, objects.boxes, chosen, self.recipe.gt_mask_size
+            )
         return labels
 
 
@@ -176,7 +194,7 @@ def _log_cut(record: Record, limit: int) -> tf.Tensor:
 
 
 def _pixels(image: tf.Tensor, chosen: Transform, canvas: tf.Tensor) -> Tensors:
-    """Puts the image in the canvas's corner, with the `geometry` that takes it to the output.
+    """Returns the image, shrunk if it does not fit the canvas, with the `geometry` that takes it to the output.
 
     `geometry` is int32 [5, 2]: source size, flip, scaled size, offset and view size, each as (y, x).
     """
@@ -200,12 +218,16 @@ def _pixels(image: tf.Tensor, chosen: Transform, canvas: tf.Tensor) -> Tensors:
         return tf.cast(resized + 0.5, tf.uint8), tf.stack([view, flip, view, [0, 0], view]), colour
 
     pixels, geometry, colour = tf.cond(tf.reduce_all(chosen.source_size <= canvas), as_it_is, shrunk)
-    spare = (canvas - geometry[0]) * [1, 3]
+    return {"canvas": tf.ensure_shape(pixels, [None, None, 3]), "geometry": geometry, "colour": colour}
+
+
+def _on_canvas(pixels: tf.Tensor, canvas: tf.Tensor) -> tf.Tensor:
+    """Pads [h, w, 3] below and to the right, to the (height, width) `canvas`."""
+    size = tf.shape(pixels)[:2]
+    spare = (canvas - size) * [1, 3]
     # Padding rows of bytes is many times faster than padding pixels of three.
-    rows = tf.pad(tf.reshape(pixels, [geometry[0, 0], -1]), [[0, spare[0]], [0, spare[1]]])
-    height, width = tf.get_static_value(canvas) if tf.get_static_value(canvas) is not None else (None, None)
-    canvas_pixels = tf.ensure_shape(tf.reshape(rows, [canvas[0], canvas[1], 3]), [height, width, 3])
-    return {"canvas": canvas_pixels, "geometry": geometry, "colour": colour}
+    rows = tf.pad(tf.reshape(pixels, [size[0], -1]), [[0, spare[0]], [0, spare[1]]])
+    return tf.reshape(rows, [canvas[0], canvas[1], 3])
 
 
 def _with_enclosure(boxes: tf.Tensor, room: int) -> tf.Tensor:
@@ -215,14 +237,5 @@ def _with_enclosure(boxes: tf.Tensor, room: int) -> tf.Tensor:
     return tf.concat([boxes[: room - 1], enclosure[None]], axis=0)[: tf.shape(boxes)[0]]
 
 
-def _padded(rows: tf.Tensor, count: int, value: int) -> tf.Tensor:
-    kept = rows[:count]
-    # Slicing a constant copies nothing.
-    filler = tf.constant(np.full([count, *rows.shape[1:]], value, rows.dtype.as_numpy_dtype))[
-        tf.shape(kept)[0] :
-    ]
-    return tf.ensure_shape(tf.concat([kept, filler], axis=0), [count, *rows.shape[1:]])
-
-
-def _column(values: tf.Tensor, count: int, value: int) -> tf.Tensor:
-    return _padded(tf.cast(values, tf.float32)[:, None], count, value)
+def _column(values: tf.Tensor) -> tf.Tensor:
+    return tf.expand_dims(tf.cast(values, tf.float32), 1)

@@ -10,6 +10,7 @@ from tfinput.detection.config import Recipe
 from tfinput.detection.finish import finish
 from tfinput.detection.parse import Layout, Parser
 from tfinput.pipeline.config import as_mode, validate
+from tfinput.pipeline.stacking import padded
 from tfinput.pipeline.task import Example, Tensors
 from tfinput.pipeline.tracing import as_written, eagerly
 
@@ -57,7 +58,8 @@ def dataset_parser(
         groundtruth=groundtruth,
         logs_cuts=True,
     )
-    features, labels = _finisher(recipe)(*parse(value, _fresh_seed(seed)))
+    compact = (padded(part, parse.padding()) for part in parse(value, _fresh_seed(seed)))
+    features, labels = _finisher(recipe)(*compact)
     if training:
         return features, labels
     return {"features": features, "labels": labels} if groundtruth else {"features": features}

@@ -21,7 +21,7 @@ from tfinput.pipeline import files
 from tfinput.pipeline.config import Mode
 from tfinput.pipeline.memory import reuse_tensor_memory
 from tfinput.pipeline.records import Records
-from tfinput.pipeline.task import Example, Sampling, Task, Tensors
+from tfinput.pipeline.task import Example, Padding, Sampling, Task, Tensors
 from tfinput.pipeline.tracing import as_written
 
 _COCO_CLASSES = 91
@@ -144,6 +144,9 @@ class DetectionTask(Task):
             logs_cuts=not facts.quick_to_count,
             tfds=facts.tfds_names is not None,
         )
+
+    def padding(self, source: Records, mode: Mode) -> Mapping[str, Padding]:
+        return self._parser(source, mode).padding()
 
     @as_written
     def diagnose(self, source: Records, mode: Mode, record: tf.Tensor) -> tf.Tensor:

@@ -12,7 +12,7 @@ from tfinput.pipeline.config import Mode, StreamConfig, as_mode
 from tfinput.pipeline.input_fn import InputFn, Request
 from tfinput.pipeline.plan import Plan, Rows
 from tfinput.pipeline.reading import parsed_records
-from tfinput.pipeline.stacking import stack_by_size
+from tfinput.pipeline.stacking import stack_examples
 from tfinput.pipeline.task import BaseTask, Example, Sampling, TableTask, Task, Tensors
 from tfinput.pipeline.tracing import as_written
 
@@ -75,7 +75,8 @@ class Pipeline(InputFn):
 
     def batches(self, request: Request) -> tf.data.Dataset:
         plan = self.plan(request.mode, request.batch_size)
-        dataset = list(self.stages(request).values())[-1]()
+        stages = self.stages(request)
+        dataset = stages.get("finish", stages["batch"])()
         if self.config.service:
             dataset = _on_service(dataset, self.config.service)
         steps = plan.steps_from(request.start_step)
@@ -116,7 +117,7 @@ class Pipeline(InputFn):
         return {
             "read": lambda: records(lambda record, row: record),
             "parse": lambda: records(parse_row),
-            "batch": lambda: stack_by_size(records(parse_row), size),
+            "batch": lambda: stack_examples(records(parse_row), size, task.padding(source, request.mode)),
         }
 
     def _table_stages(self, task: TableTask, plan: Plan, request: Request) -> Stages:

@@ -106,7 +106,9 @@ def parsed_records(
     @as_written
     def check(due: tf.Tensor, met: _Attempt) -> tuple[tf.Tensor, tuple[tf.Tensor, Optional]]:
         is_record = tf.cond(
-            tf.equal(met.turn, due), lambda: met.is_record, lambda: _fail(_row(met.places, due), read, diagnose)
+            tf.equal(met.turn, due),
+            lambda: met.is_record,
+            lambda: _fail(_row(met.places, due), read, diagnose),
         )
         return (due + 1) * tf.cast(is_record, tf.int64), (is_record, met.example)
 

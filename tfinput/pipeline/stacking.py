@@ -1,10 +1,12 @@
 """Gathers rows into batches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
+from tfinput.pipeline.task import Padding
 from tfinput.pipeline.tracing import as_written
 
 
@@ -14,29 +16,64 @@ def varies(spec: tf.TypeSpec) -> bool:
 
 
 def stack(
-    rows: tf.data.Dataset, size: int | tf.Tensor, *, drop_remainder: bool = True, fill: Any = None
+    rows: tf.data.Dataset,
+    size: int | tf.Tensor,
+    *,
+    drop_remainder: bool = True,
+    fill: Any = None,
+    shapes: Any = None,
 ) -> tf.data.Dataset:
-    """Batches by `size`. A dimension that varies is padded to the batch's longest, with `fill` or zeros."""
+    """Batches by `size`. A dimension that varies is padded with `fill` or zeros, to `shapes` or the longest."""
     if not any(map(varies, tf.nest.flatten(rows.element_spec))):
         return rows.batch(size, drop_remainder=drop_remainder)
-    return rows.padded_batch(size, padding_values=fill, drop_remainder=drop_remainder)
+    return rows.padded_batch(size, shapes, fill, drop_remainder=drop_remainder)
 
 
 def stack_varying(
-    rows: tf.data.Dataset, size_of: Callable[..., tf.Tensor], *, drop_remainder: bool = True, fill: Any = None
+    rows: tf.data.Dataset, size_of: Callable[..., tf.Tensor], **options: Any
 ) -> tf.data.Dataset:
     """Batches rows that each carry their batch's size. If `size_of` only picks it out, it costs no call."""
     # Exactly `size` neighbours carry that key, so a window closes before the next one opens.
     return rows.group_by_window(
         key_func=as_written(size_of),
-        reduce_func=as_written(
-            lambda size, window: stack(window, size, drop_remainder=drop_remainder, fill=fill)
-        ),
+        reduce_func=as_written(lambda size, window: stack(window, size, **options)),
         window_size_func=as_written(lambda size: size),
     )
 
 
-def stack_by_size(sized_rows: tf.data.Dataset, size: int | None) -> tf.data.Dataset:
-    """Batches (size, row) pairs, where each row names its batch's size. Pass `size` if it is constant."""
-    batches = stack_varying(sized_rows, lambda size, row: size) if size is None else stack(sized_rows, size)
+def stack_examples(
+    sized_rows: tf.data.Dataset, size: int | None, padding: Mapping[str, Padding]
+) -> tf.data.Dataset:
+    """Batches (size, example) pairs, where each names its batch's size. Pass `size` if it is constant."""
+    options = _padding_options(sized_rows.element_spec[1], padding) if padding else {}
+    if size is None:
+        batches = stack_varying(sized_rows, lambda size, row: size, **options)
+    else:
+        batches = stack(sized_rows, size, **options)
     return batches.map(as_written(lambda size, row: row))
+
+
+def _padding_options(
+    example: tuple[dict[str, tf.TensorSpec], ...], padding: Mapping[str, Padding]
+) -> dict[str, Any]:
+    def each(choose: Callable[[Padding, tf.DType], Any]) -> tuple[dict[str, Any], ...]:
+        return tuple(
+            {key: choose(padding.get(key, Padding(spec.shape)), spec.dtype) for key, spec in part.items()}
+            for part in example
+        )
+
+    return {
+        "shapes": (tf.TensorShape([]), each(lambda wanted, _: tf.TensorShape(wanted.shape))),
+        "fill": (np.int64(0), each(lambda wanted, dtype: tf.constant(wanted.fill, dtype))),
+    }
+
+
+def padded(tensors: Mapping[str, tf.Tensor], padding: Mapping[str, Padding]) -> dict[str, tf.Tensor]:
+    """Pads one example's tensors as `stack_examples` would."""
+
+    def pad(tensor: tf.Tensor, wanted: Padding) -> tf.Tensor:
+        spare = wanted.shape - tf.shape(tensor)
+        widths = tf.stack([tf.zeros_like(spare), spare], axis=1)
+        return tf.ensure_shape(tf.pad(tensor, widths, constant_values=wanted.fill), wanted.shape)
+
+    return {key: pad(tensor, padding[key]) if key in padding else tensor for key, tensor in tensors.items()}

@@ -1,8 +1,8 @@
 """What a task supplies. It knows nothing of shuffling, sharding, resuming or mixing."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
@@ -30,6 +30,13 @@ class Sampling:
     repeats: np.ndarray | None = None
     groups: np.ndarray | None = None
     batch_sizes: tuple[int, ...] | None = None
+
+
+class Padding(NamedTuple):
+    """The static shape that one example's tensor takes in a batch, and the number that fills it up."""
+
+    shape: Sequence[int]
+    fill: int = 0
 
 
 class BaseTask:
@@ -82,6 +89,10 @@ class Task(BaseTask):
     def parser(self, source: Records, mode: Mode) -> Parse:
         """Returns a function of (record, seed). For tasks whose parsing depends on the source."""
         return traced(lambda record, seed: self.parse(record, mode, seed))
+
+    def padding(self, source: Records, mode: Mode) -> Mapping[str, Padding]:
+        """Returns how to pad, by key. Padding while stacking writes a large tensor once, and not twice."""
+        return {}
 
     def diagnose(self, source: Records, mode: Mode, record: tf.Tensor) -> tf.Tensor:
         """Returns why a record failed to parse, as a scalar string that is empty if the task cannot tell."""
