@@ -3,11 +3,13 @@
     python scripts/benchmark_detection.py --data DATA --garden-python PYTHON [CASE ...]
 
 DATA holds coco/annotations/instances_train2017.json, coco/train2017/ and coco/records/train.tfrecord. PYTHON is
-the interpreter of an environment with tf-models-official 2.20. Each side runs in a fresh process, the sides take
-turns, and each figure is the median of the rounds. It exits with 1 if a target is missed.
+the interpreter of an environment with tf-models-official 2.20. Each side has a process of its own. They take
+short turns, so that a slow spell of the machine hits both, and each figure is the median of the rounds. It exits
+with 1 if a target is missed.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import resource
@@ -16,11 +18,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 BATCH_SIZE = 4
 PEAK_LIMIT_MIB = 2048
+# Whole passes over the 50 images.
+BATCHES_A_TURN = {"garden": 25, "ours": 100}
 RECIPES = {
     "mask_rcnn": {"use_instance_mask": True},
     "jitter": {"use_instance_mask": True, "image_size": (1024, 1024), "scale_range": (0.1, 2.0)},
@@ -99,11 +104,10 @@ def garden_dataset(files: str, recipe: str) -> Any:
     return parsed.batch(BATCH_SIZE, drop_remainder=True).prefetch(2)
 
 
-def time_dataset(dataset: Any, batches: int) -> dict[str, float]:
+def time_turn(iterator: Iterator[Any], batches: int) -> dict[str, float]:
     import tensorflow as tf
 
-    iterator = iter(dataset)
-    # Enough to compile and to drain what was buffered meanwhile.
+    # Enough to drain what was buffered since the last turn.
     for _ in range(10):
         size = sum(
             tf.size(t).numpy() * t.dtype.size for t in tf.nest.flatten(next(iterator)) if t.dtype != tf.string
@@ -120,14 +124,39 @@ def time_dataset(dataset: Any, batches: int) -> dict[str, float]:
     }
 
 
-def run(python: str, side: str, files: str, name: str) -> dict[str, float]:
+def work(side: str, files: str, name: str) -> None:
+    """Takes a turn for each line of input, and reports it once the buffers are full and the cores are free."""
+    iterator = iter((our_dataset if side == "ours" else garden_dataset)(files, name))
+    for _ in sys.stdin:
+        cost, before = time_turn(iterator, BATCHES_A_TURN[side]), 0.0
+        while time.process_time() - before > 0.01:
+            before = time.process_time()
+            time.sleep(0.1)
+        print(json.dumps(cost), flush=True)
+
+
+@contextlib.contextmanager
+def contender(python: str, side: str, files: str, name: str) -> Iterator[Callable[[], dict[str, float]]]:
+    """Starts a worker, and gives the function that has it take a turn."""
     environment = {**os.environ, "NO_GCE_CHECK": "true", "CUDA_VISIBLE_DEVICES": ""}
-    done = subprocess.run(
-        [python, __file__, "--worker", side, files, name], capture_output=True, text=True, env=environment
-    )
-    if done.returncode:
-        sys.exit(done.stderr)
-    return json.loads(done.stdout.splitlines()[-1])
+    command = [python, __file__, "--worker", side, files, name]
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True, env=environment
+        ) as worker,
+    ):
+
+        def turn() -> dict[str, float]:
+            print(file=worker.stdin, flush=True)
+            for answer in worker.stdout:
+                if answer.startswith("{"):
+                    return json.loads(answer)
+            log.seek(0)
+            sys.exit(log.read())
+
+        turn()  # Imports, compiles and lets autotuning settle.
+        yield turn
 
 
 def medians(rounds: list[dict[str, float]]) -> dict[str, float]:
@@ -140,16 +169,31 @@ def line(name: str, cost: dict[str, float]) -> str:
     )
 
 
-def report(name: str, ours: dict[str, float], garden: dict[str, float]) -> bool:
-    case = CASES[name]
-    by_rate, by_cpu = ours["rate"] / garden["rate"], garden["cpu_ms"] / ours["cpu_ms"]
+def report(name: str, rounds: list[dict[str, float]], garden: list[dict[str, float]]) -> bool:
+    case, ours, pairs = CASES[name], medians(rounds), list(zip(rounds, garden, strict=True))
+    cpu_ratios = [theirs["cpu_ms"] / own["cpu_ms"] for own, theirs in pairs]
+    by_rate = statistics.median(own["rate"] / theirs["rate"] for own, theirs in pairs)
+    by_cpu = statistics.median(cpu_ratios)
     met = (
         (by_cpu if case.megabytes else min(by_rate, by_cpu)) >= case.speedup
         and ours["megabytes"] <= (case.megabytes or ours["megabytes"])
-        and ours["peak_mib"] < PEAK_LIMIT_MIB
+        and rounds[-1]["peak_mib"] < PEAK_LIMIT_MIB
     )
-    print(f"{line('  ' + name, ours)} {by_rate:5.1f}x rate {by_cpu:5.1f}x CPU{'' if met else '  MISSED'}")
+    ratios = f"{by_rate:5.1f}x rate {by_cpu:5.1f}x CPU ({min(cpu_ratios):.1f} to {max(cpu_ratios):.1f})"
+    print(f"{line('  ' + name, ours)} {ratios}{'' if met else '  MISSED'}", flush=True)
     return met
+
+
+def race(recipe: str, records: dict[str, str], garden_python: str, garden_records: str, count: int) -> bool:
+    """Times the cases of one recipe, each on its `records`, and returns whether all met their targets."""
+    with contextlib.ExitStack() as workers:
+        turns = [workers.enter_context(contender(garden_python, "garden", garden_records, recipe))]
+        for name, files in records.items():
+            turns.append(workers.enter_context(contender(sys.executable, "ours", files, name)))
+        garden, *ours = map(list, zip(*([turn() for turn in turns] for _ in range(count)), strict=True))
+    print(line(f"Model Garden {recipe}", medians(garden)))
+    met = [report(name, rounds, garden) for name, rounds in zip(records, ours, strict=True)]
+    return all(met)
 
 
 def report_padding(files: str) -> None:
@@ -174,7 +218,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}; all by default")
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--garden-python", required=True)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     if unknown := set(args.cases) - CASES.keys():
         parser.error(f"unknown case: {', '.join(unknown)}")
@@ -185,29 +229,19 @@ def main() -> None:
         convert(coco / "annotations/instances_train2017.json", coco / "train2017", Path(folder, "train"))
         converted, png_only = f"{folder}/train-*", str(coco / "records/train.tfrecord")
         for recipe in RECIPES:
-            names = [name for name in args.cases or CASES if CASES[name].recipe == recipe]
-            rounds: dict[str, list[dict[str, float]]] = {name: [] for name in (recipe + " ", *names)}
-            for _ in range(args.rounds if names else 0):
-                rounds[recipe + " "].append(run(args.garden_python, "garden", png_only, recipe))
-                for name in names:
-                    rounds[name].append(
-                        run(sys.executable, "ours", png_only if CASES[name].png_only else converted, name)
-                    )
-            if names:
-                garden = medians(rounds[recipe + " "])
-                print(line(f"Model Garden {recipe}", garden))
-                met += [report(name, medians(rounds[name]), garden) for name in names]
+            records = {
+                name: png_only if CASES[name].png_only else converted
+                for name in args.cases or CASES
+                if CASES[name].recipe == recipe
+            }
+            if records:
+                met.append(race(recipe, records, args.garden_python, png_only, args.rounds))
         report_padding(converted)
     sys.exit(not all(met))
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--worker"]:
-        side, files, name = sys.argv[2:]
-        # Both are whole passes over the 50 images.
-        dataset, batches = (
-            (our_dataset(files, name), 125) if side == "ours" else (garden_dataset(files, name), 25)
-        )
-        print(json.dumps(time_dataset(dataset, batches)))
+        work(*sys.argv[2:])
     else:
         main()
