@@ -5,6 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfinput.detection import ids, schema
+from tfinput.pipeline.tracing import rarely
 
 
 class Objects(NamedTuple):
@@ -44,6 +45,16 @@ def _list_of(dtype: tf.DType) -> tf.io.FixedLenSequenceFeature:
     return tf.io.FixedLenSequenceFeature([], dtype, allow_missing=True)
 
 
+_LISTS = {
+    **{key: _list_of(tf.float32) for key in (*schema.BOX, schema.AREA)},
+    **{key: _list_of(tf.int64) for key in (schema.LABEL, schema.IS_CROWD)},
+}
+_TILE_LISTS = {
+    schema.TILE: _list_of(tf.string),
+    **{key: _list_of(tf.int64) for key in (schema.TILE_TOP, schema.TILE_LEFT)},
+}
+
+
 def read_record(serialized: tf.Tensor, *, masks: bool, tfds: bool = False) -> Record:
     """Reads the Object Detection API's keys, or with `tfds` those of TensorFlow Datasets' coco/2017."""
     stored = _tfds_fields(serialized) if tfds else _fields(serialized, masks)
@@ -77,17 +88,34 @@ def read_record(serialized: tf.Tensor, *, masks: bool, tfds: bool = False) -> Re
     return Record(stored[schema.ENCODED], stored[schema.SOURCE_ID], objects, problem)
 
 
+def read_converted(serialized: tf.Tensor, *, masks: bool) -> Record:
+    """Reads a record that a manifest vouches for. Its lists are complete, so it takes a third of the ops."""
+    features = {key: tf.io.FixedLenFeature([], tf.string) for key in (schema.ENCODED, schema.SOURCE_ID)}
+    stored = tf.io.parse_single_example(serialized, features | _LISTS | (_TILE_LISTS if masks else {}))
+    labels = stored[schema.LABEL]
+    objects = Objects(
+        boxes=tf.stack([stored[key] for key in schema.BOX], axis=1),
+        labels=labels,
+        crowds=tf.cast(stored[schema.IS_CROWD], tf.bool),
+        areas=stored[schema.AREA],
+        masks=stored[schema.TILE] if masks else tf.fill(tf.shape(labels), ""),
+        mask_origins=tf.stack(
+            [stored[key] if masks else -tf.ones_like(labels) for key in (schema.TILE_TOP, schema.TILE_LEFT)],
+            axis=1,
+        ),
+    )
+    return Record(stored[schema.ENCODED], stored[schema.SOURCE_ID], objects, tf.constant(""))
+
+
 def _fields(serialized: tf.Tensor, masks: bool) -> dict[str, tf.Tensor]:
     features = {
         schema.VERSION: tf.io.FixedLenFeature([], tf.int64, 0),
         schema.ENCODED: tf.io.FixedLenFeature([], tf.string, ""),
         schema.SOURCE_ID: tf.io.FixedLenFeature([], tf.string, ""),
-        **{key: _list_of(tf.float32) for key in (*schema.BOX, schema.AREA)},
-        **{key: _list_of(tf.int64) for key in (schema.LABEL, schema.IS_CROWD)},
+        **_LISTS,
     }
     if masks:
-        features |= {key: _list_of(tf.string) for key in (schema.MASK, schema.TILE)}
-        features |= {key: _list_of(tf.int64) for key in (schema.TILE_TOP, schema.TILE_LEFT)}
+        features |= {schema.MASK: _list_of(tf.string), **_TILE_LISTS}
     return tf.io.parse_single_example(serialized, features)
 
 
@@ -159,4 +187,4 @@ def source_id(record: Record, regenerate: bool) -> tf.Tensor:
         )
 
     usual = tf.strings.regex_full_match(record.source_id, "[0-9]{1,18}")
-    return tf.cond(usual, lambda: tf.strings.to_number(record.source_id, tf.int64), unusual)
+    return tf.cond(usual, lambda: tf.strings.to_number(record.source_id, tf.int64), rarely(unusual))

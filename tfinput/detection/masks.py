@@ -12,10 +12,12 @@ BORDER = 2
 _INSET = 2e-6
 
 
-def crop_masks(objects: Objects, windows: tf.Tensor, chosen: Transform, size: int) -> tf.Tensor:
+def crop_masks(
+    objects: Objects, windows: tf.Tensor, chosen: Transform, size: int, *, all_tiles: bool
+) -> tf.Tensor:
     """Returns uint8 [n, size, size], 0..255: `crop_and_resize` of each flipped mask at its [n, 4] window.
 
-    Windows are in fractions of the flipped image.
+    Windows are in fractions of the flipped image. `all_tiles` promises that no mask is a full-size PNG.
     """
     windows = tf.reshape(windows, [-1, 2, 2])
     last_pixel = tf.cast(chosen.source_size - 1, tf.float32)
@@ -36,7 +38,11 @@ def crop_masks(objects: Objects, windows: tf.Tensor, chosen: Transform, size: in
             * 255.0
         )
 
-    crops = tf.cond(tf.reduce_all(objects.mask_origins >= 0), from_tiles, from_whole_masks)
+    crops = (
+        from_tiles()
+        if all_tiles
+        else tf.cond(tf.reduce_all(objects.mask_origins >= 0), from_tiles, from_whole_masks)
+    )
     crops = tf.cast(crops + 0.5, tf.uint8)
     return tf.cond(
         tf.reduce_all(inside),

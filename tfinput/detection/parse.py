@@ -24,11 +24,13 @@ class Layout:
         canvas: The (height, width) that holds any source that is not shrunk on the host.
         portrait_canvas: The same for portrait images, when they are batched apart.
         cut_boxes: Room for the boxes of objects past max_num_instances.
+        holds_all: Whether every source is known to fit its canvas.
     """
 
     canvas: tuple[int, int]
     portrait_canvas: tuple[int, int]
     cut_boxes: int
+    holds_all: bool = False
 
     @classmethod
     def for_any_data(cls, recipe: Recipe) -> "Layout":
@@ -40,6 +42,7 @@ class Parser:
     """`targets` asks for what training needs, and `groundtruth` for what evaluation does.
 
     `logs_cuts` logs each image with too many objects, for when they cannot be counted beforehand.
+    `converted` says that manifests list all the records, which were checked as they were written.
     """
 
     recipe: Recipe
@@ -49,16 +52,12 @@ class Parser:
     groundtruth: bool
     logs_cuts: bool = False
     tfds: bool = False
+    converted: bool = False
 
     @as_written
     def __call__(self, serialized: tf.Tensor, seed: tf.Tensor) -> Example:
         recipe = self.recipe
-        record, problem = self.read(serialized)
-        checks = [tf.debugging.Assert(tf.equal(problem, ""), ["Image", record.source_id, problem])]
-        if self.logs_cuts and (self.targets or self.groundtruth):
-            checks.append(_log_cut(record, recipe.max_num_instances))
-        with tf.control_dependencies(checks):
-            record = record._replace(encoded=tf.identity(record.encoded))
+        record = self._read_converted(serialized) if self.converted else self._read_checked(serialized)
         image = decoding.decode_image(record.encoded)
         size = tf.shape(image)[:2]
         turned = size[0] > size[1] if recipe.group_by_orientation else False
@@ -79,7 +78,7 @@ class Parser:
             "source_ids": decoding.source_id(record, recipe.regenerate_source_id),
             "image_info": chosen.image_info(),
             "seed": tf.bitcast(finish_seed[0], tf.int32),
-            **_pixels(image, chosen, canvas),
+            **_pixels(image, chosen, None if self.layout.holds_all else canvas),
         }
         if recipe.group_by_orientation:  # Stacking pads to one shape, and these have two.
             features["canvas"] = _on_canvas(features["canvas"], canvas)
@@ -107,21 +106,39 @@ class Parser:
         }
 
     @as_written
-    def read(self, serialized: tf.Tensor) -> tuple[Record, tf.Tensor]:
-        """Returns the record, and why it cannot be used, or an empty string."""
-        recipe, labelled = self.recipe, self.targets or self.groundtruth
-        record = decoding.read_record(serialized, masks=recipe.use_instance_mask and labelled, tfds=self.tfds)
-        if not labelled:
-            return record, record.problem
-        objects = record.objects
-        if recipe.skip_crowd_during_training and not self.groundtruth:
-            objects = objects.where(~objects.crowds)
-        if not recipe.use_category:
-            objects = objects._replace(labels=tf.minimum(objects.labels, 1))
-        problem = decoding.object_problem(objects, self.num_classes, recipe.use_instance_mask)
-        return record._replace(objects=objects), tf.where(
-            tf.equal(record.problem, ""), problem, record.problem
+    def read(self, serialized: tf.Tensor) -> Record:
+        """Returns the record, whose `problem` says if it cannot be used with this recipe."""
+        record = decoding.read_record(serialized, masks=self._reads_masks, tfds=self.tfds)
+        if not (self.targets or self.groundtruth):
+            return record
+        objects = self._wanted(record.objects)
+        problem = decoding.object_problem(objects, self.num_classes, self._reads_masks)
+        return record._replace(
+            objects=objects, problem=tf.where(tf.equal(record.problem, ""), problem, record.problem)
         )
+
+    @property
+    def _reads_masks(self) -> bool:
+        return self.recipe.use_instance_mask and (self.targets or self.groundtruth)
+
+    def _read_checked(self, serialized: tf.Tensor) -> Record:
+        record = self.read(serialized)
+        checks = [
+            tf.debugging.Assert(tf.equal(record.problem, ""), ["Image", record.source_id, record.problem])
+        ]
+        if self.logs_cuts and (self.targets or self.groundtruth):
+            checks.append(_log_cut(record, self.recipe.max_num_instances))
+        with tf.control_dependencies(checks):
+            return record._replace(encoded=tf.identity(record.encoded))
+
+    def _read_converted(self, serialized: tf.Tensor) -> Record:
+        record = decoding.read_converted(serialized, masks=self._reads_masks)
+        return record._replace(objects=self._wanted(record.objects))
+
+    def _wanted(self, objects: Objects) -> Objects:
+        if self.recipe.skip_crowd_during_training and not self.groundtruth:
+            objects = objects.where(~objects.crowds)
+        return objects if self.recipe.use_category else objects._replace(labels=tf.minimum(objects.labels, 1))
 
     def _targets(self, objects: Objects, chosen: Transform) -> Tensors:
         recipe, limit = self.recipe, self.recipe.max_num_instances
@@ -158,7 +175,7 @@ class Parser:
         if not self.recipe.use_instance_mask:
             return None
         windows = chosen.source_windows(objects.boxes, exact=self.recipe.jitters_scale)
-        return crop_masks(objects, windows, chosen, self.recipe.gt_mask_size)
+        return crop_masks(objects, windows, chosen, self.recipe.gt_mask_size, all_tiles=self.converted)
 
     def _groundtruth(self, objects: Objects, chosen: Transform) -> Tensors:
         objects = objects.first(self.recipe.max_num_instances)
@@ -175,7 +192,7 @@ class Parser:
         }
         if self.recipe.use_instance_mask:
             labels["groundtruth_mask_crops"] = crop_masks(
-                objects, objects.boxes, chosen, self.recipe.gt_mask_size
+                objects, objects.boxes, chosen, self.recipe.gt_mask_size, all_tiles=self.converted
             )
         return labels
 
@@ -193,8 +210,8 @@ def _log_cut(record: Record, limit: int) -> tf.Tensor:
     return tf.cond(count > limit, log, lambda: count)
 
 
-def _pixels(image: tf.Tensor, chosen: Transform, canvas: tf.Tensor) -> Tensors:
-    """Returns the image, shrunk if it does not fit the canvas, with the `geometry` that takes it to the output.
+def _pixels(image: tf.Tensor, chosen: Transform, canvas: tf.Tensor | None) -> Tensors:
+    """Returns the image, shrunk if it exceeds a `canvas`, with the `geometry` that takes it to the output.
 
     `geometry` is int32 [5, 2]: source size, flip, scaled size, offset and view size, each as (y, x).
     """
@@ -217,7 +234,11 @@ def _pixels(image: tf.Tensor, chosen: Transform, canvas: tf.Tensor) -> Tensors:
         colour = chosen.colour * [1.0, 1.0, 1.0, 2 / 3]
         return tf.cast(resized + 0.5, tf.uint8), tf.stack([view, flip, view, [0, 0], view]), colour
 
-    pixels, geometry, colour = tf.cond(tf.reduce_all(chosen.source_size <= canvas), as_it_is, shrunk)
+    pixels, geometry, colour = (
+        as_it_is()
+        if canvas is None
+        else tf.cond(tf.reduce_all(chosen.source_size <= canvas), as_it_is, shrunk)
+    )
     return {"canvas": tf.ensure_shape(pixels, [None, None, 3]), "geometry": geometry, "colour": colour}
 
 

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from PIL import Image
 
+# Records that a manifest lists are not asked for theirs, so a new version also needs a new manifest version.
 RECORD_VERSION = 1
 
 VERSION = "tfinput/version"

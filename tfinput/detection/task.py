@@ -101,12 +101,16 @@ class DetectionTask(Task):
         return counts.objects - counts.crowds if skips_crowds else counts.objects
 
     def _num_classes(self, facts: Facts) -> int:
+        chosen = self.config.num_classes if self.config.use_category else None
+        return chosen or self._stated_classes(facts)
+
+    def _stated_classes(self, facts: Facts) -> int:
         if not self.config.use_category:
             return 2
         stated = [content.num_classes for content in facts.contents.values()]
         if not facts.listed:
             stated.append(_COCO_CLASSES if facts.tfds_names is None else len(facts.tfds_names) + 1)
-        return self.config.num_classes or max(stated)
+        return max(stated)
 
     @cached_property
     def _num_classes_of_training(self) -> int:
@@ -143,6 +147,8 @@ class DetectionTask(Task):
             groundtruth=mode == "eval",
             logs_cuts=not facts.quick_to_count,
             tfds=facts.tfds_names is not None,
+            # A num_classes below the manifests' leaves the labels to be checked.
+            converted=facts.listed and self._num_classes(facts) >= self._stated_classes(facts),
         )
 
     def padding(self, source: Records, mode: Mode) -> Mapping[str, Padding]:
@@ -150,7 +156,7 @@ class DetectionTask(Task):
 
     @as_written
     def diagnose(self, source: Records, mode: Mode, record: tf.Tensor) -> tf.Tensor:
-        return self._parser(source, mode).read(record)[1]
+        return self._parser(source, mode).read(record).problem
 
     @as_written
     def finish(self, features: Tensors, labels: Tensors) -> Example:
@@ -191,18 +197,14 @@ def repeat_factors(counts: Counts, threshold: float) -> np.ndarray:
 
 
 def _fitted_layout(recipe: Recipe, facts: Facts) -> Layout:
-    def canvas(sizes: np.ndarray, limit: tuple[int, int]) -> tuple[int, int]:
-        height, width = sizes.max(axis=0, initial=1).tolist()
-        # A source that does not fit is shrunk to its view, which may be larger on its other side.
-        return (height, width) if height <= limit[0] and width <= limit[1] else limit
-
     portrait = (facts.sizes[:, 0] > facts.sizes[:, 1]) & recipe.group_by_orientation
+    largest = [tuple(facts.sizes[rows].max(axis=0, initial=1).tolist()) for rows in (~portrait, portrait)]
+    limits = [recipe.padded_size, recipe.turned().padded_size]
+    fit = np.less_equal(largest, limits).all(axis=1)
+    # A source that does not fit is shrunk to its view, which may be larger on its other side.
+    canvas, portrait_canvas = (largest[side] if fit[side] else limits[side] for side in (0, 1))
     cut = int(facts.counts.objects.max(initial=0)) - recipe.max_num_instances
-    return Layout(
-        canvas(facts.sizes[~portrait], recipe.padded_size),
-        canvas(facts.sizes[portrait], recipe.turned().padded_size),
-        min(max(cut, 0), MAX_CUT_BOXES),
-    )
+    return Layout(canvas, portrait_canvas, min(max(cut, 0), MAX_CUT_BOXES), holds_all=bool(fit.all()))
 
 
 def _as_tensors(anchors: dict[int, np.ndarray]) -> dict[int, tf.Tensor]:

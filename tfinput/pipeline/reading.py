@@ -13,7 +13,7 @@ from tfinput.pipeline.order import STREAMING, key_for, permute
 from tfinput.pipeline.plan import Plan, Rows, Worker
 from tfinput.pipeline.records import Records
 from tfinput.pipeline.schedule import RampSchedule
-from tfinput.pipeline.tracing import as_written
+from tfinput.pipeline.tracing import as_written, rarely
 
 Dataset: TypeAlias = tf.data.Dataset
 Optional: TypeAlias = tf.experimental.Optional
@@ -108,7 +108,7 @@ def parsed_records(
         is_record = tf.cond(
             tf.equal(met.turn, due),
             lambda: met.is_record,
-            lambda: _fail(_row(met.places, due), read, diagnose),
+            rarely(lambda: _fail(_row(met.places, due), read, diagnose)),
         )
         return (due + 1) * tf.cast(is_record, tf.int64), (is_record, met.example)
 

@@ -22,6 +22,11 @@ def traced(function: Callable[..., Any]) -> Callable[..., Any]:
     return tf.function(call)
 
 
+def rarely(branch: Callable[[], T]) -> Callable[[], T]:
+    """Keeps a branch of `tf.cond` to one op. The executor otherwise visits each of its ops to skip it."""
+    return tf.function(branch, autograph=False, experimental_attributes={"_noinline": True})
+
+
 def eagerly(compute: Callable[[], T]) -> T:
     """Runs `compute` outside any graph that is being built, which belongs to the current thread alone."""
     if tf.executing_eagerly():
