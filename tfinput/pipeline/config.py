@@ -109,6 +109,9 @@ Ramp = Annotated[
 ]
 
 
+Prefetch = Annotated[int, pydantic.Field(ge=0)] | None
+
+
 class StreamConfig(Settings):
     """What the pipeline reads. A task's config extends it. docs/config.md explains each key."""
 
@@ -122,7 +125,7 @@ class StreamConfig(Settings):
     streaming: bool | None = None
     shuffle_buffer: Count = 1024
     parallelism: Count | None = None
-    prefetch: Annotated[int, pydantic.Field(ge=0)] = 2
+    prefetch: Prefetch = None
 
     @property
     def threads(self) -> int:

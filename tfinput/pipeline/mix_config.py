@@ -7,7 +7,7 @@ import numpy as np
 import pydantic
 
 from tfinput.errors import ConfigError, nearest_hint
-from tfinput.pipeline.config import Count, Settings
+from tfinput.pipeline.config import Count, Prefetch, Settings
 
 Placeholders = Literal["zeros", "empty"]
 
@@ -50,7 +50,7 @@ class MixConfig(Settings):
     placeholders: Placeholders = "zeros"
     eval_task: str | None = None
     num_epochs: Count | None = None
-    prefetch: Annotated[int, pydantic.Field(ge=0)] = 2
+    prefetch: Prefetch = None
 
     @pydantic.model_validator(mode="after")
     def _check_together(self) -> "MixConfig":

@@ -7,13 +7,13 @@ import tensorflow as tf
 from tfinput.errors import ConfigError, DataError
 from tfinput.pipeline.input_fn import InputFn, Request
 from tfinput.pipeline.plan import Worker
-from tfinput.pipeline.task import Example, Tensors
+from tfinput.pipeline.task import BaseTask, Example, Tensors
 
 
 class PlainDataset(InputFn):
     """Each element is one step's global batch: (features, labels), or features alone."""
 
-    prefetch = 0
+    prefetch, usual_prefetch = 0, BaseTask().usual_prefetch()
     finishes_on_device = False
 
     def __init__(self, name: str, dataset: tf.data.Dataset) -> None:

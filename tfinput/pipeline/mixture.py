@@ -36,7 +36,8 @@ class Mixture(InputFn):
     def __init__(self, tasks: Mapping[str, Member], config: MixConfig) -> None:
         self.tasks, self.config = dict(tasks), config
         self.heads = tuple(dict.fromkeys(config.heads.values()))
-        self.prefetch = config.prefetch
+        usual = min(task.usual_prefetch for task in tasks.values())
+        self.prefetch = usual if config.prefetch is None else config.prefetch
         self.finishes_on_device = any(task.finishes_on_device for task in tasks.values())
         self._evaluated = config.evaluated
         # Each task's training batch, finished and compact. Only the rows depend on a request.

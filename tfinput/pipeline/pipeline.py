@@ -26,7 +26,8 @@ _CORES_A_FINISH = 4
 class Pipeline(InputFn):
     def __init__(self, task: BaseTask, config: StreamConfig) -> None:
         self.task, self.config = task, config
-        self.prefetch = config.prefetch
+        self.usual_prefetch = task.usual_prefetch()
+        self.prefetch = self.usual_prefetch if config.prefetch is None else config.prefetch
         self.finishes_on_device = config.finish_on == "device" and task.has_finish
         self._sources: dict[Mode, Any] = {}
         self._plans: dict[tuple[Mode, int | None], Plan] = {}

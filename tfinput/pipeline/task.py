@@ -42,6 +42,10 @@ class Padding(NamedTuple):
 class BaseTask:
     """The hooks that tasks over records and tasks over tables share."""
 
+    def usual_prefetch(self) -> int:
+        """Returns how many batches to keep ready if the config does not say. A dense one may be 100 MB."""
+        return 2
+
     def open(self, files: list[str], mode: Mode) -> Any:
         """Returns the source of one mode's files. It is called once a mode."""
         raise NotImplementedError

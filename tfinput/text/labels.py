@@ -3,6 +3,7 @@
 import array
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -37,6 +38,12 @@ class Labels(Column):
         if len(self._known) < _REMEMBERED_LABELS:
             self._known[text] = label
         return label
+
+    def convert_all(self, values: Sequence[Any]) -> Sequence[int | float]:
+        try:
+            return list(map(self._known.__getitem__, values))
+        except (KeyError, TypeError):
+            return super().convert_all(values)
 
     def _parse(self, text: str) -> int | float:
         if self._map is not None and text in self._map:

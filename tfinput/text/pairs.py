@@ -23,6 +23,7 @@ _COLUMNS = ("label", "text_a", "text_b", "text_b_neg", "qid")
 # The column that follows text_a, by the suffix of the features that the two make.
 _SECOND_TEXTS = {"": "text_b", "_neg": "text_b_neg"}
 _BUCKETS_FOR_A_BUDGET = 8
+_TOKENS_AHEAD, _MOST_BATCHES_AHEAD = 1 << 20, 64
 # Raise it when a change to tokenising or truncating makes cached lengths wrong.
 _LENGTHS_VERSION = 1
 
@@ -97,6 +98,14 @@ class PairsTask(TableTask):
             )
         self._tables: dict[Mode, TextTable] = {}
         self._buckets: dict[Mode, list[int]] = {}
+
+    def usual_prefetch(self) -> int:
+        # Batches come in bursts, one for each call of the tokenizer. With only two ready, the reader waits it out.
+        config = self._config
+        tokens = config.token_budget or config.max_len * max(
+            (config.batch_size or {0: _TOKENS_AHEAD}).values()
+        )
+        return min(max(_TOKENS_AHEAD // tokens, super().usual_prefetch()), _MOST_BATCHES_AHEAD)
 
     def class_names(self) -> Mapping[Any, str]:
         # Several names may share a number.

@@ -28,6 +28,9 @@ class Column:
         """Returns what to store for a value from the file, or raises BadRow."""
         raise NotImplementedError
 
+    def convert_all(self, values: Sequence[Any]) -> Sequence[Any]:
+        return list(map(self.convert, values))
+
     def extend(self, values: Sequence[Any]) -> None:
         raise NotImplementedError
 
@@ -65,6 +68,9 @@ class Texts(Column):
         if isinstance(value, list):
             raise BadRow("has a list where one text belongs. Join its items.")
         return value or ""
+
+    def convert_all(self, values: Sequence[Any]) -> Sequence[str]:
+        return values if set(map(type, values)) == {str} else super().convert_all(values)
 
     def extend(self, values: Sequence[str]) -> None:
         encoded = list(map(str.encode, values))
@@ -130,7 +136,7 @@ class TextTable:
     def extend(self, columns: Sequence[Sequence[Any]]) -> None:
         """Converts and adds rows, given column by column. If one is bad, raises BadRow and adds none."""
         pairs = zip(self.columns.values(), columns, strict=True)
-        converted = [list(map(column.convert, values)) for column, values in pairs]
+        converted = [column.convert_all(values) for column, values in pairs]
         if self._check:
             for row in zip(*converted, strict=True):
                 self._check(dict(zip(self.columns, row, strict=True)))
