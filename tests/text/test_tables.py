@@ -178,6 +178,27 @@ def test_what_the_csv_module_writes_comes_back(tmp_path, rows, separator):
     ]
 
 
+_TSV_TEXTS = st.text(st.sampled_from('ab "é\u2028\x85\f中'), max_size=4)
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 9), _TSV_TEXTS, _TSV_TEXTS), min_size=1, max_size=9),
+    st.lists(st.sampled_from(["\n", "\n", "\r\n", "\r", "\n\n"]), min_size=9, max_size=9),
+    st.integers(1, 30),
+)
+@pytest.mark.filterwarnings("ignore:.*doubled quotes")
+def test_rows_and_line_numbers_do_not_depend_on_where_blocks_end(tmp_path, monkeypatch, rows, ends, block):
+    monkeypatch.setattr("tfinput.text.lines._BLOCK_CHARACTERS", block)
+    monkeypatch.setattr("tfinput.text.lines.HEAD_LINES", 2)
+    body = "".join(f"{label}\t{a}\t{b}{end}" for (label, a, b), end in zip(rows, ends, strict=False))
+    path, data = tmp_path / "a.tsv", f"label\ttext_a\ttext_b\n{body}".encode()
+    path.write_bytes(data)
+    assert read(str(path)) == rows
+    path.write_bytes(data + b"x\ta\tb\n")
+    with pytest.raises(DataError, match=f"line {len(data.splitlines()) + 1} has the label 'x'"):
+        read(str(path))
+
+
 def test_a_tsv_file_with_a_spreadsheets_quotes_is_pointed_out(write):
     with pytest.warns(UserWarning, match="line 2 has doubled quotes.*file_format: csv"):
         assert read(write("a.tsv", as_csv(ROWS, delimiter="\t")))[0] == (1, '"""Open quote"', "n/a")

@@ -200,11 +200,11 @@ def _fitted_layout(recipe: Recipe, facts: Facts) -> Layout:
     portrait = (facts.sizes[:, 0] > facts.sizes[:, 1]) & recipe.group_by_orientation
     largest = [tuple(facts.sizes[rows].max(axis=0, initial=1).tolist()) for rows in (~portrait, portrait)]
     limits = [recipe.padded_size, recipe.turned().padded_size]
-    fit = np.less_equal(largest, limits).all(axis=1)
+    fit = [bool(np.less_equal(*pair).all()) for pair in zip(largest, limits, strict=True)]
     # A source that does not fit is shrunk to its view, which may be larger on its other side.
     canvas, portrait_canvas = (largest[side] if fit[side] else limits[side] for side in (0, 1))
     cut = int(facts.counts.objects.max(initial=0)) - recipe.max_num_instances
-    return Layout(canvas, portrait_canvas, min(max(cut, 0), MAX_CUT_BOXES), holds_all=bool(fit.all()))
+    return Layout(canvas, portrait_canvas, min(max(cut, 0), MAX_CUT_BOXES), holds_all=all(fit))
 
 
 def _as_tensors(anchors: dict[int, np.ndarray]) -> dict[int, tf.Tensor]:

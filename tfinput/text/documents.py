@@ -21,8 +21,9 @@ from tfinput.text import dictionaries
 from tfinput.text.dictionaries import Dictionary
 from tfinput.text.features import MASK_SUFFIX, OF_TEXT, DocumentsConfig, Feature, Reading
 from tfinput.text.fields import DocumentCheck, Field
-from tfinput.text.formats import BadRow, as_text, read_chunks
+from tfinput.text.formats import as_text, read_chunks
 from tfinput.text.options import TableOptions, Wanted
+from tfinput.text.rows import BadRow
 from tfinput.text.table import TextTable, read_table
 from tfinput.text.vectors import Vectorizer
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from tfinput.errors import plain
 from tfinput.text.features import Feature, Reading, Sequencer
-from tfinput.text.formats import SPACE, BadRow, cells
+from tfinput.text.formats import SPACE, cells
+from tfinput.text.rows import BadRow
 from tfinput.text.table import TextLists
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.errors import nearest_hint, plain
-from tfinput.text.formats import BadRow
+from tfinput.text.rows import BadRow
 from tfinput.text.table import Column, Fetch
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")

@@ -12,8 +12,9 @@ import tensorflow as tf
 from tfinput.errors import DataError
 from tfinput.pipeline.config import Mode
 from tfinput.pipeline.task import Table, Tensors
-from tfinput.text.formats import BadRow, Chunk, read_chunks
+from tfinput.text.formats import read_chunks
 from tfinput.text.options import TableOptions, Wanted
+from tfinput.text.rows import BadRow, Chunk, Encoded
 
 _ROWS_A_CHUNK = 1024
 
@@ -70,10 +71,10 @@ class Texts(Column):
         return value or ""
 
     def convert_all(self, values: Sequence[Any]) -> Sequence[str]:
-        return values if set(map(type, values)) == {str} else super().convert_all(values)
+        return values if isinstance(values, Encoded) else super().convert_all(values)
 
     def extend(self, values: Sequence[str]) -> None:
-        encoded = list(map(str.encode, values))
+        encoded = values.items if isinstance(values, Encoded) else list(map(str.encode, values))
         self._bytes.write(b"".join(encoded))
         self._spans.extend(encoded)
 
