@@ -23,10 +23,6 @@ def describe(input_fn: InputFn, mode: Mode, *, recipe_is_chosen: bool) -> Iterat
             yield from statistics.describe(data, names, task.config.max_num_instances)
             if recipe_is_chosen:
                 yield from statistics.describe_anchor_fit(data, task.config)
-            else:
-                task.config = task.config.model_copy(
-                    update={"num_classes": int(data["labels"].max(initial=1)) + 1}
-                )
     if mode == "train" and hasattr(input_fn, "shares"):
         yield "In the first 1,000 steps:"
         for share in input_fn.shares():

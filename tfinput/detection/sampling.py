@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfinput.detection import randomness
 from tfinput.detection.anchors import Anchors
 from tfinput.detection.matching import Boxes, Matcher, iou
-from tfinput.detection.shapes import dimensions
+from tfinput.detection.shapes import dimensions, scatter
 
 _MAX_TRIED_A_ROUND = 8192
 
@@ -64,18 +64,3 @@ def draw_negatives(
 
     none = Drawn(tf.zeros([batch, room], tf.int32), tf.zeros([batch], tf.int32))
     return tf.while_loop(needs_more, one_round, (0, none))[1]
-
-
-def scatter(
-    into: tf.Tensor, index: tf.Tensor, values: tf.Tensor, keep: tf.Tensor, *, highest: bool = False
-) -> tf.Tensor:
-    """Writes `values` [B, n, ...] at `index` [B, n] of each row of `into` [B, m, ...], where `keep` holds.
-
-    It relies on XLA, which skips an index that is out of range.
-    """
-    batch, length, *rest = dimensions(into)
-    inside = keep & (index >= 0) & (index < length)
-    flat = tf.where(inside, index + length * tf.range(batch)[:, None], batch * length)
-    write = tf.tensor_scatter_nd_max if highest else tf.tensor_scatter_nd_update
-    written = write(tf.reshape(into, [-1, *rest]), tf.reshape(flat, [-1, 1]), tf.reshape(values, [-1, *rest]))
-    return tf.reshape(written, dimensions(into))

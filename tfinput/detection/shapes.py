@@ -12,3 +12,18 @@ def dimensions(tensor: tf.Tensor) -> list[int | tf.Tensor]:
 def opaque(values: tf.Tensor) -> tf.Tensor:
     """Makes XLA compute `values` once, and not again for each element that uses them."""
     return tf.ensure_shape(xla.optimization_barrier(values)[0], values.shape)
+
+
+def scatter(
+    into: tf.Tensor, index: tf.Tensor, values: tf.Tensor, keep: tf.Tensor, *, highest: bool = False
+) -> tf.Tensor:
+    """Writes `values` [B, n, ...] at `index` [B, n] of each row of `into` [B, m, ...], where `keep` holds.
+
+    It relies on XLA, which skips an index that is out of range.
+    """
+    batch, length, *rest = dimensions(into)
+    inside = keep & (index >= 0) & (index < length)
+    flat = tf.where(inside, index + length * tf.range(batch)[:, None], batch * length)
+    write = tf.tensor_scatter_nd_max if highest else tf.tensor_scatter_nd_update
+    written = write(tf.reshape(into, [-1, *rest]), tf.reshape(flat, [-1, 1]), tf.reshape(values, [-1, *rest]))
+    return tf.reshape(written, dimensions(into))

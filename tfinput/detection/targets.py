@@ -9,8 +9,8 @@ from tfinput.detection.anchors import Grid
 from tfinput.detection.boxes import centres_and_sizes, encode_boxes
 from tfinput.detection.config import Recipe
 from tfinput.detection.matching import IGNORED, NEGATIVE, Boxes, Matcher
-from tfinput.detection.sampling import draw_negatives, draw_positives, scatter
-from tfinput.detection.shapes import dimensions, opaque
+from tfinput.detection.sampling import draw_negatives, draw_positives
+from tfinput.detection.shapes import dimensions, opaque, scatter
 from tfinput.pipeline.task import Tensors
 
 

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import warnings
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,22 +33,29 @@ class DetectionTask(Task):
         if config.finish_on == "host":
             reuse_tensor_memory()
         self._facts: dict[Records, Facts] = {}
+        self._sources: dict[tuple[str, ...], Records] = {}
         self._label_maps: dict[str, dict[int, str]] = {}
 
     def attributes(self) -> Mapping[str, Callable[[], Any]]:
         return {
             "anchors": lambda: _as_tensors(Grid(self.config).boxes()),
             "portrait_anchors": lambda: _as_tensors(Grid(self.config.turned()).boxes()),
-            "num_classes": lambda: self._num_classes_of_training,
+            "num_classes": self._num_classes_of_training,
         }
 
     def open(self, files: list[str], mode: Mode) -> Records:
-        source = Records.open(files)
-        facts = self._facts[source] = Facts(source)
+        source = self._opened(files)
         if mode != "predict":
-            self._check_labels(facts)
-            self._check_masks(source, facts)
+            self._check_labels(self._facts[source])
+            self._check_masks(source, self._facts[source])
         return source
+
+    def _opened(self, files: list[str]) -> Records:
+        """Modes that read the same files share their index and their facts."""
+        if tuple(files) not in self._sources:
+            source = Records.open(files)
+            self._facts[source], self._sources[tuple(files)] = Facts(source), source
+        return self._sources[tuple(files)]
 
     def facts(self, source: Records) -> Facts:
         return self._facts[source]
@@ -112,10 +119,10 @@ class DetectionTask(Task):
             stated.append(_COCO_CLASSES if facts.tfds_names is None else len(facts.tfds_names) + 1)
         return max(stated)
 
-    @cached_property
     def _num_classes_of_training(self) -> int:
         mode: Mode = "train" if self.config.files.train else "eval" if self.config.files.eval else "predict"
-        return self._num_classes(Facts(Records.open(files.resolve(self.config.files.patterns(mode), mode))))
+        source = self._opened(files.resolve(self.config.files.patterns(mode), mode))
+        return self._num_classes(self._facts[source])
 
     def sampling(self, source: Records, mode: Mode) -> Sampling:
         config, facts = self.config, self._facts[source]
