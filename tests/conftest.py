@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -8,6 +9,8 @@ os.environ["NO_GCE_CHECK"] = "true"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # The tests compile many small programs, and optimising their machine code would double the suite's time.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# Tracing makes many objects, and looking for cycles as often as Python would takes a tenth of the time.
+gc.set_threshold(50_000)
 _cache = tempfile.TemporaryDirectory(prefix="tfinput-cache-")
 os.environ["TFINPUT_CACHE"] = _cache.name
 

@@ -197,6 +197,13 @@ def test_a_record_that_cannot_be_right_is_named(tmp_path, bad, message):
         next(iter(load(files, use_instance_mask=True, finish_on="device")()))
 
 
+def test_converted_records_are_checked_against_a_smaller_num_classes(drawn):
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match=r"record \d+: it has a label .* num_classes \(3\)"
+    ):
+        list(load(drawn / "train", num_classes=3, finish_on="device")("eval"))
+
+
 def reconverted(drawn, folder, change):
     coco = json.loads((drawn / "annotations.json").read_text())
     change(coco)

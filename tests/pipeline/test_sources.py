@@ -117,6 +117,21 @@ def test_a_record_that_does_not_parse_is_named(tmp_path, streaming):
         list(numbered.load(tmp_path / "words", streaming=streaming)("eval"))
 
 
+@pytest.mark.parametrize("bad", [range(1), range(63, 64), range(64, 130), range(129, 130)], ids=str)
+def test_no_batch_skips_over_records_that_do_not_parse(tmp_path, bad):
+    # Records are read in runs of 64. These are the ends of a run, whole runs, and the end of the stream.
+    with tf.io.TFRecordWriter(str(tmp_path / "words")) as writer:
+        for number in range(130):
+            writer.write("x" if number in bad else str(number))
+    seen = []
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match=f"words: record {bad[0]}: it could not be parsed"
+    ):
+        for features in numbered.load(tmp_path / "words", batch_size=1)("predict"):
+            seen += features["number"].numpy().tolist()
+    assert seen == list(range(bad[0]))
+
+
 def test_a_manifest_that_no_longer_fits_is_refused(tmp_path):
     files = numbered.write(tmp_path, [4])
     add_manifest(tmp_path)

@@ -128,14 +128,14 @@ def _jitter_colour(pixels: tf.Tensor, size: tf.Tensor, colour: tf.Tensor) -> tf.
     """Scales uint8 [h, w, 3] about each pixel's grey, the image's mean grey, and black."""
     brightness, contrast, saturation, _ = tf.unstack(colour)
     # Whole-number sums do not depend on the order in which a device adds.
-    column_sums = tf.cast(tf.reduce_sum(tf.cast(pixels, tf.int32), axis=0), tf.int64)
-    totals = tf.cast(tf.reduce_sum(column_sums, axis=0), tf.float32)
-    mean_grey = tf.reduce_sum(totals * _LUMA) / tf.cast(size[0] * size[1], tf.float32)
+    column_sums = tf.cast(tf.reduce_sum(tf.cast(_lines(pixels), tf.int32), axis=0), tf.int64)
+    totals = tf.cast(tf.reduce_sum(tf.reshape(column_sums, [-1, 3]), axis=0), tf.float32)
+    mean_grey = opaque(tf.reduce_sum(totals * _LUMA) / tf.cast(size[0] * size[1], tf.float32))
     values = tf.cast(pixels, tf.float32)
-    grey = sum(values[..., channel, None] * _LUMA[channel] for channel in range(3))
+    grey = opaque(sum(values[..., channel] * _LUMA[channel] for channel in range(3)))[..., None]
     values = values * saturation + grey * (1.0 - saturation)
     values = values * contrast + mean_grey * (1.0 - contrast)
-    return tf.clip_by_value(values * brightness, 0.0, 255.0)
+    return opaque(tf.clip_by_value(values * brightness, 0.0, 255.0))
 
 
 def _noise(shape: list[int | tf.Tensor], stddev: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
