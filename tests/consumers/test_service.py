@@ -35,6 +35,17 @@ def test_workers_run_the_compiled_stage_and_give_the_local_batches(cluster, draw
     tf.nest.map_structure(np.testing.assert_array_equal, served, local)
 
 
+def test_a_mixture_draws_its_tasks_from_the_service(cluster, tmp_path):
+    tasks = {
+        name: numbered.load(numbered.write(tmp_path, [count], name=name), service=cluster[0][1])
+        for name, count in (("many", 5000), ("few", 3))
+    }
+    numbers = [[], []]
+    for features, _ in tfinput.mix(tasks)().take(40).as_numpy_iterator():
+        numbers[features["task_id"][0, 0]] += features["number"].tolist()
+    assert len(set(numbers[0])) == len(numbers[0]) > 20 and set(numbers[1]) == {0, 1, 2}
+
+
 def test_streamed_records_are_refused(tmp_path):
     with pytest.raises(tfinput.ConfigError, match="by offset"):
         numbered.load(numbered.write(tmp_path, [3], "GZIP"), service="127.0.0.1:1")()

@@ -118,7 +118,7 @@ def test_a_record_that_does_not_parse_is_named(tmp_path, streaming):
 
 
 @pytest.mark.parametrize("bad", [range(1), range(63, 64), range(64, 130), range(129, 130)], ids=str)
-def test_no_batch_skips_over_records_that_do_not_parse(tmp_path, bad):
+def test_a_record_that_does_not_parse_is_never_skipped_and_costs_no_other(tmp_path, bad):
     # Records are read in runs of 64. These are the ends of a run, whole runs, and the end of the stream.
     with tf.io.TFRecordWriter(str(tmp_path / "words")) as writer:
         for number in range(130):
@@ -130,6 +130,8 @@ def test_no_batch_skips_over_records_that_do_not_parse(tmp_path, bad):
         for features in numbered.load(tmp_path / "words", batch_size=1)("predict"):
             seen += features["number"].numpy().tolist()
     assert seen == list(range(bad[0]))
+    carried_on = numbered.load(tmp_path / "words", batch_size=1)("predict").ignore_errors()
+    assert valid_numbers(carried_on.take(130 - len(bad))) == [n for n in range(130) if n not in bad]
 
 
 def test_a_manifest_that_no_longer_fits_is_refused(tmp_path):

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfinput.detection import decoding, schema
 from tfinput.errors import DataError, plain
-from tfinput.pipeline.cache import Arrays, cached
+from tfinput.pipeline.cache import cached
 from tfinput.pipeline.files import tfds_info
 from tfinput.pipeline.records import Listing, Records
 from tfinput.pipeline.survey import survey
@@ -73,7 +73,9 @@ class Facts:
     @functools.cached_property
     def counts(self) -> Counts:
         if not self.listed:
-            return Counts(*(self._surveyed[key] for key in ("objects", "crowds", "labels")))
+            return Counts(
+                **cached("detection counts", self._source.paths, lambda: survey(self._source, self._count))
+            )
         pairs = [(record, label) for record, labels in enumerate(self._listed("labels")) for label in labels]
         objects, crowds = (np.array(self._listed(name), np.int64) for name in ("objects", "crowds"))
         return Counts(objects, crowds, np.array(pairs, np.int64).reshape(-1, 2))
@@ -82,12 +84,10 @@ class Facts:
     def sizes(self) -> np.ndarray:
         """Each image's (height, width), [n, 2]."""
         if not self.listed:
-            return self._surveyed["sizes"]
+            return cached("image sizes", self._source.paths, lambda: survey(self._source, self._measure))[
+                "sizes"
+            ]
         return np.array([self._listed("heights"), self._listed("widths")], np.int64).T
-
-    @functools.cached_property
-    def _surveyed(self) -> Arrays:
-        return cached("detection facts", self._source.paths, lambda: survey(self._source, self._facts_of))
 
     @as_written
     def read(self, serialized: tf.Tensor) -> decoding.Record:
@@ -101,15 +101,17 @@ class Facts:
             column += getattr(self.contents[file.listing.path].images, name)[first : first + len(file)]
         return column
 
-    def _facts_of(self, number: tf.Tensor, serialized: tf.Tensor) -> dict[str, tf.Tensor]:
-        encoded, _, objects, _ = self.read(serialized)
+    def _count(self, number: tf.Tensor, serialized: tf.Tensor) -> dict[str, tf.Tensor]:
+        objects = self.read(serialized).objects
         labels = tf.unique(objects.where(~objects.crowds).labels).y
         return {
             "objects": tf.shape(objects.labels),
             "crowds": tf.math.count_nonzero(objects.crowds)[None],
             "labels": tf.stack([tf.zeros_like(labels) + number, labels], axis=1),
-            "sizes": image_size(encoded)[None],
         }
+
+    def _measure(self, number: tf.Tensor, serialized: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"sizes": image_size(self.read(serialized).encoded)[None]}
 
 
 def image_size(encoded: tf.Tensor) -> tf.Tensor:

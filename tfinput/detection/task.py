@@ -158,7 +158,7 @@ class DetectionTask(Task):
             converted=facts.listed and self._num_classes(facts) >= self._stated_classes(facts),
         )
 
-    def padding(self, source: Records, mode: Mode) -> Mapping[str, Padding]:
+    def static_padding(self, source: Records, mode: Mode) -> Mapping[str, Padding]:
         return self._parser(source, mode).padding()
 
     @as_written

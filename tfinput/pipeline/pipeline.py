@@ -118,7 +118,9 @@ class Pipeline(InputFn):
         return {
             "read": lambda: records(lambda record, row: record),
             "parse": lambda: records(parse_row),
-            "batch": lambda: stack_examples(records(parse_row), size, task.padding(source, request.mode)),
+            "batch": lambda: stack_examples(
+                records(parse_row), size, task.static_padding(source, request.mode)
+            ),
         }
 
     def _table_stages(self, task: TableTask, plan: Plan, request: Request) -> Stages:

@@ -104,18 +104,27 @@ def parsed_records(
         return _Attempt(turn, is_record, example, places)
 
     @as_written
-    def check(due: tf.Tensor, met: _Attempt) -> tuple[tf.Tensor, tuple[tf.Tensor, Optional]]:
-        is_record = tf.cond(
-            tf.equal(met.turn, due),
-            lambda: met.is_record,
-            rarely(lambda: _fail(_row(met.places, due), read, diagnose)),
-        )
-        return (due + 1) * tf.cast(is_record, tf.int64), (is_record, met.example)
+    def with_turn_due(due: tf.Tensor, met: _Attempt) -> tuple[tf.Tensor, tuple[tf.Tensor, _Attempt]]:
+        return (met.turn + 1) * tf.cast(met.is_record, tf.int64), (due, met)
+
+    @as_written
+    def delivered(due: tf.Tensor, met: _Attempt) -> Dataset:
+        @as_written
+        def error(turn: tf.Tensor) -> Optional:
+            with tf.control_dependencies([_fail(_row(met.places, turn), read, diagnose)]):
+                return tf.identity(met.example)
+
+        def after_errors() -> Dataset:
+            # One error for each missing turn, so that a caller who carries on loses no other record.
+            own = Dataset.from_tensors(met.example).take(tf.cast(met.is_record, tf.int64))
+            both = Dataset.range(due, met.turn).map(error).concatenate(own)
+            return both.map(as_written(lambda example: example.get_value()))
+
+        is_usual = met.is_record & tf.equal(met.turn, due)
+        return tf.cond(is_usual, lambda: Dataset.from_tensors(met.example.get_value()), rarely(after_errors))
 
     attempts = runs.flat_map(turns_of).map(attempt, num_parallel_calls=2 * config.threads)
-    checked = attempts.ignore_errors(log_warning=True).scan(np.int64(0), check)
-    examples = checked.filter(as_written(lambda is_record, example: is_record))
-    return examples.map(as_written(lambda is_record, example: example.get_value()))
+    return attempts.ignore_errors(log_warning=True).scan(np.int64(0), with_turn_due).flat_map(delivered)
 
 
 def _row(run: T, turn: tf.Tensor) -> T:
@@ -124,7 +133,7 @@ def _row(run: T, turn: tf.Tensor) -> T:
 
 def _fail(
     place: Place, read: Callable[[Place], Dataset], diagnose: Callable[[tf.Tensor], tf.Tensor]
-) -> tf.Tensor:
+) -> tf.Operation:
     """Raises when it runs, with the reason that a second look at the record gives."""
     known = read(place).map(diagnose).ignore_errors().filter(lambda text: tf.not_equal(text, ""))
     reasons = known.concatenate(read(place).map(lambda record: _UNPARSED)).concatenate(
@@ -132,8 +141,7 @@ def _fail(
     )
     number, reason = tf.strings.as_string(place.number), reasons.take(1).get_single_element()
     message = tf.strings.join([place.file, ": record ", number, ": ", reason])
-    with tf.control_dependencies([tf.debugging.Assert(place.number < 0, [message])]):
-        return tf.identity(place.readable)
+    return tf.debugging.Assert(place.number < 0, [message])
 
 
 @as_written

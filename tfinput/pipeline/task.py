@@ -94,7 +94,7 @@ class Task(BaseTask):
         """Returns a function of (record, seed). For tasks whose parsing depends on the source."""
         return traced(lambda record, seed: self.parse(record, mode, seed))
 
-    def padding(self, source: Records, mode: Mode) -> Mapping[str, Padding]:
+    def static_padding(self, source: Records, mode: Mode) -> Mapping[str, Padding]:
         """Returns how to pad, by key. Padding while stacking writes a large tensor once, and not twice."""
         return {}
 

@@ -1,0 +1,33 @@
+"""Files that a release wrote, which every later one must open. Add a folder for a new version, and change none."""
+
+import numpy as np
+
+import tfinput
+from tests.commands import ROOT
+from tests.detection.records import examples, load
+
+V1 = ROOT / "tests/stored/v1"
+
+
+def test_version_1_records_and_their_manifest():
+    # A red image with a block, whose mask is the left half of its box, and a crowd. Then an empty blue one.
+    input_fn = load(V1 / "train", use_instance_mask=True, mean=(0, 0, 0), stddev=(1, 1, 1))
+    (red, labels), (blue, empty) = examples(input_fn("eval"), 2)
+    assert (red["source_ids"], blue["source_ids"], input_fn.num_classes) == (7, 8, 4)
+    np.testing.assert_allclose([red["images"][9, 9], blue["images"][9, 9]], [[1, 0, 0], [0, 0, 1]], atol=1e-6)
+    assert labels["groundtruth_boxes"][:2].tolist() == [[0.25, 0.25, 0.75, 0.75], [0, 0, 0.25, 0.25]]
+    assert labels["groundtruth_classes"][:3, 0].tolist() == [3, 1, -1]
+    assert labels["groundtruth_is_crowd"][:2, 0].tolist() == [0, 1]
+    assert labels["groundtruth_masks"][0, 9, [5, 13]].tolist() == [1, 0]
+    assert empty["num_groundtruth_labels"] == 0
+
+
+def test_version_1_dictionaries(tmp_path):
+    # Fitted on "goal goal match" (sport), "tax match" (money) and "goal" (sport).
+    (tmp_path / "a.csv").write_text("text,topic\ntax goal other,money\n")
+    documents = tfinput.Documents().input("text", "bow", weighting="tfidf").output("topic", "label")
+    input_fn = documents.build({"eval": tmp_path / "a.csv"}, 1, dictionaries=V1 / "dictionaries.json")
+    features, labels = next(iter(input_fn("eval")))
+    weights = np.array([0, np.log(4 / 3) + 1, 0, np.log(4 / 2) + 1])
+    np.testing.assert_allclose(features["text"][0], weights / np.linalg.norm(weights), rtol=1e-6)
+    assert input_fn.dictionaries["topic"][int(labels["topic"][0])] == "money"
