@@ -1,7 +1,11 @@
 """Small aids for code that XLA compiles."""
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
+
+# TensorFlow 2.15 drops barriers before it fuses ops for the CPU. 2.22 is the first that was seen to keep them.
+_KEEPS_BARRIERS = tuple(map(int, tf.__version__.split(".")[:2])) >= (2, 22)
 
 
 def dimensions(tensor: tf.Tensor) -> list[int | tf.Tensor]:
@@ -11,7 +15,12 @@ def dimensions(tensor: tf.Tensor) -> list[int | tf.Tensor]:
 
 def opaque(values: tf.Tensor) -> tf.Tensor:
     """Makes XLA compute `values` once, and not again for each element that uses them."""
-    return tf.ensure_shape(xla.optimization_barrier(values)[0], values.shape)
+    values = tf.ensure_shape(xla.optimization_barrier(values)[0], values.shape)
+    if _KEEPS_BARRIERS or not values.shape.rank:
+        return values
+    # Nothing is fused through a scatter. This one writes out of range, which XLA skips.
+    nowhere = np.full([2, values.shape.rank], 2**30, np.int32)
+    return tf.tensor_scatter_nd_update(values, nowhere, tf.zeros([2], values.dtype))
 
 
 def scatter(

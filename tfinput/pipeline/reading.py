@@ -104,11 +104,9 @@ def parsed_records(
         return _Attempt(turn, is_record, example, places)
 
     @as_written
-    def with_turn_due(due: tf.Tensor, met: _Attempt) -> tuple[tf.Tensor, tuple[tf.Tensor, _Attempt]]:
-        return (met.turn + 1) * tf.cast(met.is_record, tf.int64), (due, met)
+    def delivered(due: tf.Tensor, met: _Attempt) -> tuple[tf.Tensor, Dataset]:
+        """Returns the turn that is due next, and what this one yields. A scan that raised would lose count."""
 
-    @as_written
-    def delivered(due: tf.Tensor, met: _Attempt) -> Dataset:
         @as_written
         def error(turn: tf.Tensor) -> Optional:
             with tf.control_dependencies([_fail(_row(met.places, turn), read, diagnose)]):
@@ -121,10 +119,12 @@ def parsed_records(
             return both.map(as_written(lambda example: example.get_value()))
 
         is_usual = met.is_record & tf.equal(met.turn, due)
-        return tf.cond(is_usual, lambda: Dataset.from_tensors(met.example.get_value()), rarely(after_errors))
+        items = tf.cond(is_usual, lambda: Dataset.from_tensors(met.example.get_value()), rarely(after_errors))
+        return (met.turn + 1) * tf.cast(met.is_record, tf.int64), items
 
     attempts = runs.flat_map(turns_of).map(attempt, num_parallel_calls=2 * config.threads)
-    return attempts.ignore_errors(log_warning=True).scan(np.int64(0), with_turn_due).flat_map(delivered)
+    deliveries = attempts.ignore_errors(log_warning=True).scan(np.int64(0), delivered)
+    return deliveries.flat_map(as_written(lambda items: items))
 
 
 def _row(run: T, turn: tf.Tensor) -> T:
