@@ -13,6 +13,8 @@ from tfinput.coco.convert import convert
 from tfinput.coco.synthetic import draw_dataset
 from tfinput.detection.config import DetectionConfig
 
+pytestmark = pytest.mark.newest_only
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -26,9 +28,9 @@ def samples(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     shutil.copytree(ROOT / "configs", folder / "configs")
     write_samples(folder)
-    drawn = draw_dataset(folder / "data/demo", images=12)
-    for prefix in ("demo/train", "coco/train", "coco/val"):
-        convert(*drawn, folder / "data" / prefix)
+    drawn = draw_dataset(folder / "tfinput-demo", images=12)
+    for prefix in ("tfinput-demo/train", "data/coco/train", "data/coco/val"):
+        convert(*drawn, folder / prefix)
     return folder
 
 
