@@ -14,6 +14,8 @@ from tests.text.samples import write_samples
 from tfinput.coco.convert import convert
 from tfinput.coco.synthetic import draw_dataset
 
+pytestmark = pytest.mark.newest_only
+
 ROOT = Path(__file__).parent.parent
 CONFIG = str(ROOT / "configs/mixture.yaml")
 

@@ -18,6 +18,8 @@ from tfinput.cli.main import app
 from tfinput.coco.convert import convert
 from tfinput.pipeline import profiling
 
+pytestmark = pytest.mark.newest_only
+
 
 def printed(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout

@@ -28,12 +28,14 @@ def test_training_draws_afresh_each_time_and_follows_the_seed():
     assert labels["cropped_gt_masks"].shape == (6, 18, 18)
 
 
+@pytest.mark.newest_only
 def test_a_seeded_dataset_draws_afresh_in_each_epoch():
     records = tf.data.Dataset.from_tensors(RECORD)
     dataset = records.map(lambda value: tfinput.dataset_parser(value, "train", PARAMS, True, seed=5))
     assert len({next(dataset.as_numpy_iterator())[1]["score_targets_2"].tobytes() for _ in range(2)}) == 2
 
 
+@pytest.mark.newest_only
 def test_other_modes_give_a_dict_with_optional_labels():
     [example] = parsed("eval", PARAMS, regenerate_source_id=True)
     assert example["features"].keys() == {"source_ids", "images", "image_info"}

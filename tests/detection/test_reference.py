@@ -10,6 +10,8 @@ from tests.detection import oracle
 from tfinput.coco.convert import convert
 from tfinput.detection.config import Recipe
 
+pytestmark = pytest.mark.newest_only
+
 UNSAMPLED = {
     "augment_input_data": False,
     "use_instance_mask": True,

@@ -29,6 +29,7 @@ def host_batches(host):
     return list(host().take(4))
 
 
+@pytest.mark.newest_only
 def test_default_shapes_are_static_and_fit_for_a_tpu(drawn):
     keys = {"task": "detection", "files": drawn / "train", "batch_size": 2, "use_instance_mask": True}
     input_fn = tfinput.load(keys, dtype="bfloat16")
@@ -77,6 +78,7 @@ print(len(sizes), len(objects), counts[0], counts[-1], programs())
 """
 
 
+@pytest.mark.newest_only
 def test_mixed_sizes_and_object_counts_cause_no_further_compilation(drawn, tmp_path, monkeypatch):
     monkeypatch.setenv(
         "XLA_FLAGS", f"--xla_dump_to={tmp_path} --xla_dump_hlo_as_text --xla_backend_optimization_level=0"
@@ -87,11 +89,13 @@ def test_mixed_sizes_and_object_counts_cause_no_further_compilation(drawn, tmp_p
     assert 0 < first == last < with_prediction
 
 
+@pytest.mark.newest_only
 def test_resumed_replicas_draw_the_same_augmentation_and_anchors(host, host_batches):
     shares = list(host(input_context=tf.distribute.InputContext(1, 0, 2), start_step=3).take(2))
     assert_same(tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), *shares), host_batches[3])
 
 
+@pytest.mark.newest_only
 def test_the_canvas_changes_no_value(drawn, tmp_path, host_batches, monkeypatch):
     monkeypatch.setattr(facts, "_QUICK_BYTES", 0)
     for shard in drawn.glob("*.tfrecord"):
@@ -99,6 +103,7 @@ def test_the_canvas_changes_no_value(drawn, tmp_path, host_batches, monkeypatch)
     assert_same(list(load(tmp_path / "train-*", **FULL)().take(4)), host_batches)
 
 
+@pytest.mark.newest_only
 def test_a_compact_example_of_any_data_is_under_5_megabytes(tmp_path, monkeypatch):
     monkeypatch.setattr(facts, "_QUICK_BYTES", 0)
     files = records.write(tmp_path, [record(np.zeros((2000, 3000, 3), np.uint8), masks=[])])
@@ -138,6 +143,7 @@ def test_evaluation_gives_ground_truth_and_unaugmented_targets(tmp_path):
     assert np.bincount(oracle.flat(empty, "score_targets") + 1).tolist()[1:] == [256]
 
 
+@pytest.mark.newest_only
 def test_kept_crowds_keep_their_masks_and_classes_can_merge(tmp_path):
     masks = np.ones((2, 32, 48))
     files = records.write(
@@ -165,6 +171,7 @@ def test_source_ids_keep_their_digits_or_are_stable_hashes(tmp_path):
 
 
 @pytest.mark.parametrize("count", [9, 400])
+@pytest.mark.newest_only
 def test_cut_objects_are_reported_and_never_background(tmp_path, count):
     corners = np.random.default_rng(0).uniform(0, [56, 40], (count, 2))
     boxes = np.hstack([corners, corners + 8])
@@ -191,12 +198,14 @@ def test_cut_objects_are_reported_and_never_background(tmp_path, count):
     ],
     ids=["mask", "label", "box", "lists", "empty"],
 )
+@pytest.mark.newest_only
 def test_a_record_that_cannot_be_right_is_named(tmp_path, bad, message):
     files = records.write(tmp_path, [record(noise_image(8, 8)), bad])
     with pytest.raises(tf.errors.InvalidArgumentError, match=f"data.tfrecord: record 1: {message}"):
         next(iter(load(files, use_instance_mask=True, finish_on="device")()))
 
 
+@pytest.mark.newest_only
 def test_converted_records_are_checked_against_a_smaller_num_classes(drawn):
     with pytest.raises(
         tf.errors.InvalidArgumentError, match=r"record \d+: it has a label .* num_classes \(3\)"
@@ -269,6 +278,7 @@ def test_orientation_groups_have_two_shapes_on_which_workers_agree(drawn, finish
     assert len({tuple(features["images"].shape) for features in workers[0]}) == 2
 
 
+@pytest.mark.newest_only
 def test_repeat_factors_and_empty_images(tmp_path):
     image, box = noise_image(4, 4), [0, 0, 2, 2]
     contents = [([box] * 2, [1, 2]), ([], []), *[([box], [1])] * 14]

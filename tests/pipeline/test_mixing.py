@@ -120,6 +120,7 @@ def test_start_step_continues_exactly_whatever_the_global_seed(mixture, stream):
         tf.random.set_seed(None)
 
 
+@pytest.mark.newest_only
 def test_a_far_start_agrees_with_one_before_it(mixture):
     assert steps(mixture(start_step=10**9), 30)[20:] == steps(mixture(start_step=10**9 + 20), 10)
 
@@ -128,6 +129,7 @@ def test_the_order_is_pinned_across_releases_and_tensorflow_versions(stream):
     assert "".join(map(str, ids(stream[:30]))) == "001001000000000001000000010100"
 
 
+@pytest.mark.newest_only
 def test_workers_draw_the_same_task_and_their_shares_join_into_the_batch(tasks):
     input_fn = load(tasks, batch_size=12)
     params = {"batch_size": 12}
@@ -145,6 +147,7 @@ def test_workers_draw_the_same_task_and_their_shares_join_into_the_batch(tasks):
             assert [row for share in shares for row in share[part][key]] == whole[key]
 
 
+@pytest.mark.newest_only
 def test_a_ramp_counts_the_mixture_s_steps_and_a_task_s_num_epochs_is_ignored(tasks):
     same = {name: {**tasks["words"], "num_epochs": 1} for name in "ab"}
     input_fn = load(same, batch_size={0: 2, 9: 6})
@@ -162,6 +165,7 @@ def test_num_epochs_ends_with_the_main_task_s_last_pass(tasks, mixture, stream):
     assert steps(finite) == stream[1 : main_steps[4] + 1]
 
 
+@pytest.mark.newest_only
 def test_evaluation_and_prediction_run_one_task_in_the_joint_structure(mixture, stream):
     batches = steps(mixture("eval"))
     assert mixture.steps("eval") == len(batches) == 3
@@ -199,6 +203,7 @@ def on_device(tasks):
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.newest_only
 def test_finishing_on_the_device_gives_the_host_s_batches(on_device, stream, jit_compile):
     compact = on_device()
     assert tf.uint8 in [spec.dtype for spec in compact.element_spec[0].values()]
@@ -210,6 +215,7 @@ def test_finishing_on_the_device_gives_the_host_s_batches(on_device, stream, jit
     assert finished == stream[:12]
 
 
+@pytest.mark.newest_only
 def test_evaluation_and_prediction_finish_on_the_device_too(on_device, mixture):
     host = mixture.evaluating("pictures")
     with pytest.raises(tfinput.ConfigError, match="finish takes a whole compact batch"):
@@ -224,6 +230,7 @@ def squared_error(truth, guess):
     return (tf.cast(truth, tf.float32) - tf.reshape(guess, tf.shape(truth))) ** 2
 
 
+@pytest.mark.newest_only
 def test_keras_trains_alike_on_batches_that_its_step_finishes(on_device, mixture):
     def trained(input_fn):
         picture = keras.Input([2, 3], name="picture")

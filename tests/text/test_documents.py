@@ -56,6 +56,7 @@ def test_bow_equals_scikit_learn(write):
     check_against_scikit_learn(write("a.jsonl", jsonl(*({"text": text} for text in texts))), texts, 200)
 
 
+@pytest.mark.newest_only
 def test_bow_equals_scikit_learn_on_turkish_news(reference):
     path = reference / "text/ttc4900_eval.csv"
     with open(path, encoding="utf-8", newline="") as file:
@@ -188,6 +189,7 @@ def tagged_tokens(input_fn):
 
 
 @pytest.mark.parametrize("form", ["conll", "lines", "lists"])
+@pytest.mark.newest_only
 def test_tags_stay_on_their_tokens(write, form):
     rng = random.Random(1)
     choices = {"tokens": ["a", "b", ",", "#", "-", "new york", "é"], "tags": ["O", "B-X", "B-X|I-Y"]}
@@ -208,6 +210,7 @@ def test_tags_stay_on_their_tokens(write, form):
     ]
 
 
+@pytest.mark.newest_only
 def test_the_turkish_tags_are_all_counted(reference):
     path = reference / "text/turkish_wikiner_dev.conll"
     documents = (
