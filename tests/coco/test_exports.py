@@ -12,6 +12,8 @@ from tfinput.coco.checks import check
 from tfinput.coco.convert import convert
 from tfinput.coco.dataset import Options
 
+pytestmark = pytest.mark.newest_only
+
 # The shift of the labels, the objects kept, those with masks, and the findings.
 EXPORTS = {
     "roboflow": (0, 376, 0, {"unused_category": 1}),

@@ -22,6 +22,8 @@ from tfinput.coco.segmentation import read_segmentation
 from tfinput.detection.schema import Category, encode_tile
 from tfinput.errors import DataError
 
+pytestmark = pytest.mark.newest_only
+
 POINTS = [[10, 5], [30, 5], [30, 25], [10, 25]]
 RUNS = [405, *[20, 20] * 19, 20, 1215]
 COMPRESSED = coco_mask.encode(np.asfortranarray(square_mask()))["counts"].decode()

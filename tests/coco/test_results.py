@@ -14,6 +14,8 @@ from tfinput.coco.synthetic import draw_dataset
 from tfinput.detection.ids import source_ids
 from tfinput.errors import ConfigError, DataError
 
+pytestmark = pytest.mark.newest_only
+
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:__array__:DeprecationWarning")
 
 

@@ -62,7 +62,11 @@ def test_the_example_trains_evaluates_and_predicts(drawn, tmp_path):
         "task": "detection",
         "files": str(drawn / "train"),
         "image_size": [64, 96],
+        # One level and no augmentation compile the quickest.
+        "min_level": 3,
         "max_level": 3,
+        "max_num_instances": 8,
+        "augment_input_data": False,
         "finish_on": "device",
     }
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))

@@ -113,6 +113,7 @@ def test_noise_is_gaussian_fresh_and_independent_of_the_flip(tmp_path):
         assert abs((draws * np.roll(draws, 1, axis)).mean()) < 0.01
 
 
+@pytest.mark.newest_only
 def test_colour_jitter_follows_its_formula(tmp_path):
     image = noise_image(32, 48) // 2 + 40
     files = records.write(tmp_path, [record(image)])

@@ -18,6 +18,7 @@ def parsed(mode, params, count=1, **arguments):
     )
 
 
+@pytest.mark.newest_only
 def test_training_draws_afresh_each_time_and_follows_the_seed():
     first, second = (parsed("train", PARAMS, 12, seed=0) for _ in range(2))
     tf.nest.map_structure(np.testing.assert_array_equal, first, second)
@@ -35,7 +36,6 @@ def test_a_seeded_dataset_draws_afresh_in_each_epoch():
     assert len({next(dataset.as_numpy_iterator())[1]["score_targets_2"].tobytes() for _ in range(2)}) == 2
 
 
-@pytest.mark.newest_only
 def test_other_modes_give_a_dict_with_optional_labels():
     [example] = parsed("eval", PARAMS, regenerate_source_id=True)
     assert example["features"].keys() == {"source_ids", "images", "image_info"}

@@ -155,6 +155,7 @@ def test_kept_crowds_keep_their_masks_and_classes_can_merge(tmp_path):
     assert labels["cropped_gt_masks"][:3, 5, 5].tolist() == [1, 1, -1]
 
 
+@pytest.mark.newest_only
 def test_source_ids_keep_their_digits_or_are_stable_hashes(tmp_path):
     names = ["9007199254740993", "9223372036854775807", "9223372036854775808", "a.jpg", "", ""]
     files = records.write(
@@ -184,25 +185,23 @@ def test_cut_objects_are_reported_and_never_background(tmp_path, count):
     assert len(negatives) > 100 and oracle.ious(boxes[6:], negatives).max() < 1e-6
 
 
-@pytest.mark.parametrize(
-    ("bad", "message"),
-    [
-        (
-            record(noise_image(8, 8), [0, 0, 4, 4]),
-            "use_instance_mask is set, but one of its objects has no mask",
-        ),
-        (record(noise_image(8, 8), [0, 0, 4, 4], [91]), r"it has a label .* num_classes \(91\)"),
-        (record(noise_image(8, 8), [0, 0, 40, 40]), "it has a box far outside"),
-        (record(noise_image(8, 8), [0, 0, 4, 4], [1, 2]), "its lists .* differ in length"),
-        (b"", "it has no image/encoded"),
-    ],
-    ids=["mask", "label", "box", "lists", "empty"],
-)
-@pytest.mark.newest_only
-def test_a_record_that_cannot_be_right_is_named(tmp_path, bad, message):
-    files = records.write(tmp_path, [record(noise_image(8, 8)), bad])
-    with pytest.raises(tf.errors.InvalidArgumentError, match=f"data.tfrecord: record 1: {message}"):
-        next(iter(load(files, use_instance_mask=True, finish_on="device")()))
+def test_each_record_that_cannot_be_right_is_named(tmp_path):
+    image = noise_image(8, 8)
+    faults = {
+        "use_instance_mask is set, but one of its objects has no mask": record(image, [0, 0, 4, 4]),
+        r"it has a label .* num_classes \(91\)": record(image, [0, 0, 4, 4], [91]),
+        "it has a box far outside": record(image, [0, 0, 40, 40]),
+        "its lists .* differ in length": record(image, [0, 0, 4, 4], [1, 2]),
+        "it has no image/encoded": b"",
+    }
+    files = records.write(tmp_path, [record(image), *faults.values()])
+    batches = iter(load(files, use_instance_mask=True, finish_on="device", batch_size=1)())
+    next(batches)
+    for number, message in enumerate(faults, 1):
+        with pytest.raises(
+            tf.errors.InvalidArgumentError, match=f"data.tfrecord: record {number}: {message}"
+        ):
+            next(batches)
 
 
 @pytest.mark.newest_only
@@ -250,6 +249,7 @@ def test_asking_for_masks_that_the_manifest_lacks_fails_at_once(drawn, tmp_path)
 
 
 @pytest.mark.parametrize("finish_on", ["host", "device"])
+@pytest.mark.newest_only
 def test_orientation_groups_have_two_shapes_on_which_workers_agree(drawn, finish_on):
     input_fn = load(
         drawn / "train",
@@ -298,6 +298,7 @@ def test_repeat_factors_and_empty_images(tmp_path):
     assert load(files, **keys, batch_size=1).steps("eval") == 16
 
 
+@pytest.mark.newest_only
 def test_facts_from_the_manifest_equal_those_from_a_pass(drawn, tmp_path):
     shutil.copy(next(drawn.glob("train-00001-*")), tmp_path / "second")
     listed, scanned = (

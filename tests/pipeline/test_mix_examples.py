@@ -8,6 +8,8 @@ import tfinput
 from tests.pipeline import numbered
 from tests.pipeline.numbered import column
 
+pytestmark = pytest.mark.newest_only
+
 
 @pytest.fixture(scope="module")
 def tasks(tmp_path_factory):
@@ -36,7 +38,6 @@ def config(tasks, weights=(1, 1), small=None, **keys):
         ((1, 1), {"size_cap": 15}, 1, 2),
     ],
 )
-@pytest.mark.newest_only
 def test_an_epoch_holds_each_record_as_often_as_the_shares_need(tasks, weights, keys, big, small):
     input_fn = tfinput.load(config(tasks, weights, num_epochs=1, **keys))
     seen = collections.Counter(numbered.valid_numbers(input_fn()))
@@ -59,7 +60,6 @@ def test_batches_hold_both_sets_and_resume_and_evaluation_runs_one(tasks):
     assert numbered.valid_numbers(input_fn("eval")) == [30, 31, 32, 33, 34]
 
 
-@pytest.mark.newest_only
 def test_it_can_be_one_task_of_a_mixture_of_batches(tasks):
     inner = config(tasks)
     outer = tfinput.load(

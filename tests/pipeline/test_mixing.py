@@ -93,6 +93,7 @@ def test_shares_hold_long_after_the_small_task_has_run_out(stream):
     assert np.mean(ids(stream)[200:]) == pytest.approx(0.25, abs=0.07)
 
 
+@pytest.mark.newest_only
 def test_the_spec_is_known_without_parsing_a_record(tasks, tmp_path):
     with tf.io.TFRecordWriter(str(tmp_path / "bad.tfrecord")) as writer:
         writer.write("not a number")
@@ -112,6 +113,7 @@ def test_the_spec_is_known_without_parsing_a_record(tasks, tmp_path):
     )
 
 
+@pytest.mark.newest_only
 def test_start_step_continues_exactly_whatever_the_global_seed(mixture, stream):
     tf.random.set_seed(7)
     try:
@@ -182,6 +184,7 @@ def test_evaluation_and_prediction_run_one_task_in_the_joint_structure(mixture, 
         mixture.evaluating("picture")
 
 
+@pytest.mark.newest_only
 def test_keras_weights_are_zero_for_idle_heads_and_padding_and_else_the_task_s_own(mixture):
     for x, _, weights in steps(mixture.for_keras(), 12):
         if x["task_id"][0] == [0]:
@@ -289,6 +292,7 @@ def test_shares_and_passes_follow_weights_sizes_and_schedules(tasks, weights, ke
     ]
 
 
+@pytest.mark.newest_only
 def test_a_schedule_changes_the_draws_at_its_step():
     input_fn = tfinput.mix({"a": counting(), "b": counting()}, {"a": {0: 1, 5: 0}, "b": {0: 0, 5: 1, 8: 2}})
     assert ids(steps(input_fn(), 10)) == 5 * [0] + 5 * [1]

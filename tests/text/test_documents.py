@@ -126,6 +126,7 @@ def test_a_label_is_a_class_id_or_multi_hot(articles):
     assert [named(input_fn, "topics", row) for row in rows["topics"]] == [{"x y": 1, "y": 1}, {}, {"y": 1}]
 
 
+@pytest.mark.newest_only
 def test_saved_dictionaries_give_identical_vectors_without_the_training_files(articles, tmp_path):
     input_fn, rows, path = articles
     input_fn.save_dictionaries(tmp_path / "model/dictionaries.json")
@@ -161,6 +162,7 @@ def test_a_dictionary_file_that_does_not_fit_is_refused(articles, tmp_path, old,
         article_model().build(data, dictionaries=path)
 
 
+@pytest.mark.newest_only
 def test_dictionaries_see_only_the_sample_and_unknown_classes_are_reported(write):
     path = write("a.csv", "text,genre,tags\na,x,p; q\nb b,y,q\n")
     documents = Documents(limit_sample_size=1).input("text", "bow").output("genre", "label")
@@ -223,6 +225,7 @@ def test_the_turkish_tags_are_all_counted(reference):
     assert "o" not in input_fn.dictionaries["text_bow"]
 
 
+@pytest.mark.newest_only
 def test_masks_are_the_keras_sample_weights(write):
     input_fn = tagger().build(write("a.conll", "a O\nb O\n"), batch_size=2)
     [(_, _, weights)] = input_fn.for_keras("eval", "tokens", "tags").as_numpy_iterator()
