@@ -30,9 +30,11 @@ def finish(features: Tensors, labels: Tensors, recipe: Recipe) -> Example:
         else:
             done_labels |= proposal_targets(labels["boxes"], features["seed"], recipe)
     if "mask_crops" in labels:
-        done_labels["cropped_gt_masks"] = finish_masks(labels["mask_crops"], labels["num_boxes"])
+        done_labels["cropped_gt_masks"] = finish_masks(
+            labels["mask_crops"], labels["num_boxes"], recipe.max_num_instances
+        )
     if "groundtruth_mask_crops" in labels:
         done_labels["groundtruth_masks"] = finish_masks(
-            labels["groundtruth_mask_crops"], labels["num_groundtruth_labels"]
+            labels["groundtruth_mask_crops"], labels["num_groundtruth_labels"], recipe.max_num_instances
         )
     return done_features, done_labels

@@ -77,8 +77,8 @@ def _samples_inside(windows: tf.Tensor, last_pixel: tf.Tensor, size: int) -> tf.
     return (position >= 0) & (position <= last_pixel[:, None])
 
 
-def finish_masks(crops: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
-    """Turns uint8 [B, N, M, M] into float32 [B, N, M + 4, M + 4], 0..1, and -1 from row `counts` [B] on."""
-    bordered = tf.pad(crops, [[0, 0], [0, 0], [BORDER, BORDER], [BORDER, BORDER]])
-    real = tf.range(crops.shape[1]) < counts[:, None]
+def finish_masks(crops: tf.Tensor, counts: tf.Tensor, rows: int) -> tf.Tensor:
+    """Turns uint8 [B, n, M, M] into float32 [B, rows, M + 4, M + 4], 0..1, and -1 from row `counts` [B] on."""
+    bordered = tf.pad(crops, [[0, 0], [0, rows - crops.shape[1]], [BORDER, BORDER], [BORDER, BORDER]])
+    real = tf.range(rows) < counts[:, None]
     return tf.where(real[:, :, None, None], tf.cast(bordered, tf.float32) / 255.0, -1.0)

@@ -24,17 +24,19 @@ class Layout:
         canvas: The (height, width) that holds any source that is not shrunk on the host.
         portrait_canvas: The same for portrait images, when they are batched apart.
         cut_boxes: Room for the boxes of objects past max_num_instances.
+        masks: Room for masks.
         holds_all: Whether every source is known to fit its canvas.
     """
 
     canvas: tuple[int, int]
     portrait_canvas: tuple[int, int]
     cut_boxes: int
+    masks: int
     holds_all: bool = False
 
     @classmethod
     def for_any_data(cls, recipe: Recipe) -> "Layout":
-        return cls(recipe.padded_size, recipe.turned().padded_size, MAX_CUT_BOXES)
+        return cls(recipe.padded_size, recipe.turned().padded_size, MAX_CUT_BOXES, recipe.max_num_instances)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,7 +94,7 @@ class Parser:
     def padding(self) -> dict[str, Padding]:
         """Returns the static shapes of the tensors that a call leaves as large as their content."""
         limit, mask_size = self.recipe.max_num_instances, self.recipe.gt_mask_size
-        column, masks = Padding((limit, 1), -1), Padding((limit, mask_size, mask_size))
+        column, masks = Padding((limit, 1), -1), Padding((self.layout.masks, mask_size, mask_size))
         return {
             **({} if self.recipe.group_by_orientation else {"canvas": Padding((*self.layout.canvas, 3))}),
             "boxes": Padding((limit + self.layout.cut_boxes, 4), -1),

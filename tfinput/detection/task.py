@@ -210,8 +210,9 @@ def _fitted_layout(recipe: Recipe, facts: Facts) -> Layout:
     fit = [bool(np.less_equal(*pair).all()) for pair in zip(largest, limits, strict=True)]
     # A source that does not fit is shrunk to its view, which may be larger on its other side.
     canvas, portrait_canvas = (largest[side] if fit[side] else limits[side] for side in (0, 1))
-    cut = int(facts.counts.objects.max(initial=0)) - recipe.max_num_instances
-    return Layout(canvas, portrait_canvas, min(max(cut, 0), MAX_CUT_BOXES), holds_all=all(fit))
+    most, limit = int(facts.counts.objects.max(initial=1)), recipe.max_num_instances
+    cut_boxes = min(max(most - limit, 0), MAX_CUT_BOXES)
+    return Layout(canvas, portrait_canvas, cut_boxes, masks=min(most, limit), holds_all=all(fit))
 
 
 def _as_tensors(anchors: dict[int, np.ndarray]) -> dict[int, tf.Tensor]:
