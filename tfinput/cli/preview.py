@@ -21,19 +21,19 @@ def preview(
     from tfinput.detection.preview import contact_sheet
     from tfinput.detection.task import DetectionTask
     from tfinput.loader import load
-    from tfinput.pipeline.config_file import read_config
     from tfinput.pipeline.pipeline import Pipeline
 
-    if str(read_config(str(config)).get("task")).lower() != "detection":
+    input_fn = load(config)
+    if not (isinstance(input_fn, Pipeline) and isinstance(input_fn.task, DetectionTask)):
         raise ConfigError(f"{config} is not a config of task: detection, the one task that preview can draw.")
     if mode not in ("train", "eval"):
         raise ConfigError(f"--mode must be train or eval, not {mode!r}.")
-    input_fn = load(config, eval_targets=True, service=None, prefetch=0)
-    assert isinstance(input_fn, Pipeline) and isinstance(input_fn.task, DetectionTask)
-    batch = next(iter(input_fn(mode, start_step=step)), None)
+    task = input_fn.task
+    task.config = task.config.model_copy(update={"eval_targets": True})
+    batch = next(iter(input_fn.replanned(service=None, prefetch=0)(mode, start_step=step)), None)
     if batch is None:
         raise ConfigError(f"The {mode} stream of {config} ends before step {step}.")
     features, labels = tf.nest.map_structure(lambda rows: rows[:images].numpy(), input_fn.finish(*batch))
     output.parent.mkdir(parents=True, exist_ok=True)
-    contact_sheet(features, labels, input_fn.task.config, input_fn.task.class_names()).save(output, "PNG")
+    contact_sheet(features, labels, task.config, task.class_names()).save(output, "PNG")
     print(f"Wrote {plain(output)}")
