@@ -222,7 +222,7 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.cases) - CASES.keys():
         parser.error(f"unknown case: {', '.join(unknown)}")
-    from tfinput.coco.convert import convert
+    from tfinput.ingest.convert import convert
 
     coco, met = args.data / "coco", []
     with tempfile.TemporaryDirectory() as folder:

@@ -35,7 +35,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfinput
-from tfinput.text import tokenizer
+from tfinput.text.tokenizers import wordpiece
 
 BATCH, MAX_LEN, WORDS = 32, 128, 5000
 MRPC_COLUMNS = {"Quality": "label", "#1 String": "text_a", "#2 String": "text_b"}
@@ -86,7 +86,7 @@ def load_pairs(file: Path, vocabulary: Path, columns: Any, **keys: Any) -> tfinp
 
 
 def our_pairs(file: Path, vocabulary: Path, columns: Any, shuffle: bool = True) -> tf.data.Dataset:
-    tokenizer._eager_wordpiece.cache_clear()  # Or only the first run would pay for the vocabulary.
+    wordpiece._eager_wordpiece.cache_clear()  # Or only the first run would pay for the vocabulary.
     return load_pairs(file, vocabulary, columns, layout="keras_hub", num_epochs=1, shuffle=shuffle)("train")
 
 

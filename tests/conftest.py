@@ -41,8 +41,8 @@ def reference():
 @pytest.fixture(scope="session")
 def drawn(tmp_path_factory):
     """A folder with 22 drawn images, annotations.json, and their records under the prefix `train`."""
-    from tfinput.coco.convert import convert
-    from tfinput.coco.synthetic import draw_dataset
+    from tfinput.ingest.convert import convert
+    from tfinput.ingest.synthetic import draw_dataset
 
     folder = tmp_path_factory.mktemp("drawn")
     convert(*draw_dataset(folder, images=22), folder / "train", shards=2)

@@ -9,9 +9,9 @@ import tensorflow as tf
 import tfinput
 from tests.commands import ROOT
 from tests.text.samples import write_samples
-from tfinput.coco.convert import convert
-from tfinput.coco.synthetic import draw_dataset
 from tfinput.detection.config import DetectionConfig
+from tfinput.ingest.convert import convert
+from tfinput.ingest.synthetic import draw_dataset
 
 pytestmark = pytest.mark.newest_only
 

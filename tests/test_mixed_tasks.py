@@ -11,8 +11,8 @@ import tensorflow as tf
 
 import tfinput
 from tests.text.samples import write_samples
-from tfinput.coco.convert import convert
-from tfinput.coco.synthetic import draw_dataset
+from tfinput.ingest.convert import convert
+from tfinput.ingest.synthetic import draw_dataset
 
 pytestmark = pytest.mark.newest_only
 

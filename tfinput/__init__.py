@@ -4,19 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfinput.coco.results import evaluate_coco
-    from tfinput.detection.boxes import decode_boxes
+    from tfinput.batching.batch import BatchInfo, batch
+    from tfinput.consumers.checkpoints import checkpoint_step
     from tfinput.detection.sagemaker import dataset_parser
-    from tfinput.detection.targets import gather_at_anchors
+    from tfinput.detection.targets.boxes import decode_boxes
+    from tfinput.detection.targets.labels import gather_at_anchors
     from tfinput.errors import ConfigError, DataError
+    from tfinput.evaluation.results import evaluate_coco
     from tfinput.loader import load
-    from tfinput.pipeline.batching import BatchInfo, batch
-    from tfinput.pipeline.checkpoints import checkpoint_step
+    from tfinput.mixing.build import mix
     from tfinput.pipeline.input_fn import InputFn
-    from tfinput.pipeline.mixing import mix
     from tfinput.pipeline.task import Task
-    from tfinput.text.documents import Documents
-    from tfinput.text.match_reader import MatchReader
+    from tfinput.text.documents.task import Documents
+    from tfinput.text.pairs.match_reader import MatchReader
 
 __all__ = [
     "BatchInfo",
@@ -38,21 +38,21 @@ __all__ = [
 
 # Importing TensorFlow takes seconds, which `tfinput --help` and `tfinput check` should not pay.
 _HOMES = {
-    "BatchInfo": "pipeline.batching",
+    "BatchInfo": "batching.batch",
     "ConfigError": "errors",
     "DataError": "errors",
-    "Documents": "text.documents",
+    "Documents": "text.documents.task",
     "InputFn": "pipeline.input_fn",
-    "MatchReader": "text.match_reader",
+    "MatchReader": "text.pairs.match_reader",
     "Task": "pipeline.task",
-    "batch": "pipeline.batching",
-    "checkpoint_step": "pipeline.checkpoints",
+    "batch": "batching.batch",
+    "checkpoint_step": "consumers.checkpoints",
     "dataset_parser": "detection.sagemaker",
-    "decode_boxes": "detection.boxes",
-    "evaluate_coco": "coco.results",
-    "gather_at_anchors": "detection.targets",
+    "decode_boxes": "detection.targets.boxes",
+    "evaluate_coco": "evaluation.results",
+    "gather_at_anchors": "detection.targets.labels",
     "load": "loader",
-    "mix": "pipeline.mixing",
+    "mix": "mixing.build",
 }
 
 

@@ -18,7 +18,7 @@ class DataError(_UserError):
     """A file is missing, damaged or not what it should be."""
 
 
-def plain(text: object) -> str:
+def escaped(text: object) -> str:
     """Returns a user's text on one line, with control and invisible characters spelled out."""
     return "".join(
         ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp") else char

@@ -5,17 +5,18 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from tfinput.config_file import read_config
 from tfinput.detection.config import DetectionConfig
 from tfinput.detection.task import DetectionTask
 from tfinput.errors import ConfigError, nearest_hint
-from tfinput.pipeline.config import StreamConfig, validate
-from tfinput.pipeline.config_file import read_config
+from tfinput.mixing.build import build_mixture
+from tfinput.pipeline.config import StreamConfig
 from tfinput.pipeline.input_fn import InputFn
-from tfinput.pipeline.mixing import build_mixture
 from tfinput.pipeline.pipeline import Pipeline
 from tfinput.pipeline.task import BaseTask, FunctionTask, Task
-from tfinput.text.documents import DocumentsConfig, DocumentsTask
-from tfinput.text.pairs import PairsConfig, PairsTask
+from tfinput.settings import validate
+from tfinput.text.documents.task import DocumentsConfig, DocumentsTask
+from tfinput.text.pairs.task import PairsConfig, PairsTask
 
 
 def load(config: str | os.PathLike[str] | Mapping[str, Any] | None = None, **overrides: Any) -> InputFn:

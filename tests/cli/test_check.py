@@ -4,7 +4,7 @@ import sys
 
 from typer.testing import CliRunner
 
-from tests.coco.support import Sample, annotation, image
+from tests.ingest.support import Sample, annotation, image
 from tfinput.cli.main import app
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from tests.coco.support import Sample, annotation, categories, image, read_records
+from tests.ingest.support import Sample, annotation, categories, image, read_records
 from tfinput.cli.main import app
 
 SCRIPT = Path(__file__).parents[2] / "scripts/create_coco_tfrecords.py"

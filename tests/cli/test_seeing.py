@@ -14,9 +14,9 @@ from tests.commands import run
 from tests.detection import oracle, records
 from tests.detection.records import noise_image, record
 from tests.pipeline import numbered
+from tfinput.cli import profiling
 from tfinput.cli.main import app
-from tfinput.coco.convert import convert
-from tfinput.pipeline import profiling
+from tfinput.ingest.convert import convert
 
 pytestmark = pytest.mark.newest_only
 

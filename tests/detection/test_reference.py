@@ -7,8 +7,8 @@ import tensorflow as tf
 import tfinput
 from tests.commands import ROOT, run
 from tests.detection import oracle
-from tfinput.coco.convert import convert
 from tfinput.detection.config import Recipe
+from tfinput.ingest.convert import convert
 
 pytestmark = pytest.mark.newest_only
 

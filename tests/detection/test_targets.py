@@ -7,9 +7,9 @@ import tensorflow as tf
 import tfinput
 from tests.detection import oracle
 from tfinput.detection import randomness
-from tfinput.detection.anchors import Grid
 from tfinput.detection.config import Recipe
-from tfinput.detection.targets import proposal_targets, single_stage_targets
+from tfinput.detection.targets.anchors import Grid
+from tfinput.detection.targets.labels import proposal_targets, single_stage_targets
 
 BATCH, KEPT, CUT = 6, 12, 3
 SMALL = Recipe(image_size=(96, 128), max_level=4, anchor_scale=4, max_num_instances=KEPT)

@@ -9,8 +9,8 @@ import tfinput
 from tests.commands import ROOT, run
 from tests.detection import oracle, records
 from tests.detection.records import examples, load, noise_image, record
-from tfinput.coco.convert import convert
-from tfinput.detection import facts
+from tfinput.detection.records import facts
+from tfinput.ingest.convert import convert
 
 FULL = {"use_instance_mask": True, "shuffle": True, "batch_size": 4, "image_size": (320, 384)}
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfinput.pipeline.mix_draws import Draws
+from tfinput.mixing.draws import Draws
 
 
 def drawn(draws, start, count):

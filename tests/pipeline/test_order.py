@@ -4,8 +4,8 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfinput.pipeline.order import Order, permute
-from tfinput.pipeline.schedule import GroupSchedule
+from tfinput.plan.order import Order, permute
+from tfinput.plan.schedule import GroupSchedule
 
 
 def permutation(size, epoch):

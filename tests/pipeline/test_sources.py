@@ -8,8 +8,9 @@ import tensorflow as tf
 import tfinput
 from tests.pipeline import numbered
 from tests.pipeline.numbered import valid_numbers
-from tfinput.pipeline import cache, manifest, records
-from tfinput.pipeline.scan import compression_of, scan
+from tfinput.sources import cache, manifest
+from tfinput.sources.tfrecord import records
+from tfinput.sources.tfrecord.scan import compression_of, scan
 
 # One-digit records take 17 bytes each.
 RECORD_BYTES = 17

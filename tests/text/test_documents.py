@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 import tfinput
 from tfinput import ConfigError, DataError, Documents
-from tfinput.text.terms import lower
+from tfinput.text.documents.terms import lower
 
 
 def jsonl(*documents):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import tfinput
 from tests.text.plain_bert import packed
 from tests.text.samples import VOCABULARY
-from tfinput.text.buckets import choose_buckets
+from tfinput.text.pairs.buckets import choose_buckets
 
 IDS = {token: number for number, token in enumerate(VOCABULARY)}
 
@@ -125,7 +125,7 @@ def test_a_token_budget_sets_the_rows_of_each_bucket(pairs_config):
 
 
 def test_cached_lengths_follow_the_vocabulary_and_the_settings(pairs_config, write, monkeypatch):
-    monkeypatch.setattr("tfinput.pipeline.cache.WORTH_KEEPING_SECONDS", 0)
+    monkeypatch.setattr("tfinput.sources.cache.WORTH_KEEPING_SECONDS", 0)
 
     def longest(tokens, max_len):
         if tokens:

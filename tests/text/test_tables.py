@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfinput import ConfigError, DataError
-from tfinput.pipeline.config import validate
-from tfinput.text.fields import Field
-from tfinput.text.labels import Labels, QueryIds
-from tfinput.text.options import TableOptions
-from tfinput.text.table import Texts, read_table
+from tfinput.settings import validate
+from tfinput.sources.tables.options import TableOptions
+from tfinput.sources.tables.table import Texts, read_table
+from tfinput.text.documents.fields import Field
+from tfinput.text.pairs.labels import Labels, QueryIds
 
 ROWS = [(1, '"Open quote', "n/a"), (0, "null", ""), (2, "İzmir, 北京", 'a "b"; c')]
 TSV = "label\ttext_a\ttext_b\n" + "".join(f"{label}\t{a}\t{b}\n" for label, a, b in ROWS)
@@ -188,8 +188,8 @@ _TSV_TEXTS = st.text(st.sampled_from('ab "é\u2028\x85\f中'), max_size=4)
 )
 @pytest.mark.filterwarnings("ignore:.*doubled quotes")
 def test_rows_and_line_numbers_do_not_depend_on_where_blocks_end(tmp_path, monkeypatch, rows, ends, block):
-    monkeypatch.setattr("tfinput.text.lines._BLOCK_CHARACTERS", block)
-    monkeypatch.setattr("tfinput.text.lines.HEAD_LINES", 2)
+    monkeypatch.setattr("tfinput.sources.tables.lines._BLOCK_CHARACTERS", block)
+    monkeypatch.setattr("tfinput.sources.tables.lines.HEAD_LINES", 2)
     body = "".join(f"{label}\t{a}\t{b}{end}" for (label, a, b), end in zip(rows, ends, strict=False))
     path, data = tmp_path / "a.tsv", f"label\ttext_a\ttext_b\n{body}".encode()
     path.write_bytes(data)

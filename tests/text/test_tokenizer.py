@@ -9,8 +9,8 @@ import tensorflow as tf
 from tests.text.plain_bert import ids_of
 from tests.text.samples import VOCABULARY
 from tfinput import DataError
-from tfinput.text.tokenizer import BertTokenizer
-from tfinput.text.vocabulary import read_vocabulary
+from tfinput.text.tokenizers.vocabulary import read_vocabulary
+from tfinput.text.tokenizers.wordpiece import BertTokenizer
 
 # Entries that BERT can never reach are there too, because the op must not reach them either.
 ODD_ENTRIES = [

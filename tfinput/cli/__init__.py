@@ -1,1 +1,4 @@
-"""The `tfinput` command. Commands import their work when they run, so that `--help` is quick."""
+"""The `tfinput` command: one thin module a command, and the reports that they print.
+
+Commands import their work when they run, so that `--help` is quick.
+"""

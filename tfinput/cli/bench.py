@@ -12,8 +12,8 @@ def bench(
     seconds: Annotated[float, typer.Option(min=0, help="How long to time each stage.")] = 4,
 ) -> None:
     """Time a config's training stream after each stage."""
+    from tfinput.cli import profiling
     from tfinput.loader import load
-    from tfinput.pipeline import profiling
 
     input_fn, timings = load(config), []
     input_fn.steps("train")

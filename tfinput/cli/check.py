@@ -30,9 +30,9 @@ def check(
     """Run the converter's checks without converting. Exits with 1 on errors."""
     import msgspec
 
-    from tfinput.coco.checks import check as run
-    from tfinput.coco.dataset import Options
-    from tfinput.coco.report import Finding
+    from tfinput.ingest.checks import check as run
+    from tfinput.ingest.dataset import Options
+    from tfinput.ingest.report import Finding
 
     options = Options(
         images=images,

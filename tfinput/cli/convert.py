@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tfinput.errors import plain
+from tfinput.errors import escaped
 
 
 class ExifChoice(str, Enum):
@@ -59,7 +59,7 @@ def convert(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the data set at PREFIX.")] = False,
 ) -> None:
     """Convert a COCO data set to TFRecords."""
-    from tfinput.coco.convert import convert as run
+    from tfinput.ingest.convert import convert as run
 
     # Schedulers stop a job with SIGTERM, which would otherwise leave the unfinished shards on disk.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -82,4 +82,4 @@ def convert(
         signal.signal(signal.SIGTERM, previous)
     *written, manifest = summary.files
     names = written[0] if len(written) == 1 else f"{output}-*-of-{len(written):05d}.tfrecord"
-    print(f"{summary}\n\nWrote {plain(names)} and {plain(manifest)}")
+    print(f"{summary}\n\nWrote {escaped(names)} and {escaped(manifest)}")

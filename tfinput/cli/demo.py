@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tfinput.errors import ConfigError, plain
+from tfinput.errors import ConfigError, escaped
 
 _IMAGES = 64
 _MARK = "# Written by `tfinput demo`.\n"
@@ -19,12 +19,12 @@ def demo(
     """Draw a small COCO data set, convert it, run the pipeline, and print shapes and speed."""
     import yaml
 
+    from tfinput.cli.describe import describe_spec
     from tfinput.cli.preview import preview
-    from tfinput.coco.convert import convert
-    from tfinput.coco.synthetic import draw_dataset
-    from tfinput.describe import describe_spec
+    from tfinput.cli.profiling import time_dataset
+    from tfinput.ingest.convert import convert
+    from tfinput.ingest.synthetic import draw_dataset
     from tfinput.loader import load
-    from tfinput.pipeline.profiling import time_dataset
 
     config = output / "config.yaml"
     if any(output.glob("*")) and not (config.exists() and config.read_bytes().startswith(_MARK.encode())):
@@ -49,7 +49,7 @@ def demo(
 
     dataset = load(config)("train")
     print(
-        f'\ntfinput.load("{plain(config)}")("train") yields', *describe_spec(dataset.element_spec), sep="\n"
+        f'\ntfinput.load("{escaped(config)}")("train") yields', *describe_spec(dataset.element_spec), sep="\n"
     )
     timing = time_dataset("all", dataset, seconds=2)
     print(

@@ -12,9 +12,9 @@ def inspect(
     mode: Annotated[str, typer.Option(help="Whose files to describe: train, eval or predict.")] = "train",
 ) -> None:
     """Describe a data set, and the batches that a config makes of it."""
-    from tfinput.describe import describe
+    from tfinput.cli.describe import describe
     from tfinput.loader import load
-    from tfinput.pipeline.config import as_mode
+    from tfinput.settings import as_mode
 
     is_config = records_or_config.lower().endswith((".yaml", ".yml"))
     input_fn = (

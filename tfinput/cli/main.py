@@ -12,7 +12,7 @@ from tfinput.cli.convert import convert
 from tfinput.cli.demo import demo
 from tfinput.cli.inspect import inspect
 from tfinput.cli.preview import preview
-from tfinput.errors import ConfigError, DataError, plain
+from tfinput.errors import ConfigError, DataError, escaped
 
 app = typer.Typer(
     help="Fast, exactly reproducible tf.data input pipelines.",
@@ -42,5 +42,5 @@ def main() -> None:
             error, (ConfigError, DataError, OSError, *([tensorflow.errors.OpError] if tensorflow else []))
         ):
             raise
-        print("\n".join(map(plain, str(error).split("\n"))), file=sys.stderr)
+        print("\n".join(map(escaped, str(error).split("\n"))), file=sys.stderr)
         sys.exit(1)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tfinput.errors import ConfigError, plain
+from tfinput.errors import ConfigError, escaped
 
 
 def preview(
@@ -36,4 +36,4 @@ def preview(
     features, labels = tf.nest.map_structure(lambda rows: rows[:images].numpy(), input_fn.finish(*batch))
     output.parent.mkdir(parents=True, exist_ok=True)
     contact_sheet(features, labels, task.config, task.class_names()).save(output, "PNG")
-    print(f"Wrote {plain(output)}")
+    print(f"Wrote {escaped(output)}")

@@ -18,7 +18,7 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on
 @app.command()
 def dispatcher(host: Host = "127.0.0.1", port: Port = 5050) -> None:
     """Deal out the steps of each trainer's stream to the workers."""
-    from tfinput.pipeline.service import start_dispatcher
+    from tfinput.consumers.service import start_dispatcher
 
     _register_text_ops()
     _serve("Dispatcher", *start_dispatcher(host, port))
@@ -31,7 +31,7 @@ def worker(
     port: Port = 0,
 ) -> None:
     """Read and parse batches for the trainers."""
-    from tfinput.pipeline.service import start_worker
+    from tfinput.consumers.service import start_worker
 
     _register_text_ops()
     _serve("Worker", *start_worker(dispatcher, host, port))

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 import pydantic
 
-from tfinput.pipeline.config import Count, Fraction, Settings, StreamConfig
+from tfinput.pipeline.config import StreamConfig
+from tfinput.settings import Count, Fraction, Settings
 
 Positive = Annotated[float, pydantic.Field(gt=0)]
 Level = Annotated[int, pydantic.Field(ge=0, le=10)]

@@ -3,9 +3,9 @@
 import tensorflow as tf
 
 from tfinput.detection.config import Recipe
-from tfinput.detection.image import finish_images, stretch_images
-from tfinput.detection.masks import finish_masks
-from tfinput.detection.targets import proposal_targets, single_stage_targets
+from tfinput.detection.targets.labels import proposal_targets, single_stage_targets
+from tfinput.detection.transforms.masks import finish_masks
+from tfinput.detection.transforms.pixels import finish_images, stretch_images
 from tfinput.pipeline.task import Example, Tensors
 
 _HOST_FEATURES = ("canvas", "geometry", "colour", "seed")

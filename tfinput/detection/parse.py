@@ -4,13 +4,14 @@ import dataclasses
 
 import tensorflow as tf
 
-from tfinput.detection import decoding, transform
 from tfinput.detection.config import Recipe
-from tfinput.detection.decoding import Objects, Record
-from tfinput.detection.masks import crop_masks
-from tfinput.detection.transform import Transform
+from tfinput.detection.records import decoding
+from tfinput.detection.records.decoding import Objects, Record
+from tfinput.detection.transforms import geometry as transform
+from tfinput.detection.transforms.geometry import Transform
+from tfinput.detection.transforms.masks import crop_masks
 from tfinput.pipeline.task import Example, Padding, Tensors
-from tfinput.pipeline.tracing import as_written
+from tfinput.tracing import without_autograph
 
 # Objects past max_num_instances keep a box each, up to this many. The last box then encloses all the rest.
 MAX_CUT_BOXES = 256
@@ -56,7 +57,7 @@ class Parser:
     tfds: bool = False
     converted: bool = False
 
-    @as_written
+    @without_autograph
     def __call__(self, serialized: tf.Tensor, seed: tf.Tensor) -> Example:
         recipe = self.recipe
         record = self._read_converted(serialized) if self.converted else self._read_checked(serialized)
@@ -107,7 +108,7 @@ class Parser:
             "groundtruth_mask_crops": masks,
         }
 
-    @as_written
+    @without_autograph
     def read(self, serialized: tf.Tensor) -> Record:
         """Returns the record, whose `problem` says if it cannot be used with this recipe."""
         record = decoding.read_record(serialized, masks=self._reads_masks, tfds=self.tfds)

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from tfinput.detection.anchors import Grid
 from tfinput.detection.config import Recipe
-from tfinput.detection.masks import BORDER
-from tfinput.errors import plain
+from tfinput.detection.targets.anchors import Grid
+from tfinput.detection.transforms.masks import BORDER
+from tfinput.errors import escaped
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -84,7 +84,7 @@ def _draw_targets(
         draw.rectangle(anchor.tolist(), outline=(255, 255, 255, 120))
     for row in rows:
         (left, right), (top, bottom) = sorted(boxes[row, ::2].tolist()), sorted(boxes[row, 1::2].tolist())
-        colour, name = _colour(classes[row]), plain(names.get(classes[row], classes[row]))[:_NAME_LENGTH]
+        colour, name = _colour(classes[row]), escaped(names.get(classes[row], classes[row]))[:_NAME_LENGTH]
         draw.rectangle((left, top, right, bottom), outline=colour, width=2)
         corner = (max(min(left + 1, picture.width - draw.textlength(name, _font())), 0), max(top - 15, 0))
         draw.rectangle(draw.textbbox(corner, name, _font()), fill=colour)

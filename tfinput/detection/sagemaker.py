@@ -9,16 +9,16 @@ import tensorflow as tf
 from tfinput.detection.config import Recipe
 from tfinput.detection.finish import finish
 from tfinput.detection.parse import Layout, Parser
-from tfinput.pipeline.config import as_mode, validate
 from tfinput.pipeline.stacking import padded
 from tfinput.pipeline.task import Example, Tensors
-from tfinput.pipeline.tracing import as_written, eagerly
+from tfinput.settings import as_mode, validate
+from tfinput.tracing import eagerly, without_autograph
 
 # These are about batches and epochs, which one record knows nothing of.
 _IGNORED_KEYS = {"group_by_orientation", "repeat_factor_threshold", "skip_empty_images"}
 
 
-@as_written
+@without_autograph
 def dataset_parser(
     value: tf.Tensor,
     mode: str,

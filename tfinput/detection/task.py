@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfinput.detection.anchors import Grid
 from tfinput.detection.config import DetectionConfig, Recipe
-from tfinput.detection.facts import Counts, Facts
 from tfinput.detection.finish import finish
 from tfinput.detection.parse import MAX_CUT_BOXES, Layout, Parser
-from tfinput.detection.shapes import dimensions
-from tfinput.errors import ConfigError, DataError, plain
-from tfinput.pipeline import files
-from tfinput.pipeline.config import Mode
+from tfinput.detection.records.facts import Counts, Facts
+from tfinput.detection.targets.anchors import Grid
+from tfinput.detection.xla import dimensions
+from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.pipeline.memory import reuse_tensor_memory
-from tfinput.pipeline.records import Records
 from tfinput.pipeline.task import Example, Padding, Sampling, Task, Tensors
-from tfinput.pipeline.tracing import as_written
+from tfinput.settings import Mode
+from tfinput.sources import files
+from tfinput.sources.tfrecord.records import Records
+from tfinput.tracing import without_autograph
 
 _COCO_CLASSES = 91
 
@@ -161,11 +161,11 @@ class DetectionTask(Task):
     def static_padding(self, source: Records, mode: Mode) -> Mapping[str, Padding]:
         return self._parser(source, mode).padding()
 
-    @as_written
+    @without_autograph
     def diagnose(self, source: Records, mode: Mode, record: tf.Tensor) -> tf.Tensor:
         return self._parser(source, mode).read(record).problem
 
-    @as_written
+    @without_autograph
     def finish(self, features: Tensors, labels: Tensors) -> Example:
         if "canvas" not in features:
             raise ConfigError(
@@ -188,9 +188,9 @@ def _clash(firsts: dict[int, str], seconds: dict[int, str]) -> tuple[str, str] |
     labels = {name.casefold(): label for label, name in firsts.items()}
     for label, name in seconds.items():
         if label in firsts and firsts[label].casefold() != name.casefold():
-            return f"Label {label} is '{plain(firsts[label])}'", f"'{plain(name)}'"
+            return f"Label {label} is '{escaped(firsts[label])}'", f"'{escaped(name)}'"
         if label not in firsts and name.casefold() in labels:
-            return f"'{plain(name)}' is label {labels[name.casefold()]}", f"label {label}"
+            return f"'{escaped(name)}' is label {labels[name.casefold()]}", f"label {label}"
     return None
 
 

@@ -1,73 +1,13 @@
-"""The keys that every config has, and how a wrong key or value is reported."""
+"""The keys that every config has."""
 
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-import numpy as np
 import pydantic
 
-from tfinput.errors import ConfigError, nearest_hint
-
-Mode = Literal["train", "eval", "predict"]
-_MODES: dict[str, Mode] = {"train": "train", "eval": "eval", "predict": "predict", "infer": "predict"}
-
-
-def as_mode(mode: str) -> Mode:
-    if mode not in _MODES:
-        raise ConfigError(f"mode must be 'train', 'eval' or 'predict', not {mode!r}.")
-    return _MODES[mode]
-
-
-def _not_bool(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
-
-
-Count = Annotated[int, pydantic.BeforeValidator(_not_bool), pydantic.Field(gt=0)]
-Fraction = Annotated[float, pydantic.Field(ge=0, le=1)]
-
-
-def whole_number(name: str, value: Any, minimum: int) -> int:
-    """Checks an argument, which may also be a NumPy number or an eager tensor or variable."""
-    number = np.asarray(value)
-    if number.shape or number.dtype.kind not in "iu" or number < minimum:
-        raise ConfigError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
-    return int(number)
-
-
-class Settings(pydantic.BaseModel):
-    """A frozen group of config keys that refuses unknown ones."""
-
-    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, values: Any) -> Any:
-        for key in values if isinstance(values, Mapping) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}. {nearest_hint(str(key), cls.model_fields)}")
-        return values
-
-
-SettingsT = TypeVar("SettingsT", bound=Settings)
-
-
-def validate(kind: type[SettingsT], values: Mapping[str, Any], origin: str = "config") -> SettingsT:
-    """Builds `kind`, or raises a ConfigError with one line for each key that is wrong."""
-    try:
-        return kind.model_validate(values)
-    except pydantic.ValidationError as error:
-        lines: dict[str, str] = {}
-        for problem in error.errors():
-            # The parts in brackets name the alternatives of a union, and mean nothing to a user.
-            key = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
-            text = problem["msg"].removeprefix("Value error, ")
-            if key and problem["type"] != "missing" and not isinstance(problem["input"], Mapping):
-                text += f" (got {problem['input']!r})"
-            lines.setdefault(key, f"{origin}: {key}: {text}" if key else f"{origin}: {text}")
-        raise ConfigError("\n".join(lines.values())) from None
+from tfinput.errors import ConfigError
+from tfinput.settings import Count, Mode, Settings, not_bool
 
 
 def _as_patterns(value: Any) -> Any:
@@ -95,7 +35,7 @@ def _for_every_mode(value: Any) -> Any:
 
 
 def _as_ramp(value: Any) -> Any:
-    return value if isinstance(value, Mapping) else {0: _not_bool(value)}
+    return value if isinstance(value, Mapping) else {0: not_bool(value)}
 
 
 def _starts_at_zero(ramp: dict[int, int]) -> dict[int, int]:

@@ -7,10 +7,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfinput.pipeline import keras_feed
-from tfinput.pipeline.config import Mode, as_mode, whole_number
-from tfinput.pipeline.plan import Worker
+from tfinput.consumers import keras as keras_feed
 from tfinput.pipeline.task import Example, Tensors
+from tfinput.plan.plan import Worker
+from tfinput.settings import Mode, as_mode, whole_number
 
 
 @dataclasses.dataclass(frozen=True)

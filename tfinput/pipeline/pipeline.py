@@ -7,14 +7,15 @@ from typing import Any
 import tensorflow as tf
 
 from tfinput.errors import ConfigError
-from tfinput.pipeline import files
-from tfinput.pipeline.config import Mode, StreamConfig, as_mode
+from tfinput.pipeline.config import StreamConfig
 from tfinput.pipeline.input_fn import InputFn, Request
-from tfinput.pipeline.plan import Plan, Rows
 from tfinput.pipeline.reading import parsed_records
 from tfinput.pipeline.stacking import stack_examples
 from tfinput.pipeline.task import BaseTask, Example, Sampling, TableTask, Task, Tensors
-from tfinput.pipeline.tracing import as_written
+from tfinput.plan.plan import Plan, Rows
+from tfinput.settings import Mode, as_mode
+from tfinput.sources import files
+from tfinput.tracing import without_autograph
 
 Stages = dict[str, Callable[[], tf.data.Dataset]]
 
@@ -101,7 +102,7 @@ class Pipeline(InputFn):
         return stages
 
     def _record_stages(self, task: Task, plan: Plan, request: Request) -> Stages:
-        source, size = self.source(request.mode), plan.share_size(request.worker)
+        source, size = self.source(request.mode), plan.replica_batch_size(request.worker)
         parse = task.parser(source, request.mode)
 
         def records(then: Callable[[tf.Tensor, Rows], Any]) -> tf.data.Dataset:
@@ -113,7 +114,7 @@ class Pipeline(InputFn):
             )
 
         def parse_row(record: tf.Tensor, row: Rows) -> tuple[tf.Tensor, Example]:
-            return row.share_size, _completed(parse(record, row.seed), row, plan, request)
+            return row.replica_batch_size, _completed(parse(record, row.seed), row, plan, request)
 
         return {
             "read": lambda: records(lambda record, row: record),
@@ -124,7 +125,7 @@ class Pipeline(InputFn):
         }
 
     def _table_stages(self, task: TableTask, plan: Plan, request: Request) -> Stages:
-        size, threads = plan.share_size(request.worker), self.config.threads
+        size, threads = plan.replica_batch_size(request.worker), self.config.threads
         read, parse = self.source(request.mode).reader(), task.parser(request.mode)
 
         def mapped(function: Callable[[Rows], Any]) -> tf.data.Dataset:
@@ -132,9 +133,9 @@ class Pipeline(InputFn):
             return rows.map(function, num_parallel_calls=threads)
 
         def parse_rows(rows: Rows) -> tuple[tf.Tensor, Example]:
-            return rows.share_size, _completed(parse(read(rows.record)), rows, plan, request)
+            return rows.replica_batch_size, _completed(parse(read(rows.record)), rows, plan, request)
 
-        def split(share_size: tf.Tensor, parsed: Example) -> tf.data.Dataset:
+        def split(replica_batch_size: tf.Tensor, parsed: Example) -> tf.data.Dataset:
             def share(first: tf.Tensor, end: tf.Tensor) -> Example:
                 features, labels = tf.nest.map_structure(lambda rows: rows[first:end], parsed)
                 valid = {"valid": features.pop("valid")} if "valid" in features else {}
@@ -144,7 +145,7 @@ class Pipeline(InputFn):
                     ({**features, **valid}, labels),
                 )
 
-            starts = _share_starts(share_size)
+            starts = _share_starts(replica_batch_size)
             shares = tf.data.Dataset.from_tensor_slices((starts[:-1], starts[1:]))
             return shares.map(share, num_parallel_calls=threads)
 
@@ -154,15 +155,17 @@ class Pipeline(InputFn):
             "batch": lambda: mapped(parse_rows).flat_map(split),
         }
         # AutoGraph would spend seconds rewriting functions that have no Python control flow on tensors.
-        return {name: as_written(build) for name, build in stages.items()}
+        return {name: without_autograph(build) for name, build in stages.items()}
 
 
-def _share_starts(share_size: tf.Tensor) -> tf.Tensor:
+def _share_starts(replica_batch_size: tf.Tensor) -> tf.Tensor:
     """Returns the rows at which a share begins, and then n, given each row's share size [n]."""
-    row = tf.range(tf.size(share_size, tf.int64))
-    changes = tf.not_equal(share_size, tf.concat([tf.zeros(1, tf.int64), share_size[:-1]], axis=0))
+    row = tf.range(tf.size(replica_batch_size, tf.int64))
+    changes = tf.not_equal(
+        replica_batch_size, tf.concat([tf.zeros(1, tf.int64), replica_batch_size[:-1]], axis=0)
+    )
     run_start = tf.gather(tf.where(changes)[:, 0], tf.cumsum(tf.cast(changes, tf.int32)) - 1)
-    return tf.where(tf.concat([tf.equal((row - run_start) % share_size, 0), [True]], axis=0))[:, 0]
+    return tf.where(tf.concat([tf.equal((row - run_start) % replica_batch_size, 0), [True]], axis=0))[:, 0]
 
 
 def _completed(example: Any, rows: Rows, plan: Plan, request: Request) -> Example:

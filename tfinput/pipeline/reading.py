@@ -8,12 +8,12 @@ import tensorflow as tf
 
 from tfinput.errors import ConfigError
 from tfinput.pipeline.config import StreamConfig
-from tfinput.pipeline.files import is_remote
-from tfinput.pipeline.order import STREAMING, key_for, permute
-from tfinput.pipeline.plan import Plan, Rows, Worker
-from tfinput.pipeline.records import Records
-from tfinput.pipeline.schedule import RampSchedule
-from tfinput.pipeline.tracing import as_written, rarely
+from tfinput.plan.order import STREAMING, key_for, permute
+from tfinput.plan.plan import Plan, Rows, Worker
+from tfinput.plan.schedule import RampSchedule
+from tfinput.sources.files import is_remote
+from tfinput.sources.tfrecord.records import Records
+from tfinput.tracing import not_inlined, without_autograph
 
 Dataset: TypeAlias = tf.data.Dataset
 Optional: TypeAlias = tf.experimental.Optional
@@ -76,11 +76,11 @@ def parsed_records(
 
     # A graph cannot catch an error, only drop the element. So records take numbered turns in a run, which
     # ends with a mark that cannot fail, and a turn that goes missing names the failure.
-    @as_written
+    @without_autograph
     def turns_of(rows: Rows, places: Place) -> Dataset:
         count = tf.size(places.number, tf.int64)
         records = Dataset.from_tensor_slices((tf.range(count), places)).interleave(
-            as_written(lambda turn, place: Dataset.zip((Dataset.from_tensors(turn), read(place)))),
+            without_autograph(lambda turn, place: Dataset.zip((Dataset.from_tensors(turn), read(place)))),
             cycle_length=readers or 1,
             num_parallel_calls=readers,
         )
@@ -89,7 +89,7 @@ def parsed_records(
 
     # Parsing in the record's own dataset would be simpler, but tf.data inspects every op of a function each
     # time it starts a dataset, at a tenth of the host's time.
-    @as_written
+    @without_autograph
     def attempt(turn_and_record: tuple[tf.Tensor, tf.Tensor], run: tuple[tf.Tensor, Rows, Place]) -> _Attempt:
         (turn, record), (count, rows, places) = turn_and_record, run
         specs = []
@@ -103,11 +103,11 @@ def parsed_records(
         example = tf.cond(is_record, parsed, lambda: Optional.empty(specs[0]))
         return _Attempt(turn, is_record, example, places)
 
-    @as_written
+    @without_autograph
     def delivered(due: tf.Tensor, met: _Attempt) -> tuple[tf.Tensor, Dataset]:
         """Returns the turn that is due next, and what this one yields. A scan that raised would lose count."""
 
-        @as_written
+        @without_autograph
         def error(turn: tf.Tensor) -> Optional:
             with tf.control_dependencies([_fail(_row(met.places, turn), read, diagnose)]):
                 return tf.identity(met.example)
@@ -116,15 +116,17 @@ def parsed_records(
             # One error for each missing turn, so that a caller who carries on loses no other record.
             own = Dataset.from_tensors(met.example).take(tf.cast(met.is_record, tf.int64))
             both = Dataset.range(due, met.turn).map(error).concatenate(own)
-            return both.map(as_written(lambda example: example.get_value()))
+            return both.map(without_autograph(lambda example: example.get_value()))
 
         is_usual = met.is_record & tf.equal(met.turn, due)
-        items = tf.cond(is_usual, lambda: Dataset.from_tensors(met.example.get_value()), rarely(after_errors))
+        items = tf.cond(
+            is_usual, lambda: Dataset.from_tensors(met.example.get_value()), not_inlined(after_errors)
+        )
         return (met.turn + 1) * tf.cast(met.is_record, tf.int64), items
 
     attempts = runs.flat_map(turns_of).map(attempt, num_parallel_calls=2 * config.threads)
     deliveries = attempts.ignore_errors(log_warning=True).scan(np.int64(0), delivered)
-    return deliveries.flat_map(as_written(lambda items: items))
+    return deliveries.flat_map(without_autograph(lambda items: items))
 
 
 def _row(run: T, turn: tf.Tensor) -> T:
@@ -144,7 +146,7 @@ def _fail(
     return tf.debugging.Assert(place.number < 0, [message])
 
 
-@as_written
+@without_autograph
 def _by_offset(source: Records, plan: Plan, worker: Worker, start_step: int) -> Dataset:
     paths, firsts = tf.constant(source.paths), tf.constant(source.firsts)
     offsets = tf.constant(np.concatenate([file.offsets for file in source.files]))
@@ -172,7 +174,7 @@ def _already_read(place: Place) -> Dataset:
     return Dataset.from_tensors(place.handle).take(tf.cast(place.readable, tf.int64))
 
 
-@as_written
+@without_autograph
 def _streamed(source: Records, plan: Plan, worker: Worker, start_step: int, config: StreamConfig) -> Dataset:
     """Every worker reads the whole stream and keeps its own rows, so all of them agree on it."""
     if config.service or not (plan.order.is_plain and isinstance(plan.schedule, RampSchedule)):

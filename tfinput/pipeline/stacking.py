@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.pipeline.task import Padding
-from tfinput.pipeline.tracing import as_written
+from tfinput.tracing import without_autograph
 
 
 def varies(spec: tf.TypeSpec) -> bool:
@@ -35,9 +35,9 @@ def stack_varying(
     """Batches rows that each carry their batch's size. If `size_of` only picks it out, it costs no call."""
     # Exactly `size` neighbours carry that key, so a window closes before the next one opens.
     return rows.group_by_window(
-        key_func=as_written(size_of),
-        reduce_func=as_written(lambda size, window: stack(window, size, **options)),
-        window_size_func=as_written(lambda size: size),
+        key_func=without_autograph(size_of),
+        reduce_func=without_autograph(lambda size, window: stack(window, size, **options)),
+        window_size_func=without_autograph(lambda size: size),
     )
 
 
@@ -50,7 +50,7 @@ def stack_examples(
         batches = stack_varying(sized_rows, lambda size, row: size, **options)
     else:
         batches = stack(sized_rows, size, **options)
-    return batches.map(as_written(lambda size, row: row))
+    return batches.map(without_autograph(lambda size, row: row))
 
 
 def _padding_options(

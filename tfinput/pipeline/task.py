@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import tensorflow as tf
 
-from tfinput.pipeline.config import Mode
-from tfinput.pipeline.records import Records
-from tfinput.pipeline.tracing import traced
+from tfinput.settings import Mode
+from tfinput.sources.tfrecord.records import Records
+from tfinput.tracing import with_autograph
 
 Tensors = dict[str, tf.Tensor]
 Example = tuple[Tensors, Tensors]
@@ -92,7 +92,7 @@ class Task(BaseTask):
 
     def parser(self, source: Records, mode: Mode) -> Parse:
         """Returns a function of (record, seed). For tasks whose parsing depends on the source."""
-        return traced(lambda record, seed: self.parse(record, mode, seed))
+        return with_autograph(lambda record, seed: self.parse(record, mode, seed))
 
     def static_padding(self, source: Records, mode: Mode) -> Mapping[str, Padding]:
         """Returns how to pad, by key. Padding while stacking writes a large tensor once, and not twice."""

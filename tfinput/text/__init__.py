@@ -1,1 +1,4 @@
-"""Text tables, and the sentence-pair and document tasks."""
+"""The text tasks, which read tables.
+
+`pairs` feeds BERT, `documents` feeds models of several fields, and `tokenizers` turns text into ids.
+"""

@@ -1,0 +1,44 @@
+"""The report of `tfinput inspect`, for any input_fn."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tfinput.cli import statistics
+from tfinput.detection.task import DetectionTask
+from tfinput.errors import escaped
+from tfinput.pipeline.input_fn import InputFn
+from tfinput.pipeline.pipeline import Pipeline
+from tfinput.settings import Mode
+
+
+def describe(input_fn: InputFn, mode: Mode, *, recipe_is_chosen: bool) -> Iterator[str]:
+    """Yields lines. Without `recipe_is_chosen` the settings are defaults, which say nothing of the data."""
+    if isinstance(input_fn, Pipeline):
+        source, task = input_fn.source(mode), input_fn.task
+        yield f"Records for {mode}: {len(source):,}"
+        if isinstance(task, DetectionTask):
+            facts = task.facts(source)
+            data = statistics.gather(source, facts)
+            names = {label: name for each in facts.label_maps().values() for label, name in each.items()}
+            yield from statistics.describe(data, names, task.config.max_num_instances)
+            if recipe_is_chosen:
+                yield from statistics.describe_anchor_fit(data, task.config)
+    if mode == "train" and hasattr(input_fn, "shares"):
+        yield "In the first 1,000 steps:"
+        for share in input_fn.shares():
+            passes = "an unknown number of" if share.passes is None else f"{share.passes:,.2f}"
+            name = f"{escaped(share.task)} (head {escaped(share.head)})"
+            yield f"  {name}: share {share.share:.1%}, {passes} passes over its data"
+    if recipe_is_chosen:
+        yield f"Steps in one pass: {input_fn.steps(mode):,}"
+    yield "Element spec:" if recipe_is_chosen else "Element spec, with the default settings and a batch of 1:"
+    yield from describe_spec(input_fn(mode).element_spec)
+
+
+def describe_spec(spec: Any) -> Iterator[str]:
+    for part, tensors in zip(
+        ("features", "labels"), spec if isinstance(spec, tuple) else (spec,), strict=False
+    ):
+        yield f"  {part}"
+        for key, tensor in sorted(tensors.items()):
+            yield f"    {escaped(key):28} {tensor.dtype.name:8} {tensor.shape.as_list()}"

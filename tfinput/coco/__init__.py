@@ -1,1 +1,0 @@
-"""COCO files in, TFRecords out, and predictions back to COCO results."""

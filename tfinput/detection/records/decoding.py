@@ -1,0 +1,190 @@
+"""Takes a serialised record apart, and says what is wrong with one that does not fit the recipe."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfinput.detection.records import ids, schema
+from tfinput.tracing import not_inlined
+
+
+class Objects(NamedTuple):
+    """n objects. `boxes` [n, 4] are (y1, x1, y2, x2); the other fields are [n].
+
+    `masks` holds PNGs, empty where an object has none, and `mask_origins` [n, 2] the (y, x) of each PNG in
+    the image, or -1 for a PNG that spans it. `areas` are in source pixels, or -1 if unknown.
+    """
+
+    boxes: tf.Tensor
+    labels: tf.Tensor
+    crowds: tf.Tensor
+    areas: tf.Tensor
+    masks: tf.Tensor
+    mask_origins: tf.Tensor
+
+    def take(self, indices: tf.Tensor) -> "Objects":
+        return Objects(*(tf.gather(field, indices) for field in self))
+
+    def first(self, count: int) -> "Objects":
+        return Objects(*(field[:count] for field in self))
+
+    def where(self, keep: tf.Tensor) -> "Objects":
+        return self.take(tf.where(keep)[:, 0])
+
+
+class Record(NamedTuple):
+    """`problem` is a sentence if the record contradicts itself, and otherwise empty."""
+
+    encoded: tf.Tensor
+    source_id: tf.Tensor
+    objects: Objects
+    problem: tf.Tensor
+
+
+def _list_of(dtype: tf.DType) -> tf.io.FixedLenSequenceFeature:
+    return tf.io.FixedLenSequenceFeature([], dtype, allow_missing=True)
+
+
+_LISTS = {
+    **{key: _list_of(tf.float32) for key in (*schema.BOX, schema.AREA)},
+    **{key: _list_of(tf.int64) for key in (schema.LABEL, schema.IS_CROWD)},
+}
+_TILE_LISTS = {
+    schema.TILE: _list_of(tf.string),
+    **{key: _list_of(tf.int64) for key in (schema.TILE_TOP, schema.TILE_LEFT)},
+}
+
+
+def read_record(serialized: tf.Tensor, *, masks: bool, tfds: bool = False) -> Record:
+    """Reads the Object Detection API's keys, or with `tfds` those of TensorFlow Datasets' coco/2017."""
+    stored = _tfds_fields(serialized) if tfds else _fields(serialized, masks)
+    count = tf.size(stored[schema.LABEL])
+
+    def fitted(key: str, default: object) -> tf.Tensor:
+        values = stored.get(key, tf.constant([default])[:0])
+        return tf.concat([values, tf.fill([count], tf.constant(default, values.dtype))], axis=0)[:count]
+
+    tiled = tf.size(stored.get(schema.TILE, [])) > 0
+    objects = Objects(
+        boxes=tf.stack([fitted(key, 0.0) for key in schema.BOX], axis=1),
+        labels=stored[schema.LABEL],
+        crowds=tf.cast(fitted(schema.IS_CROWD, 0), tf.bool),
+        areas=fitted(schema.AREA, -1.0),
+        masks=tf.where(tiled, fitted(schema.TILE, ""), fitted(schema.MASK, "")),
+        mask_origins=tf.stack([fitted(schema.TILE_TOP, -1), fitted(schema.TILE_LEFT, -1)], axis=1),
+    )
+    box_counts = tf.stack([tf.size(stored[key]) for key in schema.BOX])
+    other_counts = tf.stack(
+        [tf.size(stored[key]) for key in (schema.IS_CROWD, schema.AREA, schema.MASK) if key in stored]
+    )
+    uneven = tf.reduce_any(
+        tf.not_equal(tf.concat([box_counts, tf.where(other_counts > 0, other_counts, count)], 0), count)
+    )
+    problem = first_problem(
+        (stored.get(schema.VERSION, 0) > schema.RECORD_VERSION, "a later release wrote it. Upgrade tfinput."),
+        (tf.equal(stored[schema.ENCODED], ""), f"it has no {schema.ENCODED}. Is this a detection record?"),
+        (uneven, "its lists of boxes, labels, crowds, areas and masks differ in length."),
+    )
+    return Record(stored[schema.ENCODED], stored[schema.SOURCE_ID], objects, problem)
+
+
+def read_converted(serialized: tf.Tensor, *, masks: bool) -> Record:
+    """Reads a record that a manifest vouches for. Its lists are complete, so it takes a third of the ops."""
+    features = {key: tf.io.FixedLenFeature([], tf.string) for key in (schema.ENCODED, schema.SOURCE_ID)}
+    stored = tf.io.parse_single_example(serialized, features | _LISTS | (_TILE_LISTS if masks else {}))
+    labels = stored[schema.LABEL]
+    objects = Objects(
+        boxes=tf.stack([stored[key] for key in schema.BOX], axis=1),
+        labels=labels,
+        crowds=tf.cast(stored[schema.IS_CROWD], tf.bool),
+        areas=stored[schema.AREA],
+        masks=stored[schema.TILE] if masks else tf.fill(tf.shape(labels), ""),
+        mask_origins=tf.stack(
+            [stored[key] if masks else -tf.ones_like(labels) for key in (schema.TILE_TOP, schema.TILE_LEFT)],
+            axis=1,
+        ),
+    )
+    return Record(stored[schema.ENCODED], stored[schema.SOURCE_ID], objects, tf.constant(""))
+
+
+def _fields(serialized: tf.Tensor, masks: bool) -> dict[str, tf.Tensor]:
+    features = {
+        schema.VERSION: tf.io.FixedLenFeature([], tf.int64, 0),
+        schema.ENCODED: tf.io.FixedLenFeature([], tf.string, ""),
+        schema.SOURCE_ID: tf.io.FixedLenFeature([], tf.string, ""),
+        **_LISTS,
+    }
+    if masks:
+        features |= {schema.MASK: _list_of(tf.string), **_TILE_LISTS}
+    return tf.io.parse_single_example(serialized, features)
+
+
+def _tfds_fields(serialized: tf.Tensor) -> dict[str, tf.Tensor]:
+    stored = tf.io.parse_single_example(
+        serialized,
+        {
+            "image": tf.io.FixedLenFeature([], tf.string, ""),
+            "image/id": tf.io.FixedLenFeature([], tf.int64),
+            "objects/bbox": _list_of(tf.float32),
+            **{f"objects/{key}": _list_of(tf.int64) for key in ("label", "area", "is_crowd")},
+        },
+    )
+    return {
+        schema.ENCODED: stored["image"],
+        schema.SOURCE_ID: tf.strings.as_string(stored["image/id"]),
+        **{key: stored["objects/bbox"][side::4] for side, key in enumerate(schema.BOX)},
+        # TFDS numbers classes from 0, which here is the background.
+        schema.LABEL: stored["objects/label"] + 1,
+        schema.AREA: tf.cast(stored["objects/area"], tf.float32),
+        schema.IS_CROWD: stored["objects/is_crowd"],
+    }
+
+
+def first_problem(*checks: tuple[tf.Tensor | bool, tf.Tensor | str]) -> tf.Tensor:
+    """Returns the sentence of the first (condition, sentence) that holds, or an empty string."""
+    conditions, sentences = zip(*checks, (True, ""), strict=True)
+    return tf.gather(tf.stack(sentences), tf.where(tf.stack(conditions))[0, 0])
+
+
+def object_problem(objects: Objects, num_classes: int | None, masks: bool) -> tf.Tensor:
+    """Returns why these objects cannot become targets, or an empty string."""
+    outside = (objects.labels < 0) | (objects.labels >= (num_classes or tf.int64.max))
+    return first_problem(
+        (
+            tf.reduce_any(outside),
+            f"it has a label that is negative or not below num_classes ({num_classes}). Set num_classes.",
+        ),
+        (
+            # Written so that NaN fails too. Some converters overshoot the edge a little.
+            ~tf.reduce_all(tf.abs(objects.boxes - 0.5) < 2.0),
+            "it has a box far outside 0..1. Boxes must be stored as fractions of the image, not in pixels.",
+        ),
+        (
+            tf.reduce_any(tf.equal(objects.masks, "")) if masks else False,
+            "use_instance_mask is set, but one of its objects has no mask. Convert with masks, or turn it off.",
+        ),
+    )
+
+
+def decode_image(encoded: tf.Tensor) -> tf.Tensor:
+    """Returns uint8 [h, w, 3]."""
+    return tf.ensure_shape(tf.io.decode_image(encoded, channels=3, expand_animations=False), [None, None, 3])
+
+
+def png_size(png: tf.Tensor) -> tf.Tensor:
+    """Returns int32 [..., 2], (height, width), from the headers of PNGs."""
+    header = tf.io.decode_raw(tf.strings.substr(png, 16, 8), tf.int32, little_endian=False)
+    return tf.reshape(header, [-1] * png.shape.rank + [2])[..., ::-1]
+
+
+def source_id(record: Record, regenerate: bool) -> tf.Tensor:
+    if regenerate:
+        return ids.hashed(record.encoded)
+
+    def unusual() -> tf.Tensor:
+        return tf.where(
+            tf.equal(record.source_id, ""), ids.hashed(record.encoded), ids.source_ids(record.source_id)
+        )
+
+    usual = tf.strings.regex_full_match(record.source_id, "[0-9]{1,18}")
+    return tf.cond(usual, lambda: tf.strings.to_number(record.source_id, tf.int64), not_inlined(unusual))

@@ -1,0 +1,129 @@
+"""Anchor targets in their three layouts: dense, sparse and single-stage."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.detection.config import Recipe
+from tfinput.detection.targets.anchors import Grid
+from tfinput.detection.targets.boxes import centres_and_sizes, encode_boxes
+from tfinput.detection.targets.matching import IGNORED, NEGATIVE, Boxes, Matcher
+from tfinput.detection.targets.sampling import draw_negatives, draw_positives
+from tfinput.detection.xla import dimensions, fusion_barrier, scatter
+from tfinput.pipeline.task import Tensors
+
+
+def proposal_targets(corners: tf.Tensor, seed: tf.Tensor, recipe: Recipe) -> Tensors:
+    """Returns the dense or sparse targets of [B, N + K, 4] boxes in pixels, which are padded with -1."""
+    grid, boxes, batch = Grid(recipe), Boxes.of(corners), dimensions(corners)[0]
+    matcher = Matcher(grid, recipe)
+    number, match = (
+        tf.concat(pair, axis=1)
+        for pair in zip(matcher.claims(boxes), matcher.near_matches(boxes), strict=True)
+    )
+    highest = scatter(tf.zeros([batch, grid.count], tf.int32), number, match, match > NEGATIVE, highest=True)
+    positive = (match > NEGATIVE) & tf.equal(match, tf.gather(highest, number, batch_dims=1))
+
+    room = min(recipe.rpn_batch_size_per_im, grid.count)
+    positives = draw_positives(
+        number, positive, int(recipe.rpn_fg_fraction * recipe.rpn_batch_size_per_im), seed
+    )
+    negatives = draw_negatives(matcher, boxes, highest, room - positives.count, room, seed)
+
+    # The drawn anchors, positives first.
+    slot = tf.range(room)[None]
+    is_positive = slot < positives.count[:, None]
+    is_drawn = slot < (positives.count + negatives.count)[:, None]
+    place = tf.pad(positives.slots, [[0, 0], [0, room]])[:, :room]
+    negative = tf.gather(negatives.slots, tf.maximum(slot - positives.count[:, None], 0), batch_dims=1)
+    drawn = tf.where(is_positive, tf.gather(number, place, batch_dims=1), negative)
+    scores = tf.where(is_drawn, tf.cast(is_positive, tf.int32), -1)
+
+    def deltas_of(number: tf.Tensor, match: tf.Tensor) -> tf.Tensor:
+        anchors = grid.numbered(number)
+        return encode_boxes(
+            tf.gather(corners, matcher.box_of(match), batch_dims=1), anchors.centres, anchors.sizes
+        )
+
+    if recipe.anchor_targets == "sparse":
+        deltas = tf.where(
+            is_positive[..., None], deltas_of(drawn, tf.gather(match, place, batch_dims=1)), 0.0
+        )
+        return {"anchor_indices": drawn, "score_targets": scores, "box_targets": deltas}
+
+    targets, deltas = {}, deltas_of(number, match)
+    for index, level in enumerate(grid.levels):
+        first, count = grid.firsts[index], grid.firsts[index + 1] - grid.firsts[index]
+        rows, columns, shapes = grid.level_shape(index)
+        level_scores = scatter(tf.fill([batch, count], -1), drawn - first, scores, is_drawn)
+        level_deltas = scatter(tf.zeros([batch, count, 4]), number - first, deltas, positive)
+        targets[f"score_targets_{level}"] = tf.reshape(level_scores, [batch, rows, columns, shapes])
+        targets[f"box_targets_{level}"] = tf.reshape(level_deltas, [batch, rows, columns, 4 * shapes])
+    return targets
+
+
+def single_stage_targets(
+    corners: tf.Tensor, counts: tf.Tensor, classes: tf.Tensor, recipe: Recipe
+) -> Tensors:
+    """Returns a class for every anchor, given [B, N + K, 4] boxes, their [B] counts and [B, N] classes."""
+    grid, boxes, batch = Grid(recipe), Boxes.of(corners), dimensions(corners)[0]
+    matcher = Matcher(grid, recipe)
+    claimed, claim = matcher.claims(boxes)
+    centres, sizes = centres_and_sizes(corners)
+    described = fusion_barrier(tf.concat([centres, tf.math.log(tf.maximum(sizes, 1e-9))], axis=-1))
+    targets, num_positives = {}, tf.zeros([batch], tf.int32)
+    for index, (level, matches) in enumerate(
+        zip(grid.levels, matcher.all_matches(boxes, counts), strict=True)
+    ):
+        rows, columns, shapes = grid.level_shape(index)
+        matches = tf.reshape(tf.transpose(matches, [0, 2, 3, 1]), [batch, rows * columns * shapes])
+        matches = scatter(matches, claimed - grid.firsts[index], claim, claim > NEGATIVE, highest=True)
+        matches = tf.reshape(matches, [batch, rows, columns, shapes])
+        box, positive = matcher.box_of(matches), matches > IGNORED
+        deltas = _deltas_at_every_anchor(described, box, grid, index)
+        targets[f"class_targets_{level}"] = tf.where(
+            positive, tf.gather(classes, box, batch_dims=1), -matches
+        )
+        targets[f"box_targets_{level}"] = tf.reshape(
+            tf.where(positive[..., None], deltas, 0.0), [batch, rows, columns, 4 * shapes]
+        )
+        num_positives += tf.reduce_sum(tf.cast(positive, tf.int32), axis=[1, 2, 3])
+    return targets | {"num_positives": tf.cast(num_positives, tf.float32)}
+
+
+def _deltas_at_every_anchor(described: tf.Tensor, box: tf.Tensor, grid: Grid, level: int) -> tf.Tensor:
+    """Returns `encode_boxes` for each anchor's `box` [B, H, W, A], with no logarithm for each anchor.
+
+    `described` [B, N, 4] holds the boxes' centres and the logarithms of their sizes.
+    """
+    rows, columns, _ = grid.level_shape(level)
+    stride = grid.strides[level]
+    sizes = np.stack([grid.heights, grid.widths], axis=-1) * stride
+    by_row = (np.arange(rows)[:, None, None, None] + 0.5) * [stride, 0, 0, 0] + np.pad(
+        np.log(sizes), [(0, 0), (2, 0)]
+    )
+    by_column = (np.arange(columns)[:, None, None] + 0.5) * [0, stride, 0, 0]
+    gain = np.pad(1 / sizes, [(0, 0), (0, 2)], constant_values=1)
+    return (tf.gather(described, box, batch_dims=1) - by_row - by_column) * gain
+
+
+def gather_at_anchors(
+    outputs: Mapping[int, tf.Tensor] | Sequence[tf.Tensor], anchor_indices: tf.Tensor, depth: int = 1
+) -> tf.Tensor:
+    """Picks a model's outputs at the anchors of sparse targets.
+
+    Args:
+        outputs: Each level's [B, H, W, A * depth], as a dict by level or as a list, finest first.
+        anchor_indices: The label of that name, int32 [B, n].
+        depth: The values for each anchor: 1 for scores and 4 for deltas.
+
+    Returns:
+        [B, n] for a depth of 1, and otherwise [B, n, depth].
+    """
+    levels = (
+        [outputs[level] for level in sorted(outputs, key=int)] if isinstance(outputs, Mapping) else outputs
+    )
+    flat = tf.concat([tf.reshape(level, [tf.shape(level)[0], -1, depth]) for level in levels], axis=1)
+    picked = tf.gather(flat, anchor_indices, batch_dims=1)
+    return picked[..., 0] if depth == 1 else picked

@@ -1,0 +1,150 @@
+"""The compiled stage's pixels: colour, noise, flip, resize, crop and padding, for a batch of canvases."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+
+from tfinput.detection import randomness
+from tfinput.detection.config import Recipe
+from tfinput.detection.xla import dimensions, fusion_barrier
+
+# ITU-R BT.601.
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+# Numbers a source value by its place alone, so that its noise does not depend on the canvas's size.
+_ROW_STRIDE = 1 << 16
+
+
+class _Taps(NamedTuple):
+    """For each output position on one axis, [B, n]: its two source positions, and their weights."""
+
+    low: tf.Tensor
+    high: tf.Tensor
+    low_weight: tf.Tensor
+    high_weight: tf.Tensor
+
+
+def finish_images(features: dict[str, tf.Tensor], recipe: Recipe) -> tf.Tensor:
+    """Returns the normalised [B, H, W, 3] images of a compact batch, 0 outside each one's view."""
+    rows, columns = (_taps(features["geometry"][:, :, axis], recipe.padded_size[axis]) for axis in (0, 1))
+    # Rows go first and straight from the bytes: writing out a float copy of the source costs more than this.
+    tall = _blend_rows(_lines(features["canvas"]), rows, lambda values: _normalised(values, recipe))
+    if recipe.jitters_colour or recipe.adds_noise:
+        tall = _augmented(tall, features, rows, recipe)
+    return tf.cast(_blend_columns(tall, columns), recipe.dtype)
+
+
+def _lines(pixels: tf.Tensor) -> tf.Tensor:
+    """Turns [..., w, 3] into [..., 3w], which vectorises where three channels do not."""
+    *leading, width, _ = dimensions(pixels)
+    return tf.reshape(pixels, [*leading, 3 * width])
+
+
+def _normalised(values: tf.Tensor, recipe: Recipe) -> tf.Tensor:
+    """Takes 0..255 as [..., 3w]."""
+    width = dimensions(values)[-1] // 3
+    centre, spread = (
+        fusion_barrier(tf.tile(255 * tf.constant(each), [width])) for each in (recipe.mean, recipe.stddev)
+    )
+    return (tf.cast(values, tf.float32) - centre) / spread
+
+
+def _augmented(tall: tf.Tensor, features: dict[str, tf.Tensor], rows: _Taps, recipe: Recipe) -> tf.Tensor:
+    """Redoes those examples of the blended rows, [B, H, 3w], whose colour or noise is not neutral."""
+    changed = tf.reduce_any(tf.not_equal(features["colour"], [1.0, 1.0, 1.0, 0.0]), axis=1)
+    order = tf.argsort(tf.cast(~changed, tf.int32), stable=True)
+
+    def augment_next(turn: tf.Tensor, tall: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        example = order[turn]
+        one = {key: tf.gather(features[key], example) for key in ("canvas", "geometry", "colour", "seed")}
+        values = one["canvas"]
+        if recipe.jitters_colour:
+            values = _jitter_colour(values, one["geometry"][0], one["colour"])
+        values = _normalised(_lines(values), recipe)
+        if recipe.adds_noise:
+            values *= _noise(dimensions(values), one["colour"][3], one["seed"])
+        blended = _blend_rows(
+            fusion_barrier(values[None]), _Taps(*(tf.gather(tap, example[None]) for tap in rows))
+        )
+        return turn + 1, xla.dynamic_update_slice(tall, blended, tf.stack([example, 0, 0]))
+
+    count = tf.reduce_sum(tf.cast(changed, tf.int32))
+    return tf.while_loop(lambda turn, _: turn < count, augment_next, (0, tall))[1]
+
+
+def stretch_images(features: dict[str, tf.Tensor], recipe: Recipe) -> tf.Tensor:
+    """Returns the 0..1 images stretched to image_size, [B, h, w, 3]."""
+    taps = []
+    for axis, length in enumerate(recipe.image_size):
+        source = features["geometry"][:, 0, axis]
+        zero, full = tf.zeros_like(source), tf.zeros_like(source) + length
+        taps.append(_taps(tf.stack([source, zero, full, zero, full], axis=1), length))
+    stretched = _blend_columns(_blend_rows(_lines(features["canvas"]), taps[0]), taps[1])
+    return tf.cast(stretched / 255.0, recipe.dtype)
+
+
+def _taps(geometry: tf.Tensor, length: int) -> _Taps:
+    """`geometry` [B, 5] is one axis's source size, flip, scaled size, offset and view size."""
+    source, flip, scaled, offset, view = tf.unstack(geometry[:, :, None], axis=1)
+    position = tf.range(length)[None]
+    # Half-pixel centres, as tf.image.resize has them, in whole numbers: (2p + 1) * source / (2 * scaled) - 1/2.
+    numerator = tf.maximum((2 * (tf.minimum(position, view - 1) + offset) + 1) * source - scaled, 0)
+    low = tf.truncatediv(numerator, 2 * scaled)
+    fraction = tf.cast(numerator - low * 2 * scaled, tf.float32) / tf.cast(2 * scaled, tf.float32)
+    low, high = (tf.where(flip > 0, source - 1 - tap, tap) for tap in (low, tf.minimum(low + 1, source - 1)))
+    shown = tf.cast(position < view, tf.float32)
+    return _Taps(*map(fusion_barrier, (low, high, (1.0 - fraction) * shown, fraction * shown)))
+
+
+def _blend_rows(
+    source: tf.Tensor, rows: _Taps, prepare: Callable[[tf.Tensor], tf.Tensor] = tf.identity
+) -> tf.Tensor:
+    """Resamples `prepare` of [B, h, 3w] to float32 [B, H, 3w]."""
+    batch, height, length = dimensions(source)
+    lines = tf.reshape(source, [batch * height, length])
+
+    def tap(index: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+        picked = tf.gather(lines, index + height * tf.range(batch)[:, None])
+        return tf.cast(prepare(picked), tf.float32) * weight[..., None]
+
+    return tap(rows.low, rows.low_weight) + tap(rows.high, rows.high_weight)
+
+
+def _blend_columns(tall: tf.Tensor, columns: _Taps) -> tf.Tensor:
+    """Resamples [B, H, 3w] to [B, H, W, 3]."""
+    batch, height, length = dimensions(tall)
+    pixels = tf.reshape(fusion_barrier(tall), [batch, height, length // 3, 3])
+
+    def tap(index: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+        return tf.gather(pixels, index, axis=2, batch_dims=1) * weight[:, None, :, None]
+
+    blended = tap(columns.low, columns.low_weight) + tap(columns.high, columns.high_weight)
+    # This reshape pins the layout. Left to choose, XLA writes column by column and then copies, at twice the cost.
+    by_row = fusion_barrier(tf.reshape(blended, [batch * height, *blended.shape[2:]]))
+    return tf.reshape(by_row, dimensions(blended))
+
+
+def _jitter_colour(pixels: tf.Tensor, size: tf.Tensor, colour: tf.Tensor) -> tf.Tensor:
+    """Scales uint8 [h, w, 3] about each pixel's grey, the image's mean grey, and black."""
+    brightness, contrast, saturation, _ = tf.unstack(colour)
+    # Whole-number sums do not depend on the order in which a device adds.
+    column_sums = tf.cast(tf.reduce_sum(tf.cast(_lines(pixels), tf.int32), axis=0), tf.int64)
+    totals = tf.cast(tf.reduce_sum(tf.reshape(column_sums, [-1, 3]), axis=0), tf.float32)
+    mean_grey = fusion_barrier(tf.reduce_sum(totals * _LUMA) / tf.cast(size[0] * size[1], tf.float32))
+    values = tf.cast(pixels, tf.float32)
+    grey = fusion_barrier(sum(values[..., channel] * _LUMA[channel] for channel in range(3)))[..., None]
+    values = values * saturation + grey * (1.0 - saturation)
+    values = values * contrast + mean_grey * (1.0 - contrast)
+    return fusion_barrier(tf.clip_by_value(values * brightness, 0.0, 255.0))
+
+
+def _noise(shape: list[int | tf.Tensor], stddev: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """Returns 1 + N(0, stddev) in the [h, 3w] `shape`."""
+    height, length = shape
+    place = tf.range(height)[None, :, None] * _ROW_STRIDE + tf.range(length)
+    return (
+        1.0
+        + randomness.normal(place, fusion_barrier(randomness.keys(seed[None], randomness.NOISE)))[0] * stddev
+    )

@@ -1,0 +1,4 @@
+"""A model's predictions back to source pixels and COCO's ids, and their scores.
+
+`predictions` reads the batches, `results` is `evaluate_coco`, and `scoring` calls pycocotools.
+"""

@@ -1,0 +1,165 @@
+"""A model's predictions back to COCO: original pixels, image ids and category ids, and their scores."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import tensorflow as tf
+
+from tfinput.detection.records.ids import source_ids
+from tfinput.errors import ConfigError, DataError, escaped
+from tfinput.evaluation.predictions import Detections, Predictions, read_predictions
+from tfinput.evaluation.scoring import score
+from tfinput.ingest import labels
+from tfinput.ingest.dataset import Dataset, Item, Options, load_dataset
+from tfinput.ingest.formats.coco.annotations import show
+
+_PASS_MANIFEST = 'pass manifest="PREFIX.manifest.json" of the records that the model was trained on'
+
+
+def evaluate_coco(
+    predictions: Predictions,
+    annotations: str | os.PathLike[str],
+    *,
+    manifest: str | os.PathLike[str] | None = None,
+    mask_border: int = 0,
+    results_file: str | os.PathLike[str] | None = None,
+) -> dict[str, float]:
+    """Scores predictions against every image of a COCO annotation file, with pycocotools.
+
+    Args:
+        predictions: A dict of arrays or tensors, or an iterable of them, each a batch or one example:
+            `source_ids` int64 [B], `image_info` [B, 5] and optionally `valid` [B], from the features;
+            `detection_boxes` [B, N, 4], as (y1, x1, y2, x2) in the pixels of the model's input;
+            `detection_classes` [B, N] or [B, N, 1], labels with 0 or less for padding;
+            `detection_scores` [B, N]; optionally `num_detections` [B], and `detection_masks` [B, N, M, M],
+            probabilities within each box.
+        annotations: The COCO JSON file.
+        manifest: The manifest of the training records, which says what each label means. Without it, labels
+            are read as `tfinput convert` gives them to `annotations` by default.
+        mask_border: How many pixels on each side of a mask lie outside its box; 2 for the pipeline's crops.
+        results_file: Where to save the detections as a COCO results list.
+
+    Returns:
+        AP, AP50, AP75, APs, APm, APl, ARmax1, ARmax10, ARmax100, ARs, ARm and ARl, and with masks the same
+        again as mask_AP and so on. A size that no object has scores -1. The dict is empty for a file with no
+        annotations, such as test-dev's, which needs `results_file`.
+    """
+    options = Options(labels_from=Path(manifest) if manifest else None)
+    dataset = load_dataset(Path(annotations), options, need_names=False)
+    if not dataset.listed_objects and results_file is None:
+        raise ConfigError(
+            f"{annotations} has no annotations to score against. Pass results_file= to save results."
+        )
+    found = _by_image(dataset, read_predictions(predictions, mask_border))
+    doubts = _check_labels(dataset, found.values())
+    if unseen := [item for item in dataset.items if item.id not in found]:
+        doubts.append(
+            f"{len(unseen):,} of its {len(dataset.items):,} images have no row in the predictions, such as "
+            f"{escaped(unseen[0])}. Their objects count as missed."
+        )
+
+    if results_file is not None:
+        Path(results_file).parent.mkdir(parents=True, exist_ok=True)
+        Path(results_file).write_bytes(msgspec.json.encode(list(_results(dataset, found))))
+    metrics = score(dataset, found) if dataset.listed_objects else {}
+    if dataset.report.has_errors:
+        doubts.append("it has errors, which `tfinput check` lists. The scores leave those parts out.")
+    for doubt in doubts:
+        warnings.warn(f"{annotations}: {doubt}", stacklevel=2)
+    return metrics
+
+
+def _by_image(dataset: Dataset, rows: Iterable[Detections]) -> dict[int | str, Detections]:
+    items = _by_source_id(dataset)
+    found: dict[int | str, Detections] = {}
+    with_masks = set()
+    for row in rows:
+        item = items.get(row.source_id)
+        if item is None:
+            raise DataError(
+                f"{dataset.path} has no usable image with the source id {row.source_id}. Pass the "
+                "annotations of the split that was predicted, pass `valid` from the features, and leave "
+                "regenerate_source_id off."
+            )
+        if item.id in found:
+            raise DataError(
+                f"The predictions hold {escaped(item)}, twice. Predict one pass, and pass `valid` from the "
+                "features, which marks the rows that pad the last batch."
+            )
+        if item.size not in (None, row.size):
+            raise DataError(
+                f"{dataset.path} gives {escaped(item)}, the (height, width) {item.size}, and image_info "
+                f"gives it {row.size}. Pass the annotations that the records were made from."
+            )
+        found[item.id] = row
+        with_masks.add(row.masks is not None)
+    if len(with_masks) > 1:
+        raise ConfigError("Only some of the predictions have detection_masks. Give them in all or in none.")
+    return found
+
+
+def _by_source_id(dataset: Dataset) -> dict[int, Item]:
+    ids = source_ids(tf.constant([str(item.id) for item in dataset.items], tf.string)).numpy().tolist()
+    items: dict[int, Item] = {}
+    for source_id, item in zip(ids, dataset.items, strict=True):
+        if (other := items.setdefault(source_id, item)) is not item:
+            raise DataError(
+                f"{dataset.path}: the image ids {show(other.id)} and {show(item.id)} both become the source "
+                f"id {source_id}, so their predictions cannot be told apart. Change one, and convert again."
+            )
+    return items
+
+
+def _check_labels(dataset: Dataset, rows: Iterable[Detections]) -> list[str]:
+    """Raises if the predicted labels cannot be of the label map, and returns what to warn of."""
+    predicted = Counter(label for row in rows for label in row.labels)
+    known = {category.label: category.id for category in dataset.labels.classes}
+    unknown = sorted(set(predicted) - set(known))
+    doubts = []
+
+    # Without a manifest, labels that --contiguous could also have given may mean other categories.
+    might_be_renumbered = False
+    if not dataset.options.labels_from:
+        other = {each.label: each.id for each in labels.renumber(dataset.categories).classes}
+        differing = [label for label in predicted if other.get(label) != known.get(label)]
+        might_be_renumbered = bool(differing) and set(predicted) <= set(other)
+        if might_be_renumbered and not unknown:
+            label = differing[0]
+            doubts.append(
+                f"label {label} is read as category {show(known[label])}, but is category "
+                f"{show(other[label])} in records made with --contiguous. To be sure, {_PASS_MANIFEST}."
+            )
+    if unknown and (might_be_renumbered or unknown[-1] > max(known, default=0)):
+        raise DataError(
+            f"The predictions have the labels {show(unknown)}, which no category of "
+            f"{dataset.options.labels_from or dataset.path} has. To map them, {_PASS_MANIFEST}."
+        )
+    if unknown:
+        # A model has an output for each gap between the ids, too.
+        count = sum(predicted[label] for label in unknown)
+        doubts.append(
+            f"{count:,} detections are left out, since no category has their labels, {show(unknown)}."
+        )
+    return doubts
+
+
+def _results(dataset: Dataset, found: Mapping[int | str, Detections]) -> Iterator[dict[str, Any]]:
+    category_ids = {category.label: category.id for category in dataset.labels.classes}
+    for image_id, row in found.items():
+        for index, (left, top, right, bottom) in enumerate(row.boxes.tolist()):
+            if row.labels[index] not in category_ids:
+                continue
+            result: dict[str, Any] = {
+                "image_id": image_id,
+                "category_id": category_ids[row.labels[index]],
+                "bbox": [left, top, right - left, bottom - top],
+                "score": row.scores[index],
+            }
+            if row.masks:
+                result["segmentation"] = {"size": row.size, "counts": row.masks[index]["counts"].decode()}
+            yield result

@@ -1,0 +1,101 @@
+"""Scores detections with pycocotools, against the objects as the converter reads them.
+
+pycocotools gets fresh ids throughout: it mishandles string ids, repeated ones, and an annotation id of 0.
+"""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from pycocotools import mask as coco_mask
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from tfinput.errors import DataError
+from tfinput.evaluation.predictions import Detections
+from tfinput.ingest.dataset import Dataset
+from tfinput.ingest.formats.coco.segmentation import Box
+from tfinput.ingest.images import masks
+from tfinput.ingest.objects import MaskPolicy, read_object
+
+_METRICS = (
+    *("AP", "AP50", "AP75", "APs", "APm", "APl"),
+    *("ARmax1", "ARmax10", "ARmax100", "ARs", "ARm", "ARl"),
+)
+_Entry = dict[str, Any]
+
+
+def score(dataset: Dataset, found: Mapping[int | str, Detections]) -> dict[str, float]:
+    """Returns the box metrics, and those of masks if there are any. `found` is by image id."""
+    with_masks = any(detections.masks is not None for detections in found.values())
+    if with_masks and not dataset.has_masks:
+        raise DataError(f"{dataset.path} has no masks to score detection_masks against. Leave that key out.")
+    policy = MaskPolicy(kept=with_masks, required=False, drawn=True)
+
+    images, truth, guesses = [], [], []
+    # pycocotools breaks ties between scores by the order of the image ids.
+    for number, item in enumerate(
+        sorted(dataset.items, key=lambda item: (isinstance(item.id, str), item.id))
+    ):
+        detections = found.get(item.id)
+        size = detections.size if detections else item.size
+        # An image of unknown size has no detections, so its masks are never compared.
+        height, width = size or (1, 1)
+        images.append({"id": number, "height": height, "width": width})
+        for annotation, category in zip(item.annotations, item.categories, strict=True):
+            if each := read_object(annotation, category, str(item), size, policy, dataset.report):
+                mask = each.mask or (masks.draw_box(each.box, height, width) if with_masks else None)
+                entry = _entry(number, category.label, each.box, mask)
+                truth.append(entry | {"area": each.area, "iscrowd": each.is_crowd, "has_mask": each.has_mask})
+        if detections:
+            guesses += _guesses(number, detections)
+
+    labels = [category.label for category in dataset.labels.classes]
+    metrics = _evaluate(images, labels, truth, guesses, "bbox")
+    if with_masks:
+        if lacking := sum(not entry["has_mask"] for entry in truth):
+            message = f"{dataset.path}: {lacking:,} objects have no mask, so mask AP ignores their boxes."
+            warnings.warn(message, stacklevel=3)
+        truth = [entry | {"iscrowd": entry["iscrowd"] or not entry["has_mask"]} for entry in truth]
+        guesses = [entry | {"area": float(coco_mask.area(entry["segmentation"]))} for entry in guesses]
+        metrics |= {f"mask_{k}": v for k, v in _evaluate(images, labels, truth, guesses, "segm").items()}
+    return metrics
+
+
+def _guesses(image: int, detections: Detections) -> list[_Entry]:
+    entries = []
+    for index, box in enumerate(detections.boxes.tolist()):
+        entry = _entry(
+            image, detections.labels[index], box, detections.masks[index] if detections.masks else None
+        )
+        area = entry["bbox"][2] * entry["bbox"][3]
+        entries.append(entry | {"area": area, "iscrowd": False, "score": detections.scores[index]})
+    return entries
+
+
+def _entry(image: int, label: int, box: Box, mask: masks.Rle | None) -> _Entry:
+    bbox = [box[0], box[1], box[2] - box[0], box[3] - box[1]]
+    return {"image_id": image, "category_id": label, "bbox": bbox, "segmentation": mask}
+
+
+def _evaluate(
+    images: list[_Entry], labels: list[int], truth: list[_Entry], guesses: list[_Entry], kind: str
+) -> dict[str, float]:
+    def index(entries: list[_Entry]) -> COCO:
+        coco = COCO()
+        coco.dataset = {
+            "images": images,
+            "categories": [{"id": label} for label in labels],
+            "annotations": [entry | {"id": number} for number, entry in enumerate(entries, 1)],
+        }
+        coco.createIndex()
+        return coco
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        evaluation = COCOeval(index(truth), index(guesses), kind)
+        evaluation.evaluate()
+        evaluation.accumulate()
+        evaluation.summarize()
+    return dict(zip(_METRICS, evaluation.stats.tolist(), strict=True))

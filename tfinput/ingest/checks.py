@@ -1,0 +1,13 @@
+"""The converter's checks, without converting. Needs no TensorFlow."""
+
+from pathlib import Path
+
+from tfinput.ingest.dataset import Options, load_dataset
+from tfinput.ingest.scan import scan
+from tfinput.ingest.summary import Summary, summarize
+
+
+def check(annotations: Path, options: Options, *, progress: bool = False) -> Summary:
+    """Returns what converting would keep and report. Raises DataError if the whole file is unusable."""
+    dataset = load_dataset(annotations, options)
+    return summarize(dataset, scan(dataset, progress=progress))

@@ -1,0 +1,1 @@
+"""COCO JSON: its structure (`annotations`), its masks (`segmentation`), and boxes in another form (`box_format`)."""

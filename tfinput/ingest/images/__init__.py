@@ -1,0 +1,1 @@
+"""Image files and masks: finding them (`paths`), verifying them (`pictures`), and encoding them (`masks`)."""

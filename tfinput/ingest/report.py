@@ -1,0 +1,221 @@
+"""Everything that a data set can be faulted for, and the tally of what one was."""
+
+from collections import Counter, defaultdict
+from enum import Enum
+from typing import Literal
+
+import msgspec
+
+from tfinput.errors import escaped
+from tfinput.ingest import limits
+
+Level = Literal["error", "warning", "note"]
+
+# Errors keep every case, since each needs mending. The rest can number a million.
+_KEPT_CASES = 20
+_SHOWN_CASES = {"error": 200, "warning": 5, "note": 1}
+_SKIP = "or pass --skip-invalid to convert without them."
+
+
+class Kind(Enum):
+    """An error stops conversion, a warning deserves a look, and a note records a harmless change."""
+
+    BAD_IMAGE_ENTRY = "error", "Images with an unusable id, name or size", f"Correct the entries, {_SKIP}"
+    DUPLICATE_IMAGE_ID = (
+        "error",
+        "Different images with one id",
+        f"Their annotations cannot be told apart. Give each image its own id, {_SKIP}",
+    )
+    OUTSIDE_FOLDER = (
+        "error",
+        "Names that lead outside the image folder",
+        f"Make each file_name relative to --images, {_SKIP}",
+    )
+    MISSING_IMAGE = "error", "Missing images", f"Point --images at the folder that holds them, {_SKIP}"
+    UNREADABLE_IMAGE = "error", "Truncated or unreadable images", f"Replace the files, {_SKIP}"
+    SIZE_MISMATCH = (
+        "error",
+        "Images whose size differs from the JSON's",
+        f"Their boxes would miss the objects. Use the images that were labelled, {_SKIP}",
+    )
+    IMAGE_TOO_LARGE = (
+        "error",
+        f"Images past the limit of {limits.PIXELS:,} pixels, {limits.SIDE:,} a side or "
+        f"{limits.IMAGE_BYTES >> 20:,} MiB",
+        f"Shrink them or cut them into tiles, {_SKIP}",
+    )
+    TOO_MANY_OBJECTS = (
+        "error",
+        f"Images past the limit of {limits.OBJECTS:,} objects or {limits.MASK_PIXELS:,} pixels of masks",
+        f"Cut them into tiles, {_SKIP}",
+    )
+    UNKNOWN_IMAGE = "error", 'Annotations for no image in "images"', f"Add the images, {_SKIP}"
+    UNKNOWN_CATEGORY = "error", 'Annotations of no category in "categories"', f"Add the categories, {_SKIP}"
+    BAD_BOX = (
+        "error",
+        "Annotations with no usable box",
+        f"Give each a bbox of [x, y, width, height] in pixels, {_SKIP}",
+    )
+    BAD_CROWD = "error", "Annotations whose iscrowd is neither 0 nor 1", f"Correct them, {_SKIP}"
+    SEGMENTATION_TOO_LARGE = (
+        "error",
+        f"Segmentations past the limit of {limits.POLYGON_POINTS:,} points in a polygon, "
+        f"{limits.OUTLINE_PIXELS:,} pixels of outline or {limits.SEGMENTATION_BYTES >> 20} MiB",
+        f"Simplify them, {_SKIP}",
+    )
+    MASK_REQUIRED = (
+        "error",
+        "Objects with no mask, though --masks asks for one",
+        f"Give them a segmentation, {_SKIP}",
+    )
+
+    LOOKS_LIKE_CORNERS = (
+        "warning",
+        "Boxes that look like corners, [x1, y1, x2, y2], throughout the file",
+        "They are read as [x, y, width, height]. If they are corners, rewrite them.",
+    )
+    LOOKS_LIKE_FRACTIONS = (
+        "warning",
+        "Boxes that look like 0..1 fractions throughout the file",
+        "They are read as pixels. If they are fractions, multiply them by the image's width and height.",
+    )
+    EXIF_UNDECIDED = (
+        "warning",
+        "Images whose size does not tell whether their EXIF orientation was applied for labelling",
+        "They are kept as stored. Pass --exif apply if they were labelled upright, or else --exif ignore.",
+    )
+    NO_CATEGORIES = (
+        "warning",
+        "Classes made up, since the file lists no categories",
+        'List them under "categories" to name them.',
+    )
+    DUPLICATE_CATEGORY_NAME = (
+        "warning",
+        "Names shared by several categories",
+        "They stay separate classes. Give them one id if they are one class.",
+    )
+    LABELS_DISAGREE = (
+        "warning",
+        "Data sets in the output folder that give a class another label",
+        "If they are splits of this data, convert again with --labels-from that manifest and --overwrite.",
+    )
+    REPEATED_IMAGE = "warning", "Images listed again under the same id, kept once", "Remove the repeats."
+    SHARED_FILE = (
+        "warning",
+        "Files listed under several image ids",
+        "Each id becomes a record with only its own objects. Merge the entries if they are one image.",
+    )
+    EMPTY_BOX = "warning", "Boxes with no area, left out", "Give them a positive width and height."
+    BOX_OUTSIDE = "warning", "Boxes wholly outside their image, left out", "Check their coordinates."
+    BOX_CLIPPED = (
+        "warning",
+        "Boxes more than a pixel past the edge, clipped",
+        "Nothing is needed if the objects do run out of the picture.",
+    )
+    BAD_SEGMENTATION = (
+        "warning",
+        "Unusable polygons or RLE, left out of their object's mask",
+        "The objects keep their boxes and their other polygons. Redraw these parts if you need them.",
+    )
+    MASK_OFF_BOX = (
+        "warning",
+        "Segmentations that lie wholly outside their box",
+        "Both are kept, but the mask is empty within the box. Correct one of them before training on masks.",
+    )
+    NO_MASK = (
+        "warning",
+        "Objects with no mask, in a data set that has masks",
+        "Boxes can be trained as they are. For masks, draw them, or pass --masks --skip-invalid to convert "
+        "without these objects.",
+    )
+    UNUSED_CAPTION = (
+        "warning",
+        "Captions with no text or for no listed image, left out",
+        "Check that the two files are of one split.",
+    )
+
+    LABELS_SHIFTED = "note", "Categories whose label is not their id", "The manifest holds the map."
+    UNUSED_CATEGORY = (
+        "note",
+        "Unused categories that get no label",
+        "If another split uses them, convert it first and pass its manifest as --labels-from.",
+    )
+    REPEATED_CATEGORY = "note", "Categories listed again, kept once", ""
+    DUPLICATE_ANNOTATION_ID = "note", "Annotations that reuse an id, all kept", ""
+    BOX_TRIMMED = "note", "Boxes up to a pixel past the edge, clipped", ""
+    BOX_DERIVED = "note", "Boxes taken from the segmentation", ""
+    AREA_DERIVED = "note", "Areas taken from the mask or the box", ""
+    CROWD_ASSUMED = "note", "Annotations with no iscrowd, taken as single objects", ""
+    THIN_MASK = "note", "Polygons too thin to cover a pixel, drawn as their box", ""
+    SIZE_DERIVED = "note", "Images with no width or height, which comes from the file", ""
+    FOLDER_DROPPED = "note", "Images found without the leading folders of their name", ""
+    EXIF_APPLIED = "note", "Images turned upright by their EXIF orientation", ""
+    EXIF_IGNORED = "note", "Images kept as stored despite their EXIF orientation", ""
+    REENCODED = "note", "Images re-encoded so that TensorFlow reads them right", ""
+    FIELD_NOT_STORED = "note", "Annotation fields that records do not hold", ""
+
+    def __init__(self, level: Level, title: str, remedy: str) -> None:
+        self.level, self.title, self.remedy = level, title, remedy
+
+
+class Invalid(Exception):
+    """Ends the reading of one image or annotation. `cause` completes a sentence that starts with its name."""
+
+    def __init__(self, kind: Kind, cause: str) -> None:
+        self.kind, self.cause = kind, cause
+
+
+class Finding(msgspec.Struct):
+    """All the cases of one kind. `cases` lists every error, and the first few of anything else."""
+
+    kind: str
+    level: Level
+    title: str
+    count: int
+    cases: list[str]
+    remedy: str
+
+    def lines(self, *, skipped: bool) -> list[str]:
+        """Words the finding for a terminal. `skipped` says that conversion went on without the errors."""
+        left_out = skipped and self.level == "error"
+        shown = self.cases[: _SHOWN_CASES["warning" if left_out else self.level]]
+        lines = [f"{'left out' if left_out else self.level}: {self.title}: {self.count:,}"]
+        lines += [f"  {escaped(case)}" for case in shown]
+        if more := self.count - len(shown):
+            where = "the manifest" if skipped else "`tfinput check --json`"
+            lines.append(f"  and {more:,} more" + (f", which {where} lists" if self.level == "error" else ""))
+        if self.remedy and not left_out:
+            lines.append(f"  {self.remedy}")
+        return lines
+
+
+class Report:
+    """Counts cases by kind."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[Kind] = Counter()
+        self._cases: defaultdict[Kind, list[str]] = defaultdict(list)
+
+    def add(self, kind: Kind, case: str, count: int = 1) -> None:
+        self._record(kind, [case], count)
+
+    def merge(self, other: "Report") -> None:
+        for kind, count in other._counts.items():
+            self._record(kind, other._cases[kind], count)
+
+    @property
+    def has_errors(self) -> bool:
+        return any(kind.level == "error" for kind in self._counts)
+
+    def findings(self) -> list[Finding]:
+        """Returns errors, then warnings, then notes."""
+        return [
+            Finding(kind.name.lower(), kind.level, kind.title, count, self._cases[kind], kind.remedy)
+            for kind in Kind
+            if (count := self._counts[kind])
+        ]
+
+    def _record(self, kind: Kind, cases: list[str], count: int) -> None:
+        self._counts[kind] += count
+        kept = self._cases[kind]
+        kept += cases if kind.level == "error" else cases[: _KEPT_CASES - len(kept)]

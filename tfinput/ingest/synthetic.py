@@ -1,0 +1,105 @@
+"""A small drawn COCO data set, for the demo and for tests."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from tfinput.ingest.images import masks
+
+_SIDES = (160, 320)
+_SHAPE_SIDES = (32, 110)
+_MOST_SHAPES = 5
+_PLACEMENT_TRIES = 20
+# Every run of this many images holds one with a crowd and one with nothing, so small sets have both.
+_CYCLE, _CROWDED, _EMPTY = 12, 3, 7
+
+_TURN = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+# Name, colour, and the outline as (x, y) in a unit box.
+_CLASSES = (
+    ("disc", (240, 60, 50), (np.stack([np.cos(_TURN), np.sin(_TURN)], axis=1) + 1) / 2),
+    ("block", (60, 225, 80), np.array([[0, 0], [1, 0], [1, 1], [0, 1]])),
+    ("wedge", (70, 130, 250), np.array([[0.3, 0], [1, 1], [0, 1]])),
+)
+
+
+def draw_dataset(folder: str | os.PathLike[str], *, images: int, seed: int = 0) -> tuple[Path, Path]:
+    """Draws bright shapes on dull ground, and returns (`folder`/annotations.json, `folder`/images)."""
+    images_dir = Path(folder, "images")
+    images_dir.mkdir(parents=True, exist_ok=True)
+    entries: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    for index in range(images):
+        pixels, objects = _draw_image(np.random.default_rng([seed, index]), index)
+        height, width = pixels.shape[:2]
+        name = f"{index + 1:06d}.jpg"
+        Image.fromarray(pixels).save(images_dir / name, quality=90)
+        entries.append({"id": index + 1, "file_name": name, "height": height, "width": width})
+        for fields in objects:
+            annotations.append({"id": len(annotations) + 1, "image_id": index + 1, **fields})
+
+    path = Path(folder, "annotations.json")
+    document = {
+        "info": {"description": "Shapes drawn by tfinput"},
+        "images": entries,
+        "annotations": annotations,
+        "categories": [{"id": number, "name": name} for number, (name, _, _) in enumerate(_CLASSES, 1)],
+    }
+    path.write_text(json.dumps(document), encoding="utf-8")
+    return path, images_dir
+
+
+def _draw_image(rng: np.random.Generator, index: int) -> tuple[np.ndarray, list[dict[str, Any]]]:
+    short, long = sorted(rng.integers(*_SIDES, size=2, endpoint=True).tolist())
+    height, width = (long, short) if index % 3 == 1 else (short, long)
+    pixels = _background(rng, height, width)
+    count = 0 if index % _CYCLE == _EMPTY else int(rng.integers(1, _MOST_SHAPES, endpoint=True))
+    crowded = index % _CYCLE == _CROWDED
+
+    objects = []
+    for number, box in enumerate(_free_boxes(rng, max(count, 2 * crowded), height, width)):
+        category = int(rng.integers(len(_CLASSES)))
+        _, colour, outline = _CLASSES[category]
+        is_crowd = crowded and number == 0
+        parts = [outline * 0.3 + (x, y) for x in (0, 0.35, 0.7) for y in (0, 0.7)] if is_crowd else [outline]
+        polygons = [(part * box[2:] + box[:2]).round(2).ravel().tolist() for part in parts]
+        mask = masks.decode(masks.draw(polygons, height, width))
+        pixels[mask] = np.clip(colour + rng.integers(-20, 20, size=3), 0, 255)
+        objects.append(
+            {
+                "category_id": category + 1,
+                "bbox": box.tolist(),
+                "area": int(mask.sum()),
+                "iscrowd": int(is_crowd),
+                "segmentation": _uncompressed_rle(mask) if is_crowd else polygons,
+            }
+        )
+    return pixels, objects
+
+
+def _background(rng: np.random.Generator, height: int, width: int) -> np.ndarray:
+    patches = rng.integers(50, 100, size=(6, 6, 1)) + rng.integers(-8, 8, size=(6, 6, 3))
+    smooth = Image.fromarray(patches.astype(np.uint8)).resize((width, height), Image.Resampling.BICUBIC)
+    return np.asarray(smooth) + rng.integers(0, 16, size=(height, width, 1), dtype=np.uint8)
+
+
+def _free_boxes(rng: np.random.Generator, count: int, height: int, width: int) -> list[np.ndarray]:
+    """Returns 1 to `count` (x, y, w, h) boxes that do not overlap, or none if `count` is 0."""
+    boxes: list[np.ndarray] = []
+    for _ in range(count * _PLACEMENT_TRIES):
+        side = rng.uniform(*_SHAPE_SIDES)
+        size = np.clip(side * rng.uniform(0.8, 1.25, size=2), *_SHAPE_SIDES).astype(int)
+        corner = rng.integers(0, (width, height) - size, endpoint=True)
+        if not any(np.all((corner < box[:2] + box[2:]) & (box[:2] < corner + size)) for box in boxes):
+            boxes.append(np.concatenate([corner, size]))
+        if len(boxes) == count:
+            break
+    return boxes
+
+
+def _uncompressed_rle(mask: np.ndarray) -> dict[str, Any]:
+    changes = np.flatnonzero(np.diff(mask.ravel(order="F"), prepend=False))
+    return {"size": list(mask.shape), "counts": np.diff([0, *changes, mask.size]).tolist()}

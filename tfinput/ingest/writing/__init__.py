@@ -1,0 +1,1 @@
+"""Writes records: an image as a `record`, in `tfrecord` bytes, to an `output` that appears whole or not at all."""

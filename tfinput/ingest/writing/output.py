@@ -1,0 +1,123 @@
+"""Writes shards and their manifest so that a failed run leaves the output folder as it was.
+
+Everything is written and synced in a hidden folder, then renamed into place. The earlier data set's shards
+step aside before any new one arrives, and the manifest arrives before the shards, so a reader never sees old
+and new mixed, nor all the shards without their manifest. If the process dies amid these renames, the next run
+for the same prefix undoes them.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import msgspec
+
+from tfinput.errors import ConfigError, DataError
+from tfinput.sources import manifest
+
+
+class Output:
+    """Takes records in shard order. Get one from `open_output`."""
+
+    def __init__(self, prefix: Path, staging: Path) -> None:
+        self._folder, self._name = prefix.parent, prefix.name
+        self._new, self._old = staging / "new", staging / "old"
+        self._manifest = self._name + manifest.SUFFIX
+        self._shards: list[manifest.Shard] = []
+        self._offsets: list[int] = []
+        self._size = 0
+
+    def write(self, record: bytes, shard: int, shards: int) -> None:
+        """Appends a framed record to shard number `shard` of `shards`."""
+        self._finish_shards(shard, shards)
+        with self._shard_path(shards).open("ab") as file:
+            file.write(record)
+        self._offsets.append(self._size)
+        self._size += len(record)
+
+    def publish(self, shards: int, task: str, content: dict[str, Any]) -> list[Path]:
+        """Replaces any earlier data set, and returns the paths of the shards and then of the manifest."""
+        self._finish_shards(shards, shards)
+        records = sum(len(shard.offsets) for shard in self._shards)
+        described = manifest.Manifest(task=task, num_records=records, content=content, shards=self._shards)
+        with (self._new / self._manifest).open("wb") as file:
+            file.write(msgspec.json.encode(described))
+            file.flush()
+            os.fsync(file.fileno())
+
+        self._old.mkdir()
+        self._move(self.files_in(self._folder), self._old)
+        self._move(self.files_in(self._new)[::-1], self._folder)
+        return self.files_in(self._folder)
+
+    def files_in(self, folder: Path) -> list[Path]:
+        """Returns this prefix's shards, of any count, and then its manifest."""
+        names = sorted(os.listdir(folder))
+        matches = filter(None, map(manifest.SHARD_NAME.fullmatch, names))
+        shards = [m[0] for m in matches if (m["prefix"], m["extension"]) == (self._name, ".tfrecord")]
+        return [folder / name for name in shards + [self._manifest] * (self._manifest in names)]
+
+    def reset(self) -> None:
+        """Undoes a half-made `publish`, and empties the staging area. It may itself be cut off and rerun."""
+        if self._old.exists() and self.files_in(self._new):
+            if not (self._new / self._manifest).exists():
+                self._move(self.files_in(self._folder), self._new)
+            self._move(self.files_in(self._old)[::-1], self._folder)
+        for folder in (self._old, self._new):
+            if folder.exists():
+                shutil.rmtree(folder)
+        self._new.mkdir()
+
+    def _finish_shards(self, until: int, shards: int) -> None:
+        while len(self._shards) < until:
+            path = self._shard_path(shards)
+            with path.open("a+b") as file:
+                os.fsync(file.fileno())
+                fingerprint = manifest.fingerprint(file, self._offsets, self._size)
+            self._shards.append(manifest.Shard(path.name, self._size, fingerprint, self._offsets))
+            self._offsets, self._size = [], 0
+
+    def _shard_path(self, shards: int) -> Path:
+        return self._new / manifest.shard_path(self._name, len(self._shards), shards)
+
+    @staticmethod
+    def _move(paths: list[Path], folder: Path) -> None:
+        for path in paths:
+            os.replace(path, folder / path.name)
+
+
+@contextmanager
+def open_output(prefix: str, *, overwrite: bool) -> Iterator[Output]:
+    """Claims `prefix` for this run. Whatever is not published when the block ends is removed."""
+    if "://" in prefix:
+        raise ConfigError(f"--output is {prefix}, but must be a local path. Convert, then upload.")
+    if os.path.basename(prefix) in ("", ".", ".."):
+        example = os.path.join(prefix, "train")
+        raise ConfigError(f"--output is the folder {prefix!r}. Add the start of the files' names: {example}.")
+    path = Path(prefix)
+    staging = path.with_name(f".{path.name}.converting")
+    output = Output(path, staging)
+    try:
+        staging.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(staging / "lock", timeout=0):
+            try:
+                output.reset()
+                if not overwrite and (earlier := output.files_in(path.parent)):
+                    raise ConfigError(f"{earlier[-1]} exists. Pass --overwrite to replace it.")
+                yield output
+            finally:
+                output.reset()
+                shutil.rmtree(staging, ignore_errors=True)
+    except filelock.Timeout:
+        raise ConfigError(
+            f"Another run is writing {prefix}. Wait for it, or pass another --output."
+        ) from None
+    except OSError as error:
+        raise DataError(
+            f"{prefix} could not be written: {error}. Any earlier data set there is unharmed. Make room, "
+            "or pass another --output."
+        ) from error

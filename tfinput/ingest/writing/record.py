@@ -1,0 +1,50 @@
+"""One image and its objects as a detection record."""
+
+import hashlib
+
+from tfinput.detection.records import schema
+from tfinput.ingest.dataset import Item
+from tfinput.ingest.images import masks
+from tfinput.ingest.images.pictures import Picture
+from tfinput.ingest.objects import Instance
+from tfinput.ingest.writing.tfrecord import bytes_feature, example, float_feature, int_feature
+
+_NO_TILE = schema.Tile(b"", 0, 0)
+
+
+def encode_record(item: Item, picture: Picture, objects: list[Instance], *, with_masks: bool) -> bytes:
+    """Returns a serialized `tf.train.Example`."""
+    height, width = picture.size
+    features = {
+        schema.VERSION: int_feature([schema.RECORD_VERSION]),
+        schema.ENCODED: bytes_feature([picture.data]),
+        schema.FORMAT: bytes_feature([picture.format.encode()]),
+        schema.FILENAME: bytes_feature([item.name.encode()]),
+        schema.SOURCE_ID: bytes_feature([str(item.id).encode()]),
+        schema.HEIGHT: int_feature([height]),
+        schema.WIDTH: int_feature([width]),
+        schema.SHA256: bytes_feature([hashlib.sha256(picture.data).hexdigest().encode()]),
+        schema.CAPTION: bytes_feature(caption.encode() for caption in item.captions),
+        schema.LABEL: int_feature([each.category.label for each in objects]),
+        schema.CLASS_TEXT: bytes_feature(each.category.name.encode() for each in objects),
+        schema.AREA: float_feature([each.area for each in objects]),
+        schema.IS_CROWD: int_feature([int(each.is_crowd) for each in objects]),
+    }
+    # The keys go (ymin, xmin, ymax, xmax), and a box goes (x1, y1, x2, y2).
+    for key, side, length in zip(schema.BOX, (1, 0, 3, 2), (height, width) * 2, strict=True):
+        features[key] = float_feature([each.box[side] / length for each in objects])
+    if with_masks:
+        encoded = [_encode_mask(each.mask) for each in objects]
+        features[schema.MASK] = bytes_feature(png for png, _ in encoded)
+        features[schema.TILE] = bytes_feature(tile.png for _, tile in encoded)
+        features[schema.TILE_TOP] = int_feature([tile.top for _, tile in encoded])
+        features[schema.TILE_LEFT] = int_feature([tile.left for _, tile in encoded])
+    return example(features)
+
+
+def _encode_mask(rle: masks.Rle | None) -> tuple[bytes, schema.Tile]:
+    if rle is None:
+        return b"", _NO_TILE
+    strip = masks.decode_strip(rle)
+    tile = schema.encode_tile(strip.pixels)
+    return masks.encode_png(strip), tile._replace(left=tile.left + strip.left)

@@ -1,0 +1,126 @@
+"""The two ways to make a mixture: `task: mixture` in a config, and `tfinput.mix`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import tensorflow as tf
+
+from tfinput.errors import ConfigError, nearest_hint
+from tfinput.mixing.by_example import ExampleMixture
+from tfinput.mixing.config import Entry, MixConfig, Placeholders
+from tfinput.mixing.datasets import PlainDataset
+from tfinput.mixing.mixture import Member, Mixture
+from tfinput.pipeline.config import StreamConfig
+from tfinput.pipeline.input_fn import InputFn
+from tfinput.pipeline.pipeline import Pipeline
+from tfinput.settings import validate
+
+Weight = float | Mapping[int, float]
+
+_PASSED_DOWN = StreamConfig.model_fields.keys() - {"files", "num_epochs", "prefetch"}
+
+
+def mix(
+    tasks: Mapping[str, InputFn | tf.data.Dataset],
+    weights: Mapping[str, Weight] | Sequence[Weight] | None = None,
+    *,
+    heads: Mapping[str, str] | None = None,
+    temperature: float | None = None,
+    size_cap: int | None = None,
+    seed: int | None = None,
+    mix_by: Literal["batch", "example"] = "batch",
+    placeholders: Placeholders = "zeros",
+    eval_task: str | None = None,
+    num_epochs: int | None = None,
+) -> Mixture | ExampleMixture:
+    """Returns the input_fn that trains on all of `tasks`, one batch of one task a step.
+
+    Args:
+        tasks: By name, input_fns or datasets of batches. The first is the main one.
+        weights: By name or in order. Each is a number, by default 1, or a schedule {first step: number}.
+        heads: The head of each task that does not feed one of its own name.
+        temperature, size_cap: With either, a weight is multiplied by min(examples, cap) ** (1 / temperature).
+        seed: Of the draws, by default 0. The tasks keep their own seeds.
+        mix_by: "example" mixes data sets of one task within each batch.
+        placeholders: "empty" gives what the drawn task does not supply a second dimension of 0.
+        eval_task: The task that evaluation and prediction run, by default the main one.
+        num_epochs: Ends training after that many passes of the main task.
+    """
+    if not isinstance(tasks, Mapping):
+        raise ConfigError(
+            f"mix: tasks must map names to input_fns or datasets, not be a {type(tasks).__name__}."
+        )
+    entries: dict[str, dict[str, Any]] = {name: {} for name in tasks}
+    for key, values in (("weight", _by_name(weights, list(tasks))), ("head", heads or {})):
+        for name, value in values.items():
+            if name not in entries:
+                hint = nearest_hint(str(name), map(str, entries))
+                raise ConfigError(f"mix: {key}s names {name!r}, which is not a task. {hint}")
+            entries[name][key] = value
+    keys = {
+        "tasks": entries,
+        "temperature": temperature,
+        "size_cap": size_cap,
+        "mix_by": mix_by,
+        "placeholders": placeholders,
+        "eval_task": eval_task,
+        "num_epochs": num_epochs,
+        **({} if seed is None else {"seed": seed}),
+    }
+    return _mixture(tasks, validate(MixConfig, keys, "mix"))
+
+
+def build_mixture(
+    keys: Mapping[str, Any], origin: str, build: Callable[[Mapping[str, Any], str], InputFn]
+) -> InputFn:
+    """Returns the input_fn of a mixture's config. `build(config, origin)` makes that of each task."""
+    known = MixConfig.model_fields.keys() | _PASSED_DOWN
+    for key in keys:
+        if key not in known:
+            hint = "Each task has its own." if key == "files" else nearest_hint(str(key), known)
+            raise ConfigError(f"{origin}: unknown key {key!r}. {hint}")
+    tasks = keys.get("tasks")
+    if not (isinstance(tasks, Mapping) and all(isinstance(task, Mapping) for task in tasks.values())):
+        raise ConfigError(f"{origin}: a mixture needs tasks: {{NAME: {{weight: 1, task: ..., files: ...}}}}.")
+    own = {key: value for key, value in keys.items() if key in MixConfig.model_fields}
+    own["tasks"] = {
+        name: {key: task[key] for key in Entry.model_fields if key in task} for name, task in tasks.items()
+    }
+    config = validate(MixConfig, own, origin)
+    inherited = {key: value for key, value in keys.items() if key in _PASSED_DOWN}
+    members = {
+        name: build(
+            {**inherited, **{key: value for key, value in task.items() if key not in Entry.model_fields}},
+            f"{origin}: tasks.{name}",
+        )
+        for name, task in tasks.items()
+    }
+    return _mixture(members, config)
+
+
+def _by_name(
+    weights: Mapping[str, Weight] | Sequence[Weight] | None, names: list[str]
+) -> Mapping[str, Weight]:
+    if weights is None or isinstance(weights, Mapping):
+        return weights or {}
+    if not hasattr(weights, "__len__") or len(weights) != len(names):
+        raise ConfigError(f"mix: weights must have one entry for each of {names}, but is {weights!r}.")
+    return dict(zip(names, weights, strict=True))
+
+
+def _mixture(tasks: Mapping[str, Any], config: MixConfig) -> Mixture | ExampleMixture:
+    if config.mix_by == "example":
+        return ExampleMixture(tasks, config)
+    return Mixture({name: _member(name, task) for name, task in tasks.items()}, config)
+
+
+def _member(name: str, task: Any) -> Member:
+    if isinstance(task, tf.data.Dataset):
+        return PlainDataset(name, task)
+    if isinstance(task, Mixture):
+        raise ConfigError(f"Task {name!r} is a mixture of batches itself. List its tasks in the outer one.")
+    if not isinstance(task, Pipeline):
+        raise ConfigError(
+            f"Task {name!r} must be an input_fn of tfinput.load or a tf.data.Dataset, not {task!r}."
+        )
+    return task

@@ -1,0 +1,297 @@
+"""The input_fn whose every step is one whole batch of one of its tasks."""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.errors import ConfigError, escaped, nearest_hint
+from tfinput.mixing.config import MixConfig
+from tfinput.mixing.datasets import PlainDataset, check_batched
+from tfinput.mixing.draws import Draws
+from tfinput.mixing.joint_spec import TASK_ID, ExampleSpec, JointSpec, prefixed, under
+from tfinput.mixing.shares import REPORTED_STEPS, Share, passes
+from tfinput.pipeline.input_fn import InputFn, Request
+from tfinput.pipeline.pipeline import Pipeline
+from tfinput.pipeline.task import Example, Tensors
+from tfinput.settings import as_mode, whole_number
+from tfinput.tracing import without_autograph
+
+Member = Pipeline | PlainDataset
+
+# Marks a compact batch's task. `task_id` will not do: two tasks of a head may finish differently.
+_TASK_NUMBER = "task_number"
+_LAST_STEP = 2**62
+
+
+class Mixture(InputFn):
+    """What `task: mixture` and `tfinput.mix` give.
+
+    `tasks`, `heads`, `element_spec`, `evaluating` and `shares` are public, besides what every input_fn has.
+    """
+
+    def __init__(self, tasks: Mapping[str, Member], config: MixConfig) -> None:
+        self.tasks, self.config = dict(tasks), config
+        self.heads = tuple(dict.fromkeys(config.heads.values()))
+        usual = min(task.usual_prefetch for task in tasks.values())
+        self.prefetch = usual if config.prefetch is None else config.prefetch
+        self.finishes_on_device = any(task.finishes_on_device for task in tasks.values())
+        self._evaluated = config.evaluated
+        # Each task's training batch, finished and compact. Only the rows depend on a request.
+        self._specs: dict[str, ExampleSpec] = {}
+        self._compact_specs: dict[str, ExampleSpec] = {}
+
+    @property
+    def element_spec(self) -> ExampleSpec:
+        """The (features, labels) of a finished training batch. Finding it decodes no record."""
+        return self.batches(Request("train")).element_spec
+
+    def evaluating(self, task: str) -> "Mixture":
+        """Returns the same mixture, with `task` as the one that evaluation and prediction run."""
+        if task not in self.tasks:
+            raise ConfigError(f"The mixture has no task {task!r}. {nearest_hint(task, self.tasks)}")
+        twin = copy.copy(self)
+        twin._evaluated = task
+        return twin
+
+    def shares(self, step: int = 0) -> list[Share]:
+        """Returns each task's share of the 1,000 steps from `step`, and its passes over its data in them."""
+        step = whole_number("step", step, 0)
+        shares = np.mean([self._draws.shares(step + later) for later in range(REPORTED_STEPS)], axis=0)
+        firsts = self._draws.counts(step).tolist()
+        return [
+            Share(name, self.config.heads[name], share, _passes(task, first, REPORTED_STEPS * share))
+            for (name, task), share, first in zip(self._trained.items(), shares.tolist(), firsts, strict=True)
+        ]
+
+    def steps(self, mode: str = "train") -> int:
+        """Returns the steps in which the main task makes one pass, or those of the evaluated task."""
+        return self._steps_for(1) if as_mode(mode) == "train" else self.tasks[self._evaluated].steps(mode)
+
+    def batches(self, request: Request) -> tf.data.Dataset:
+        return self._mixed(request) if request.mode == "train" else self._unmixed(request)
+
+    @without_autograph
+    def finish_batch(self, features: Tensors, labels: Tensors) -> Example:
+        if not self._specs:
+            with tf.init_scope():
+                self._learn_specs(Request("train"))
+        if _TASK_NUMBER not in features:
+            for name in self.tasks:
+                if under(self._slot(name), features):
+                    return self._finish_unmixed(name, features, labels)
+            raise ConfigError("finish takes a whole compact batch of this mixture, and this is not one.")
+        layout = self._layout(self._specs)
+
+        def finish_as(name: str) -> Example:
+            own = tf.nest.map_structure(
+                _with_own_shape,
+                self._own_part(name, features, labels),
+                self._compact_specs[name] if labels else (self._compact_specs[name][0], {}),
+            )
+            return layout.complete(self._named(name, self._finished(name, own)), self._id(name))
+
+        branches = [functools.partial(finish_as, name) for name in self.tasks]
+        return tf.switch_case(tf.cast(features[_TASK_NUMBER][0, 0], tf.int32), branches)
+
+    @without_autograph
+    def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
+        weights = {}
+        for number, head in enumerate(self.heads):
+            task = next(self.tasks[name] for name, own in self.config.heads.items() if own == head)
+            drawn = tf.equal(features[TASK_ID][:, 0], number)
+            own_labels = under(head, labels)
+            own_weights = task.label_weights(features, own_labels)
+            for key in own_labels:
+                weight = tf.cast(own_weights.get(key, 1.0), tf.float32)
+                # Not a product: what a task makes of placeholders may be NaN.
+                rows = drawn[(slice(None), *[None] * (weight.shape.rank - 1))]
+                weights[f"{head}.{key}"] = tf.where(rows, weight, 0.0)
+        return weights
+
+    @functools.cached_property
+    def _draws(self) -> Draws:
+        weights = self.config.weights(lambda: [_examples(task) for task in self.tasks.values()])
+        return Draws(weights, self.config.seed)
+
+    @functools.cached_property
+    def _trained(self) -> dict[str, Member]:
+        """The tasks as training runs them: endless, and with any ramp counted in the mixture's steps."""
+        tasks = dict(self.tasks)
+        for number, (name, task) in enumerate(self.tasks.items()):
+            if isinstance(task, Pipeline):
+                ramp = task.config.batch_size or {}
+                own_ramp = {int(self._draws.counts(step)[number]): size for step, size in ramp.items()}
+                tasks[name] = task.replanned(num_epochs=None, batch_size=own_ramp or None)
+        return tasks
+
+    def _steps_for(self, epochs: int) -> int:
+        # A task whose weight ends at 0 might never get there.
+        number = int((self._draws.shares(_LAST_STEP) > 0).argmax())
+        main = list(self._trained.values())[number]
+        count = (
+            main.plan("train").schedule.steps(epochs) if isinstance(main, Pipeline) else epochs * main.steps()
+        )
+        return self._draws.steps_until(number, count)
+
+    def _mixed(self, request: Request) -> tf.data.Dataset:
+        compact = self.finishes_on_device and not request.finished
+        streams = self._streams(request)
+        self._learn_specs(request, streams)
+        rename = self._slotted if compact else self._named
+        layout = self._layout({name: stream.element_spec for name, stream in streams.items()}, compact)
+        completed = [
+            layout.completed(
+                _renamed(stream, functools.partial(rename, name)),
+                {**self._id(name), **({_TASK_NUMBER: number} if compact else {})},
+            )
+            for number, (name, stream) in enumerate(streams.items())
+        ]
+        replicas = request.worker.own_replicas
+        drawn = self._draws.tasks(request.start_step, replicas)
+        # sample_from_datasets builds the same op, behind a multinomial draw that costs two calls a step.
+        dataset = tf.data.Dataset.choose_from_datasets(completed, drawn, stop_on_empty_dataset=True)
+        count = tf.data.INFINITE_CARDINALITY
+        if self.config.num_epochs is not None:
+            count = max(self._steps_for(self.config.num_epochs) - request.start_step, 0) * replicas
+            dataset = dataset.take(count)
+        return dataset.apply(tf.data.experimental.assert_cardinality(count))
+
+    def _unmixed(self, request: Request) -> tf.data.Dataset:
+        name = self._evaluated
+        self._learn_specs(request)
+        stream = _stream(name, self.tasks[name], request)
+        if self.finishes_on_device and not request.finished:
+            layout = self._layout({name: stream.element_spec}, compact=True)
+            return layout.completed(_renamed(stream, functools.partial(self._slotted, name)), self._id(name))
+        layout = self._layout_around(name, stream.element_spec)
+        return layout.completed(_renamed(stream, functools.partial(self._named, name)), self._id(name))
+
+    def _finish_unmixed(self, name: str, features: Tensors, labels: Tensors) -> Example:
+        features, finished_labels = self._finished(name, self._own_part(name, features, labels))
+        own = features, finished_labels if labels else {}
+        layout = self._layout_around(name, tf.nest.map_structure(tf.TensorSpec.from_tensor, own))
+        return layout.complete(self._named(name, own), self._id(name))
+
+    def _streams(self, request: Request) -> dict[str, tf.data.Dataset]:
+        """Returns each task's training batches, from the first that the steps before have not used."""
+        used = self._draws.counts(request.start_step).tolist()
+        return {
+            name: _stream(name, task, dataclasses.replace(request, start_step=first))
+            for (name, task), first in zip(self._trained.items(), used, strict=True)
+        }
+
+    def _learn_specs(self, request: Request, streams: Mapping[str, tf.data.Dataset] | None = None) -> None:
+        """Finds the tasks' training specs once, and checks that they fit together."""
+        if self._specs:
+            return
+        if streams is None or (request.finished and self.finishes_on_device):
+            streams = self._streams(Request("train", batch_size=request.batch_size, finished=False))
+        specs = {
+            name: stream.map(self.tasks[name].finish_batch).element_spec
+            if self.tasks[name].finishes_on_device
+            else stream.element_spec
+            for name, stream in streams.items()
+        }
+        _check_heads(specs, self.config.heads)
+        _check_classes(self.tasks, self.config.heads)
+        self._layout(specs)
+        self._compact_specs.update({name: stream.element_spec for name, stream in streams.items()})
+        self._specs.update(specs)
+
+    def _layout(self, specs: Mapping[str, ExampleSpec], compact: bool = False) -> JointSpec:
+        rename = self._slotted if compact else self._named
+        return JointSpec({name: rename(name, spec) for name, spec in specs.items()}, self.config.placeholders)
+
+    def _layout_around(self, name: str, spec: ExampleSpec) -> JointSpec:
+        """Returns the layout of one task's evaluation or prediction, in which the other heads are idle."""
+        heads = self.config.heads
+        # The head's own training labels get no placeholders, which would pass for real ones.
+        others = {
+            other: (features, labels if spec[1] and heads[other] != heads[name] else {})
+            for other, (features, labels) in self._specs.items()
+            if other != name
+        }
+        return self._layout({name: spec, **others})
+
+    def _finished(self, name: str, example: Example) -> Example:
+        task = self.tasks[name]
+        return task.finish_batch(*example) if task.finishes_on_device else example
+
+    def _id(self, name: str) -> dict[str, int]:
+        return {TASK_ID: self.heads.index(self.config.heads[name])}
+
+    def _named(self, name: str, example: Example) -> Example:
+        return example[0], prefixed(self.config.heads[name], example[1])
+
+    def _slot(self, name: str) -> str:
+        return f"task{list(self.tasks).index(name)}"
+
+    def _slotted(self, name: str, example: Example) -> Example:
+        """Keeps the tasks of a compact batch apart, so that each keeps its dtypes and its static shapes."""
+        features, labels = (prefixed(self._slot(name), part) for part in example)
+        return {**features, **({"valid": example[0]["valid"]} if "valid" in example[0] else {})}, labels
+
+    def _own_part(self, name: str, features: Tensors, labels: Tensors) -> Example:
+        return under(self._slot(name), features), under(self._slot(name), labels)
+
+
+def _stream(name: str, task: Member, request: Request) -> tf.data.Dataset:
+    stream = task.batches(
+        dataclasses.replace(request, finished=request.finished or not task.finishes_on_device)
+    )
+    check_batched(name, stream.element_spec)
+    if TASK_ID in stream.element_spec[0]:
+        raise ConfigError(
+            f"Task {name!r} has a feature named {TASK_ID!r}, which the mixture adds. Rename it."
+        )
+    return stream
+
+
+def _renamed(stream: tf.data.Dataset, rename: "functools.partial[Example]") -> tf.data.Dataset:
+    return stream.map(without_autograph(lambda *example: rename(example)))
+
+
+def _with_own_shape(batch: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
+    # XLA compiles every branch for the rows at hand, which may be another task's.
+    return tf.ensure_shape(batch, [None, *spec.shape[1:]])
+
+
+def _check_heads(specs: Mapping[str, ExampleSpec], heads: Mapping[str, str]) -> None:
+    """`task_id` names only the head, so nothing could tell a placeholder among its labels from a real one."""
+    first_of: dict[str, str] = {}
+    for name, head in heads.items():
+        first = first_of.setdefault(head, name)
+        if unshared := sorted(specs[first][1].keys() ^ specs[name][1].keys()):
+            raise ConfigError(
+                f"Tasks {first!r} and {name!r} both feed head {head!r}, but only one of them has the labels "
+                f"{unshared}. Give them the same labels, or different heads."
+            )
+
+
+def _check_classes(tasks: Mapping[str, Member], heads: Mapping[str, str]) -> None:
+    known: dict[tuple[str, object], tuple[str, str]] = {}
+    for name, task in tasks.items():
+        for label, meaning in task.task.class_names().items() if isinstance(task, Pipeline) else ():
+            first, first_meaning = known.setdefault((heads[name], label), (name, meaning))
+            if meaning.casefold() != first_meaning.casefold():
+                raise ConfigError(
+                    f"Head {heads[name]!r} would learn label {label} as '{escaped(first_meaning)}' from task "
+                    f"{first!r}, but as '{escaped(meaning)}' from {name!r}. Use one label map, or two heads."
+                )
+
+
+def _examples(task: Member) -> int:
+    return len(task.source("train")) if isinstance(task, Pipeline) else task.examples()
+
+
+def _passes(task: Member, first_step: int, steps: float) -> float | None:
+    if isinstance(task, Pipeline):
+        return passes(task.plan("train"), first_step, steps)
+    try:
+        return steps / task.steps()
+    except ConfigError:
+        return None

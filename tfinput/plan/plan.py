@@ -1,0 +1,149 @@
+"""From steps to record numbers: the shuffle, one worker's share of it, and the padding of the last step."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.errors import ConfigError, DataError
+from tfinput.pipeline.config import StreamConfig
+from tfinput.pipeline.task import Sampling
+from tfinput.plan.order import EXAMPLES, Order, key_for
+from tfinput.plan.schedule import GroupSchedule, RampSchedule
+from tfinput.settings import Mode, whole_number
+from tfinput.tracing import without_autograph
+
+_ENDLESS = 2**62
+
+
+@dataclasses.dataclass(frozen=True)
+class Worker:
+    """One of `count` input workers, which feed `replicas` replicas between them."""
+
+    number: int = 0
+    count: int = 1
+    replicas: int = 1
+
+    @classmethod
+    def of(cls, context: tf.distribute.InputContext | None, rank: int | None, size: int | None) -> "Worker":
+        if rank is not None or size is not None:
+            if context is not None:
+                raise ConfigError("Pass either input_context, or rank and size.")
+            count = whole_number("size", size, 1)
+            worker = cls(whole_number("rank", rank, 0), count, count)
+        elif context is not None:
+            count = context.num_input_pipelines
+            worker = cls(context.input_pipeline_id, count, max(context.num_replicas_in_sync, count))
+        else:
+            return cls()
+        if not 0 <= worker.number < worker.count:
+            raise ConfigError(f"Worker {worker.number} is not among {worker.count}, which count from 0.")
+        if worker.replicas % worker.count:
+            raise ConfigError(f"{worker.count} workers cannot feed {worker.replicas} replicas evenly.")
+        return worker
+
+    @property
+    def own_replicas(self) -> int:
+        return self.replicas // self.count
+
+
+class Rows(NamedTuple):
+    """The n rows of some consecutive steps.
+
+    Attributes:
+        record: int64 [n].
+        seed: int64 [n, 2], for the row's random choices.
+        valid: float32 [n], 0 past the end of the last epoch.
+        own: bool [n], whether the row is this worker's.
+        replica_batch_size: int64 [n], the size of the replica's batch that the row is part of.
+    """
+
+    record: tf.Tensor
+    seed: tf.Tensor
+    valid: tf.Tensor
+    own: tf.Tensor
+    replica_batch_size: tf.Tensor
+
+
+class Plan:
+    """The whole stream of one mode, as arithmetic. It reads no data."""
+
+    def __init__(
+        self, count: int, config: StreamConfig, mode: Mode, sampling: Sampling, ramp: Mapping[int, int] | None
+    ) -> None:
+        self.training = mode == "train"
+        self.epochs = config.num_epochs if self.training else 1
+        self.shuffle = config.shuffle and self.training
+        self._seed = config.seed
+        if count == 0 or (sampling.repeats is not None and not sampling.repeats.any()):
+            raise DataError(
+                f"{', '.join(config.files.patterns(mode))}: there are no records to use for {mode}."
+            )
+        self.order = Order(
+            count, seed=config.seed, shuffle=self.shuffle, repeats=sampling.repeats, groups=sampling.groups
+        )
+        self.schedule = self._schedule(sampling, ramp)
+
+    def _schedule(self, sampling: Sampling, ramp: Mapping[int, int] | None) -> RampSchedule | GroupSchedule:
+        if sampling.batch_sizes is not None:
+            sizes = np.array(sampling.batch_sizes, np.int64)[self.order.group_ids]
+        elif ramp is None:
+            raise ConfigError("The config needs a batch_size.")
+        elif len(ramp) > 1 and self.training:
+            if sampling.groups is not None:
+                raise ConfigError(
+                    "batch_size cannot ramp while batches are grouped by length or orientation."
+                )
+            return RampSchedule(int(self.order.sizes[0]), ramp)
+        else:
+            sizes = np.full_like(self.order.sizes, ramp[max(ramp)])
+        if len(sizes) == 1:
+            return RampSchedule(int(self.order.sizes[0]), {0: sizes[0]})
+        return GroupSchedule(self.order.sizes, sizes, seed=self._seed, shuffle=self.shuffle)
+
+    def steps_from(self, start_step: int) -> int | None:
+        """Returns how many steps are left, or None if the stream never ends."""
+        return None if self.epochs is None else max(self.schedule.steps(self.epochs) - start_step, 0)
+
+    def replica_batch_size(self, worker: Worker) -> int | None:
+        """Returns the rows in one replica's batch, or None if that changes from step to step."""
+        sizes = sorted(set(self.schedule.batch_sizes.tolist()))
+        for size in sizes:
+            if size % worker.replicas:
+                raise ConfigError(
+                    f"A global batch of {size} cannot be split evenly over {worker.replicas} replicas."
+                )
+        return sizes[0] // worker.replicas if len(sizes) == 1 else None
+
+    def rows(self, worker: Worker, start_step: int, *, about: int, of_all: bool = False) -> tf.data.Dataset:
+        """Returns Rows of whole steps, `about` of the worker's own at a time, with the others' if `of_all`."""
+        stride = max(round(about * worker.count / self.schedule.batch_sizes.mean()), 1)
+        left = self.steps_from(start_step)
+        end = _ENDLESS if left is None else start_step + left
+        records_at = self.order.lookup()
+        key = key_for(self._seed, EXAMPLES, int(self.training))
+
+        @without_autograph
+        def rows_from(step: tf.Tensor) -> Rows:
+            span = self.schedule.locate(tf.range(step, tf.minimum(step + stride, end)))
+            part = span.size // worker.count
+            own_first = span.first + part * worker.number
+            first, size = (span.first, span.size) if of_all else (own_first, part)
+            positions = tf.ragged.range(first, first + size)
+            position, of_step = positions.values, positions.value_rowids()
+            group, place = tf.gather(span.group, of_step), position - tf.gather(own_first, of_step)
+            epoch_size = tf.gather(self.order.sizes, group)
+            valid = position < (epoch_size * self.epochs if self.epochs else _ENDLESS)
+            # Training pads with the records that would come next, and evaluation with the last one.
+            record = records_at(group, position if self.training else tf.minimum(position, epoch_size - 1))
+            return Rows(
+                record=record,
+                seed=tf.stack([tf.bitwise.bitwise_xor(group, key), position], axis=1),
+                valid=tf.cast(valid, tf.float32),
+                own=(place >= 0) & (place < tf.gather(part, of_step)),
+                replica_batch_size=tf.gather(span.size // worker.replicas, of_step),
+            )
+
+        return tf.data.Dataset.range(start_step, end, stride).map(rows_from)

@@ -1,0 +1,5 @@
+"""Where records come from: how many there are, how to read one by number, and how to name it in an error.
+
+`source` is the protocol, which `tfrecord`, `tables` and `raw` meet. None knows what a record means.
+`files` finds the files of a pattern, and `cache` keeps the results of slow passes over them.
+"""

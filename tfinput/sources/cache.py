@@ -1,0 +1,60 @@
+"""Keeps the results of slow passes over files, so that only the first start pays for them."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+import time
+import zipfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.sources.files import is_remote
+from tfinput.tracing import eagerly
+
+FORMAT_VERSION = 1
+# A quicker pass is run again. So a stored result is also older than a file system's clock tick.
+WORTH_KEEPING_SECONDS = 0.25
+
+Arrays = dict[str, np.ndarray]
+
+
+def cached(purpose: str, files: Sequence[str], compute: Callable[[], Arrays]) -> Arrays:
+    """Returns `compute()`, or its stored result if `purpose` is the same and no file has changed since.
+
+    `compute` runs eagerly, even while Estimator is building a graph.
+    """
+    key = repr((FORMAT_VERSION, purpose, [_identity(file) for file in files]))
+    path = _folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.v{FORMAT_VERSION}.npz"
+    with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
+        return dict(stored)
+    start = time.monotonic()
+    result = eagerly(compute)
+    if time.monotonic() - start >= WORTH_KEEPING_SECONDS:
+        with contextlib.suppress(OSError):
+            _store(path, result)
+    return result
+
+
+def _folder() -> Path:
+    shared = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("TFINPUT_CACHE") or Path(shared, "tfinput"))
+
+
+def _identity(file: str) -> tuple[str | int, ...]:
+    if is_remote(file):
+        remote = tf.io.gfile.stat(file)
+        return file, remote.length, remote.mtime_nsec
+    local = os.stat(file)
+    return os.path.realpath(file), local.st_size, local.st_mtime_ns, local.st_ctime_ns
+
+
+def _store(path: Path, arrays: Arrays) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        draft = Path(scratch, path.name)
+        np.savez(draft, **arrays)  # type: ignore[arg-type]
+        draft.replace(path)

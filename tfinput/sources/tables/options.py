@@ -1,0 +1,99 @@
+"""The config keys that say how to read a table, and how a file's column names are matched to ours."""
+
+import codecs
+import dataclasses
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from tfinput.errors import ConfigError
+from tfinput.settings import AnyCase, Settings
+
+Format = Literal["tsv", "csv", "jsonl", "conll"]
+_EXTENSIONS: dict[str, Format] = {
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".csv": "csv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".conll": "conll",
+    ".conllu": "conll",
+}
+
+
+class TableOptions(Settings):
+    """docs/text.md explains each key."""
+
+    file_format: Annotated[Format | None, AnyCase] = None
+    columns: dict[str | int, str] = pydantic.Field(default_factory=dict)
+    encoding: str = "utf-8"
+    skip_bad_rows: bool = False
+
+    @pydantic.field_validator("columns", mode="before")
+    @classmethod
+    def _names_or_positions(cls, columns: Any) -> Any:
+        if isinstance(columns, list | tuple):
+            return {position: name for position, name in enumerate(columns) if name is not None}
+        keys = list(columns) if isinstance(columns, Mapping) else []
+        if all(isinstance(key, str) for key in keys):
+            return columns
+        if not all(type(key) is int and key >= 0 for key in keys):
+            raise ValueError("the keys should all be names in the header, or all be positions from 0")
+        if len(set(map(str, columns.values()))) < len(keys):
+            raise ValueError("two positions have the same name")
+        return columns
+
+    @pydantic.field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise ValueError("should be a text encoding, such as utf-8, utf-16 or cp1254") from None
+        return codecs.lookup(encoding).name
+
+    def format_of(self, path: str) -> Format:
+        found = self.file_format or _EXTENSIONS.get(os.path.splitext(path)[1].lower())
+        if found is None:
+            raise ConfigError(
+                f"{path}: the extension names no format. Set file_format to tsv, csv, jsonl or conll."
+            )
+        return found
+
+
+@dataclasses.dataclass(frozen=True)
+class Wanted:
+    """The columns that a task reads, under our names, and the config's `columns`."""
+
+    names: Sequence[str]
+    required: Sequence[str]
+    renames: Mapping[str | int, str]
+
+    @property
+    def by_position(self) -> bool:
+        return any(isinstance(key, int) for key in self.renames)
+
+    def spellings(self, name: str) -> list[str]:
+        """Returns what a file may call our column, the config's names first."""
+        given = [str(theirs) for theirs, ours in self.renames.items() if ours == name]
+        return given if name in self.renames else [*given, name]
+
+    def matches(self, name: str, header: Sequence[str]) -> list[int]:
+        """Returns the places in `header` that hold our column. An exact spelling beats a loose one."""
+        for spelling in self.spellings(name):
+            for form in (str, _loosely):
+                if places := [place for place, title in enumerate(header) if form(title) == form(spelling)]:
+                    return places
+        return []
+
+    def missing(self, header: Sequence[str]) -> list[str]:
+        return [name for name in self.required if not self.matches(name, header)]
+
+
+def _loosely(title: str) -> str:
+    # Without the fold of dotted and dotless i, a Turkish header in capitals would not match.
+    return re.sub(r"[\s_\-\ufeff\u0307]", "", title.casefold()).replace("ı", "i")

@@ -1,0 +1,86 @@
+"""What the reader of each file format gives: chunks of rows, in the wanted columns."""
+
+import difflib
+import itertools
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tfinput.errors import escaped
+from tfinput.sources.tables.options import Wanted
+
+_ROWS_A_CHUNK = 1024
+
+
+class BadRow(ValueError):
+    """Why a row cannot be used, and the remedy. Whoever catches it adds the file and the line."""
+
+
+# A row's line number, and its values in the order of `Wanted.names`, with None for a column that is absent.
+Row = tuple[int, list[Any] | BadRow]
+
+
+class Chunk(NamedTuple):
+    """Some neighbouring rows.
+
+    Attributes:
+        lines: The line number of each row that could be split.
+        columns: Those rows' values, a sequence for each of `Wanted.names`. None stands for an absent value.
+        problems: The line number and the fault of each other row.
+    """
+
+    lines: Sequence[int]
+    columns: Sequence[Sequence[Any]]
+    problems: Sequence[tuple[int, BadRow]] = ()
+
+
+class Encoded(Sequence[str]):
+    """Texts without line ends, at least one, that stay UTF-8 unless they are looked at."""
+
+    def __init__(self, items: list[bytes]) -> None:
+        self.items = items
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, index: Any) -> Any:
+        picked = self.items[index]
+        return [item.decode() for item in picked] if isinstance(picked, list) else picked.decode()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(b"\n".join(self.items).decode().split("\n"))
+
+
+def chunked(rows: Iterator[Row]) -> Iterator[Chunk]:
+    while some := list(itertools.islice(rows, _ROWS_A_CHUNK)):
+        good = {number: row for number, row in some if not isinstance(row, BadRow)}
+        problems = [(number, row) for number, row in some if isinstance(row, BadRow)]
+        yield Chunk(list(good), list(zip(*good.values(), strict=True)), problems)
+
+
+def lacks(wanted: Wanted, header: Sequence[str]) -> BadRow:
+    name = wanted.missing(header)[0]
+    present = ", ".join(repr(escaped(title[:30])) for title in header[:12]) or "nothing"
+    return BadRow(
+        f"has no column {' or '.join(map(repr, wanted.spellings(name) or [name]))}, only {present}. "
+        f"Map the file's name to ours with columns: {{NAME: {name}}}."
+    )
+
+
+def places_in(wanted: Wanted, header: Sequence[str], path: str) -> list[int | None]:
+    if wanted.missing(header):
+        raise lacks(wanted, header)
+    found = {name: wanted.matches(name, header) for name in wanted.names}
+    unused = [title for place, title in enumerate(header) if [place] not in found.values()]
+    for name, places in found.items():
+        if len(places) > 1:
+            raise BadRow(
+                f"has {len(places)} columns named {escaped(header[places[0]])!r}. Rename all but one."
+            )
+        if not places and (near := difflib.get_close_matches(name, unused, n=1, cutoff=0.7)):
+            warnings.warn(
+                f"{path} has no column {name!r}, and its {escaped(near[0])!r} is not read. "
+                f"If they are the same, set columns: {{{escaped(near[0])}: {name}}}.",
+                stacklevel=1,
+            )
+    return [places[0] if places else None for places in found.values()]

@@ -1,0 +1,216 @@
+"""Holds a table's rows compactly in memory, and fetches them by number inside the graph."""
+
+import io
+import itertools
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.errors import DataError
+from tfinput.pipeline.task import Table, Tensors
+from tfinput.settings import Mode
+from tfinput.sources.tables.formats import read_chunks
+from tfinput.sources.tables.options import TableOptions, Wanted
+from tfinput.sources.tables.rows import BadRow, Chunk, Encoded
+
+_ROWS_A_CHUNK = 1024
+
+Fetch = Callable[[tf.Tensor], tf.Tensor]
+Check = Callable[[dict[str, Any]], None]
+
+
+class Column:
+    """Collects one column's values. `convert` sees each value before its row is accepted."""
+
+    def convert(self, value: str | list[str] | None) -> Any:
+        """Returns what to store for a value from the file, or raises BadRow."""
+        raise NotImplementedError
+
+    def convert_all(self, values: Sequence[Any]) -> Sequence[Any]:
+        return list(map(self.convert, values))
+
+    def extend(self, values: Sequence[Any]) -> None:
+        raise NotImplementedError
+
+    def fetcher(self) -> Fetch | None:
+        """Returns a graph function from row numbers [n] to values, or None if the files lack the column."""
+        raise NotImplementedError
+
+
+class _Spans:
+    """Where each of many runs, laid end to end, begins."""
+
+    def __init__(self) -> None:
+        self._bounds = io.BytesIO()
+        self._bounds.write(np.int64(0).tobytes())
+        self._end = 0
+
+    def extend(self, runs: Sequence[Any]) -> None:
+        if runs:
+            ends = self._end + np.cumsum(np.fromiter(map(len, runs), np.int64, len(runs)))
+            self._bounds.write(ends.tobytes())
+            self._end = ends[-1]
+
+    def tensor(self) -> tf.Tensor:
+        return tf.constant(np.frombuffer(self._bounds.getvalue(), np.int64))
+
+
+class Texts(Column):
+    """Strings, kept as one string and offsets: an object for each would outweigh a short text."""
+
+    def __init__(self) -> None:
+        self._bytes, self._spans = io.BytesIO(), _Spans()
+        self._eager: tf.Tensor | None = None
+
+    def convert(self, value: str | list[str] | None) -> str:
+        if isinstance(value, list):
+            raise BadRow("has a list where one text belongs. Join its items.")
+        return value or ""
+
+    def convert_all(self, values: Sequence[Any]) -> Sequence[str]:
+        return values if isinstance(values, Encoded) else super().convert_all(values)
+
+    def extend(self, values: Sequence[str]) -> None:
+        encoded = values.items if isinstance(values, Encoded) else list(map(str.encode, values))
+        self._bytes.write(b"".join(encoded))
+        self._spans.extend(encoded)
+
+    def fetcher(self) -> Fetch:
+        # A traced function would copy a bare tensor this small into its graph, however long its string.
+        joined, bounds = tf.experimental.Optional.from_value(self._joined()), self._spans.tensor()
+
+        def fetch(rows: tf.Tensor) -> tf.Tensor:
+            first = tf.gather(bounds, rows)
+            return tf.strings.substr(joined.get_value(), first, tf.gather(bounds, rows + 1) - first)
+
+        return fetch
+
+    def _joined(self) -> tf.Tensor:
+        """Returns all the texts as one string, [1]. No more can be added after this."""
+        if self._eager is not None:
+            return self._eager if tf.executing_eagerly() else tf.constant(self._eager.numpy())
+        # Not a scalar: TensorFlow keeps those, and their Python bytes, for ever.
+        joined = tf.constant([self._bytes.getvalue()])
+        if tf.executing_eagerly():
+            self._eager = joined
+            self._bytes.close()
+        return joined
+
+
+class TextLists(Column):
+    """A list of strings for each row, fetched as ragged [n, None]."""
+
+    def __init__(self) -> None:
+        self._items, self._spans = Texts(), _Spans()
+
+    def extend(self, values: Sequence[list[str]]) -> None:
+        self._items.extend(list(itertools.chain.from_iterable(values)))
+        self._spans.extend(values)
+
+    def fetcher(self) -> Fetch:
+        fetch_items, bounds = self._items.fetcher(), self._spans.tensor()
+
+        def fetch(rows: tf.Tensor) -> tf.RaggedTensor:
+            items = tf.ragged.range(tf.gather(bounds, rows), tf.gather(bounds, rows + 1))
+            return items.with_values(fetch_items(items.values))
+
+        return fetch
+
+
+class TextTable:
+    """The rows of some files, as named columns. It meets `tfinput.pipeline.task.Table`.
+
+    Attributes:
+        skipped: How many bad rows `skip_bad_rows` left out.
+    """
+
+    def __init__(self, columns: Mapping[str, Column], files: Sequence[str], check: Check | None) -> None:
+        self.columns, self.files, self._check = columns, files, check
+        self.skipped = self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def extend(self, columns: Sequence[Sequence[Any]]) -> None:
+        """Converts and adds rows, given column by column. If one is bad, raises BadRow and adds none."""
+        pairs = zip(self.columns.values(), columns, strict=True)
+        converted = [column.convert_all(values) for column, values in pairs]
+        if self._check:
+            for row in zip(*converted, strict=True):
+                self._check(dict(zip(self.columns, row, strict=True)))
+        for column, values in zip(self.columns.values(), converted, strict=True):
+            column.extend(values)
+        self._count += len(converted[0])
+
+    def reader(self) -> Callable[[tf.Tensor], Tensors]:
+        fetchers = {name: column.fetcher() for name, column in self.columns.items()}
+        return lambda rows: {name: fetch(rows) for name, fetch in fetchers.items() if fetch is not None}
+
+
+def read_table(
+    files: Sequence[str],
+    options: TableOptions,
+    mode: Mode,
+    columns: Mapping[str, Column],
+    *,
+    optional: Sequence[str] = (),
+    check: Check | None = None,
+) -> TextTable:
+    """Reads every row now, so that a bad one stops the run before it trains.
+
+    Args:
+        files, options, mode: What to read. Prediction skips no row, whatever the options say.
+        columns: Where to put the values of each column that is wanted.
+        optional: The columns that a file may lack.
+        check: Sees each row's converted values together, and may raise BadRow.
+    """
+    wanted = Wanted(list(columns), [name for name in columns if name not in optional], options.columns)
+    table = TextTable(columns, files, check)
+    for path in files:
+        before = len(table)
+        chunks = read_chunks(path, options, wanted, keep_empty=mode == "predict")
+        problems = (f"line {line} {problem}" for chunk in chunks for line, problem in _add(table, chunk))
+        if (first := next(problems, None)) is None:
+            if len(table) == before and len(files) > 1:
+                warnings.warn(f"{path} has no rows.", stacklevel=1)
+            continue
+        if mode == "predict":
+            raise DataError(f"{path}: {first} Prediction skips no row.")
+        if not options.skip_bad_rows:
+            raise DataError(f"{path}: {first} To leave out such rows, set skip_bad_rows: true.")
+        skipped = 1 + sum(1 for _ in problems)
+        table.skipped += skipped
+        warnings.warn(f"{path}: skipped {skipped} bad row{'s' * (skipped > 1)}, first {first}", stacklevel=1)
+    return table
+
+
+def _add(table: TextTable, chunk: Chunk) -> list[tuple[int, BadRow]]:
+    """Adds the chunk's good rows, and returns the line and the fault of the others, in order."""
+    problems = list(chunk.problems)
+    try:
+        if chunk.lines:
+            table.extend(chunk.columns)
+    except BadRow:
+        for index, line in enumerate(chunk.lines):
+            try:
+                table.extend([values[index : index + 1] for values in chunk.columns])
+            except BadRow as problem:
+                problems.append((line, problem))
+    return sorted(problems, key=lambda problem: problem[0])
+
+
+def in_chunks(
+    table: Table, compute: Callable[[Tensors], Any], threads: int, limit: int | None = None
+) -> Iterator[Any]:
+    """Yields `compute` of the table's first `limit` rows, a chunk at a time, as NumPy values. Eager only."""
+    count, read = min(len(table), limit or len(table)), table.reader()
+
+    @tf.autograph.experimental.do_not_convert
+    def of_chunk(first: tf.Tensor) -> Any:
+        return compute(read(tf.range(first, tf.minimum(first + _ROWS_A_CHUNK, count))))
+
+    chunks = tf.data.Dataset.range(0, count, _ROWS_A_CHUNK)
+    return chunks.map(of_chunk, num_parallel_calls=threads).as_numpy_iterator()

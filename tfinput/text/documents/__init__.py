@@ -1,0 +1,4 @@
+"""`task: documents`: several fields of a document, each through a processor.
+
+`fields` reads and checks them, `terms` cuts them up, `dictionaries` numbers the terms, and `vectors` counts them.
+"""

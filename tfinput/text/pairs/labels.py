@@ -1,0 +1,103 @@
+"""The numeric columns of a table of pairs: labels and query ids."""
+
+import array
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.errors import escaped, nearest_hint
+from tfinput.sources.tables.rows import BadRow
+from tfinput.sources.tables.table import Column, Fetch
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+_LARGEST_EXACT_INTEGER = 2**53
+_REMEMBERED_LABELS = 10_000
+
+
+class Labels(Column):
+    """int64 if every label is spelled as an integer or is in the map, and float32 otherwise."""
+
+    def __init__(self, label_type: str | None, label_map: Mapping[str, int] | None) -> None:
+        self._type, self._map = label_type, label_map
+        self._values = array.array("d")
+        self._known: dict[str, int | float] = {}
+        self.are_floats = label_type == "float"
+
+    def convert(self, value: str | list[str] | None) -> int | float:
+        if isinstance(value, list):
+            raise BadRow("has a list for a label. A pair takes one.")
+        text = value or ""
+        if text in self._known:
+            return self._known[text]
+        label = self._parse(text.strip())
+        if len(self._known) < _REMEMBERED_LABELS:
+            self._known[text] = label
+        return label
+
+    def convert_all(self, values: Sequence[Any]) -> Sequence[int | float]:
+        try:
+            return list(map(self._known.__getitem__, values))
+        except (KeyError, TypeError):
+            return super().convert_all(values)
+
+    def _parse(self, text: str) -> int | float:
+        if self._map is not None and text in self._map:
+            return self._map[text]
+        if not text:
+            raise BadRow("has no label. Fill it in.")
+        has = f"has the label {escaped(text[:40])!r}"
+        if self._map is not None:
+            raise BadRow(f"{has}, which label_map lacks. {nearest_hint(text, self._map)}")
+        if not _NUMBER.fullmatch(text):
+            raise BadRow(f"{has}, which is not a number such as 1 or 0.5. For names, set label_map.")
+        number = float(text)
+        whole = self._type == "int" or (self._type is None and _INTEGER.fullmatch(text) is not None)
+        if abs(number) >= (_LARGEST_EXACT_INTEGER if whole else _LARGEST_FLOAT):
+            raise BadRow(f"{has}, which is too large. For names, set label_map.")
+        if whole and not number.is_integer():
+            raise BadRow(f"{has}, but label_type is int. Correct it, or set label_type: float.")
+        return int(number) if whole else number
+
+    def extend(self, values: Sequence[int | float]) -> None:
+        self.are_floats = self.are_floats or float in set(map(type, values))
+        self._values.extend(values)
+
+    def fetcher(self) -> Fetch:
+        labels = tf.constant(np.array(self._values).astype(np.float32 if self.are_floats else np.int64))
+        return lambda rows: tf.gather(labels, rows)
+
+
+class QueryIds(Column):
+    """int64: the file's own ids if all are integers, or else numbers from 0 in order of first appearance."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+        self._rows = array.array("q")
+        self._present: bool | None = None
+
+    def convert(self, value: str | list[str] | None) -> str | None:
+        if isinstance(value, list):
+            raise BadRow("has a list for a qid. A pair takes one.")
+        if self._present is None:
+            self._present = value is not None
+        if self._present != (value is not None):
+            raise BadRow("differs from the first row in having a qid. Give one to all rows, or to none.")
+        return value and value.strip()
+
+    def extend(self, values: Sequence[str]) -> None:
+        if self._present:
+            self._rows.extend(self._numbers.setdefault(value, len(self._numbers)) for value in values)
+
+    def fetcher(self) -> Fetch | None:
+        if not self._present:
+            return None
+        numbers = np.array(self._rows, np.int64)
+        if all(map(_INTEGER.fullmatch, self._numbers)):
+            numbers = np.array(list(map(int, self._numbers)), np.int64)[numbers]
+        ids = tf.constant(numbers)
+        return lambda rows: tf.gather(ids, rows)

@@ -1,0 +1,35 @@
+"""Which functions AutoGraph converts, and a way out of a graph."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+T = TypeVar("T")
+
+# For our own functions. AutoGraph has nothing to convert in them, takes time, and wraps a ConfigError.
+without_autograph = tf.autograph.experimental.do_not_convert
+
+
+def with_autograph(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets a user's function branch on tensors, also when its caller runs as written."""
+
+    # tf.function would name its inputs after the user's parameters, and warn of a name such as `_`.
+    def call(*arguments: Any) -> Any:
+        return function(*arguments)
+
+    return tf.function(call)
+
+
+def not_inlined(branch: Callable[[], T]) -> Callable[[], T]:
+    """Keeps a branch of `tf.cond` to one op. The executor otherwise visits each of its ops to skip it."""
+    return tf.function(branch, autograph=False, experimental_attributes={"_noinline": True})
+
+
+def eagerly(compute: Callable[[], T]) -> T:
+    """Runs `compute` outside any graph that is being built, which belongs to the current thread alone."""
+    if tf.executing_eagerly():
+        return compute()
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(compute).result()
