@@ -33,6 +33,12 @@ MASK = "image/object/mask"
 TILE = "tfinput/mask/tile"
 TILE_TOP = "tfinput/mask/top"
 TILE_LEFT = "tfinput/mask/left"
+# K entries an object, object after object: fractions of the image, and COCO's 0 (not labelled, and at 0, 0),
+# 1 (hidden) or 2 (visible). Left out when the data set has no keypoints.
+KEYPOINT = tuple(f"image/object/keypoint/{field}" for field in ("y", "x", "visibility"))
+KEYPOINT_COUNT = "image/object/keypoint/num"
+# The size before `--max-side`, in whose pixels AREA is. Left out when the image was not made smaller.
+ORIGINAL_SIZE = ("tfinput/original/height", "tfinput/original/width")
 
 # A source id that matches, and fits int64, is that number. Any other is hashed.
 NUMERIC_ID = r"-?[0-9]{1,19}"
@@ -66,8 +72,21 @@ class Category(msgspec.Struct):
     objects: int
 
 
+class Keypoints(msgspec.Struct, frozen=True):
+    """The K points that every object has. A point that the annotations do not name is named by its number.
+
+    `flip_indices` gives the point that each one becomes in a mirrored image, if the annotations say so.
+    """
+
+    names: list[str]
+    flip_indices: list[int] | None = None
+
+
 class ImageFacts(msgspec.Struct):
-    """One entry a record, in the order of the shards. `labels` are distinct and leave out crowds."""
+    """One entry a record, in the order of the shards.
+
+    Sizes are of the stored images. `labels` are distinct and leave out crowds.
+    """
 
     heights: list[int]
     widths: list[int]
@@ -76,7 +95,7 @@ class ImageFacts(msgspec.Struct):
     labels: list[list[int]]
 
 
-class Content(msgspec.Struct, kw_only=True):
+class Content(msgspec.Struct, kw_only=True, omit_defaults=True):
     """A detection manifest's `content`. `num_classes` counts the background, label 0."""
 
     num_objects: int
@@ -89,3 +108,6 @@ class Content(msgspec.Struct, kw_only=True):
     # What the converter left out or changed.
     report: dict[str, Any]
     images: ImageFacts
+    keypoints: Keypoints | None = None
+    # Set if records may have an ORIGINAL_SIZE.
+    max_side: int | None = None
