@@ -13,8 +13,6 @@ from tfinput.detection.config import DetectionConfig
 from tfinput.ingest.convert import convert
 from tfinput.ingest.synthetic import draw_dataset
 
-pytestmark = pytest.mark.newest_only
-
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

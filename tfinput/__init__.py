@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tfinput.batching.batch import BatchInfo, batch
     from tfinput.consumers.checkpoints import checkpoint_step
-    from tfinput.detection.sagemaker import dataset_parser
+    from tfinput.custom.padded import Padded
+    from tfinput.custom.task import Task
+    from tfinput.detection.dataset_parser import dataset_parser
     from tfinput.detection.targets.boxes import decode_boxes
     from tfinput.detection.targets.labels import gather_at_anchors
     from tfinput.errors import ConfigError, DataError
@@ -14,8 +16,7 @@ if TYPE_CHECKING:
     from tfinput.loader import load
     from tfinput.mixing.build import mix
     from tfinput.pipeline.input_fn import InputFn
-    from tfinput.pipeline.task import Task
-    from tfinput.text.documents.task import Documents
+    from tfinput.text.documents.input_fn import Documents
     from tfinput.text.pairs.match_reader import MatchReader
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Documents",
     "InputFn",
     "MatchReader",
+    "Padded",
     "Task",
     "batch",
     "checkpoint_step",
@@ -41,13 +43,14 @@ _HOMES = {
     "BatchInfo": "batching.batch",
     "ConfigError": "errors",
     "DataError": "errors",
-    "Documents": "text.documents.task",
+    "Documents": "text.documents.input_fn",
     "InputFn": "pipeline.input_fn",
     "MatchReader": "text.pairs.match_reader",
-    "Task": "pipeline.task",
+    "Padded": "custom.padded",
+    "Task": "custom.task",
     "batch": "batching.batch",
     "checkpoint_step": "consumers.checkpoints",
-    "dataset_parser": "detection.sagemaker",
+    "dataset_parser": "detection.dataset_parser",
     "decode_boxes": "detection.targets.boxes",
     "evaluate_coco": "evaluation.results",
     "gather_at_anchors": "detection.targets.labels",

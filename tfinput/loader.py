@@ -2,21 +2,21 @@
 
 import os
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 from tfinput.config_file import read_config
+from tfinput.custom.task import CustomConfig, CustomTask, Task
 from tfinput.detection.config import DetectionConfig
-from tfinput.detection.task import DetectionTask
+from tfinput.detection.input_fn import load_detection
 from tfinput.errors import ConfigError, nearest_hint
 from tfinput.mixing.build import build_mixture
-from tfinput.pipeline.config import StreamConfig
 from tfinput.pipeline.input_fn import InputFn
 from tfinput.pipeline.pipeline import Pipeline
-from tfinput.pipeline.task import BaseTask, FunctionTask, Task
 from tfinput.settings import validate
-from tfinput.text.documents.task import DocumentsConfig, DocumentsTask
-from tfinput.text.pairs.task import PairsConfig, PairsTask
+from tfinput.text.documents.config import DocumentsConfig
+from tfinput.text.documents.input_fn import load_documents
+from tfinput.text.pairs.config import PairsConfig
+from tfinput.text.pairs.task import load_pairs
 
 
 def load(config: str | os.PathLike[str] | Mapping[str, Any] | None = None, **overrides: Any) -> InputFn:
@@ -36,24 +36,16 @@ def _build(values: Mapping[str, Any], origin: str) -> InputFn:
     if isinstance(task, type) and issubclass(task, Task):
         task = task()
     if isinstance(task, Task) or callable(task):
-        return Pipeline(
-            task if isinstance(task, Task) else FunctionTask(task), validate(StreamConfig, keys, origin)
-        )
+        config = validate(CustomConfig, keys, origin)
+        return Pipeline(CustomTask(task, config), config)
     raise ConfigError(
         f"{origin}: 'task' must be one of {', '.join(_BUILDERS)}, a tfinput.Task or a parse function, not {task!r}."
     )
 
 
-def _pipeline(
-    kind: type[StreamConfig], task: Callable[[Any], BaseTask], keys: dict[str, Any], origin: str
-) -> InputFn:
-    config = validate(kind, keys, origin)
-    return Pipeline(task(config), config)
-
-
 _BUILDERS: dict[str, Callable[[dict[str, Any], str], InputFn]] = {
-    "detection": partial(_pipeline, DetectionConfig, DetectionTask),
-    "pairs": partial(_pipeline, PairsConfig, PairsTask),
-    "documents": partial(_pipeline, DocumentsConfig, DocumentsTask),
+    "detection": lambda keys, origin: load_detection(validate(DetectionConfig, keys, origin)),
+    "pairs": lambda keys, origin: load_pairs(validate(PairsConfig, keys, origin)),
+    "documents": lambda keys, origin: load_documents(validate(DocumentsConfig, keys, origin)),
     "mixture": lambda keys, origin: build_mixture(keys, origin, _build),
 }

@@ -13,7 +13,7 @@ without_autograph = tf.autograph.experimental.do_not_convert
 
 
 def with_autograph(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Lets a user's function branch on tensors, also when its caller runs as written."""
+    """Lets a user's function branch on tensors, also when its caller runs without AutoGraph."""
 
     # tf.function would name its inputs after the user's parameters, and warn of a name such as `_`.
     def call(*arguments: Any) -> Any:

@@ -18,8 +18,6 @@ from tfinput.cli import profiling
 from tfinput.cli.main import app
 from tfinput.ingest.convert import convert
 
-pytestmark = pytest.mark.newest_only
-
 
 def printed(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
@@ -71,7 +69,7 @@ def test_inspect_judges_the_anchors(tmp_path):
     boxes = np.array([[0, 0, 16, 16], [8, 8, 11, 11], [30, 30, 34, 33], [2, 16, 64, 80]])
     files = records.write(tmp_path, [record(noise_image(64, 96), boxes)])
     text = printed("inspect", config(tmp_path, files, rpn_positive_overlap=0.6, max_num_instances=3))
-    reached = oracle.ious(boxes, oracle.anchors(records.load(files).task.config)).max(axis=1) >= 0.6
+    reached = oracle.ious(boxes, oracle.anchors(records.load(files).config)).max(axis=1) >= 0.6
     assert re.search(rf"small .* {reached[:3].mean():.1%} of 3", text) and re.search(
         rf"all +{reached.mean():.1%} of 4", text
     )

@@ -71,7 +71,6 @@ def test_without_a_model_the_host_finishes_and_says_so(files):
     assert (list(x), list(y), weights["target"].shape) == (["number"], ["target"], [4, 1, 1, 1])
 
 
-@pytest.mark.newest_only
 def test_a_restored_model_continues_the_stream(files, trained, tmp_path):
     input_fn, first, second = numbered.load(files, task=Scaled), new_model(), new_model()
     first.fit(input_fn.for_keras(**KEYS), steps_per_epoch=4, verbose=0)
@@ -91,13 +90,11 @@ def test_the_step_is_read_from_a_checkpoint_folder(trained, tmp_path):
     assert tfinput.checkpoint_step(tmp_path) == 6
 
 
-@pytest.mark.newest_only
 def test_a_key_that_the_batch_lacks_is_named(files):
     with pytest.raises(tfinput.ConfigError, match=r"outputs names 'targets'.* Did you mean 'target'"):
         numbered.load(files, task=Scaled).for_keras(outputs=["targets"])
 
 
-@pytest.mark.newest_only
 def test_the_example_learns_to_propose_the_objects(drawn, tmp_path):
     keys = {
         "image_size": [128, 160],

@@ -9,8 +9,6 @@ import tfinput
 from tests.detection import records
 from tests.pipeline import numbered
 
-pytestmark = pytest.mark.newest_only
-
 
 def test_servers_listen_on_loopback_alone(cluster):
     rows = [

@@ -10,8 +10,6 @@ from tests.commands import ROOT, free_port, run
 from tests.consumers.test_keras import KEYS, Scaled, new_model
 from tests.pipeline import numbered
 
-pytestmark = pytest.mark.newest_only
-
 WORKER = ["-m", "tests.consumers.strategy_worker"]
 
 

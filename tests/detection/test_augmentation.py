@@ -71,7 +71,6 @@ def drawn_shapes(rng):
     ],
     ids=["flip", "jitter", "everything"],
 )
-@pytest.mark.newest_only
 def test_pixels_boxes_and_masks_stay_on_the_same_object(tmp_path, keys):
     rng = np.random.default_rng(0)
     files = records.write(tmp_path, [drawn_shapes(rng) for _ in range(12)])
@@ -99,7 +98,6 @@ def test_pixels_boxes_and_masks_stay_on_the_same_object(tmp_path, keys):
     assert len(agreement) > 50 and min(agreement) > 0.8 and np.mean(agreement) > 0.92
 
 
-@pytest.mark.newest_only
 def test_noise_is_gaussian_fresh_and_independent_of_the_flip(tmp_path):
     image = np.full((64, 96, 3), 255, np.uint8)
     files = records.write(tmp_path, [record(image, [0, 0, 20, 20])])
@@ -113,7 +111,6 @@ def test_noise_is_gaussian_fresh_and_independent_of_the_flip(tmp_path):
         assert abs((draws * np.roll(draws, 1, axis)).mean()) < 0.01
 
 
-@pytest.mark.newest_only
 def test_colour_jitter_follows_its_formula(tmp_path):
     image = noise_image(32, 48) // 2 + 40
     files = records.write(tmp_path, [record(image)])

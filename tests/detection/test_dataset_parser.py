@@ -18,7 +18,6 @@ def parsed(mode, params, count=1, **arguments):
     )
 
 
-@pytest.mark.newest_only
 def test_training_draws_afresh_each_time_and_follows_the_seed():
     first, second = (parsed("train", PARAMS, 12, seed=0) for _ in range(2))
     tf.nest.map_structure(np.testing.assert_array_equal, first, second)
@@ -29,7 +28,6 @@ def test_training_draws_afresh_each_time_and_follows_the_seed():
     assert labels["cropped_gt_masks"].shape == (6, 18, 18)
 
 
-@pytest.mark.newest_only
 def test_a_seeded_dataset_draws_afresh_in_each_epoch():
     records = tf.data.Dataset.from_tensors(RECORD)
     dataset = records.map(lambda value: tfinput.dataset_parser(value, "train", PARAMS, True, seed=5))

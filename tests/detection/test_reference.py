@@ -10,8 +10,6 @@ from tests.detection import oracle
 from tfinput.detection.config import Recipe
 from tfinput.ingest.convert import convert
 
-pytestmark = pytest.mark.newest_only
-
 UNSAMPLED = {
     "augment_input_data": False,
     "use_instance_mask": True,
@@ -56,7 +54,7 @@ def check_example(features, labels, expected, anchors):
 
 def check_every_image(files, expected_path):
     input_fn = tfinput.load(task="detection", files=files, batch_size=2, num_epochs=1, **UNSAMPLED)
-    anchors, seen = oracle.anchors(input_fn.task.config), set()
+    anchors, seen = oracle.anchors(input_fn.config), set()
     with np.load(expected_path) as expected:
         for features, labels in input_fn("train").unbatch().as_numpy_iterator():
             check_example(features, labels, expected, anchors)
@@ -76,7 +74,7 @@ def test_every_image_matches_the_reference_from_both_kinds_of_records(reference,
 
 
 def test_dataset_parser_matches_the_reference(reference, monkeypatch):
-    monkeypatch.setattr("tfinput.detection.parse.MAX_CUT_BOXES", 1)  # Only for speed: nothing is cut here.
+    monkeypatch.setattr("tfinput.detection.compact.MAX_CUT_BOXES", 1)  # Only for speed: nothing is cut here.
     records = tf.data.TFRecordDataset(reference / "coco/records/train.tfrecord").take(1)
     dataset = records.map(lambda value: tfinput.dataset_parser(value, "train", UNSAMPLED, True))
     with np.load(reference / "coco/expected/train.npz") as expected:

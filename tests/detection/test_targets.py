@@ -102,7 +102,6 @@ def test_single_stage_targets_equal_brute_force(seed):
         check_deltas(labels, padded, matched, sure, recipe)
 
 
-@pytest.mark.newest_only
 def test_anchors_are_drawn_uniformly_up_to_the_quotas():
     recipe = Recipe(
         image_size=(32, 32),
@@ -127,7 +126,6 @@ def test_anchors_are_drawn_uniformly_up_to_the_quotas():
         assert 0.4 < np.mean((draws[pool] - 600 * share) ** 2) / (600 * share * (1 - share)) < 1.8
 
 
-@pytest.mark.newest_only
 def test_sparse_targets_give_the_dense_loss():
     boxes, _ = random_boxes(SMALL, 0)
     dense = compiled(proposal_targets, boxes, seeds(), SMALL)

@@ -29,7 +29,6 @@ def host_batches(host):
     return list(host().take(4))
 
 
-@pytest.mark.newest_only
 def test_default_shapes_are_static_and_fit_for_a_tpu(drawn):
     keys = {"task": "detection", "files": drawn / "train", "batch_size": 2, "use_instance_mask": True}
     input_fn = tfinput.load(keys, dtype="bfloat16")
@@ -78,7 +77,6 @@ print(len(sizes), len(objects), counts[0], counts[-1], programs())
 """
 
 
-@pytest.mark.newest_only
 def test_mixed_sizes_and_object_counts_cause_no_further_compilation(drawn, tmp_path, monkeypatch):
     monkeypatch.setenv(
         "XLA_FLAGS", f"--xla_dump_to={tmp_path} --xla_dump_hlo_as_text --xla_backend_optimization_level=0"
@@ -89,13 +87,11 @@ def test_mixed_sizes_and_object_counts_cause_no_further_compilation(drawn, tmp_p
     assert 0 < first == last < with_prediction
 
 
-@pytest.mark.newest_only
 def test_resumed_replicas_draw_the_same_augmentation_and_anchors(host, host_batches):
     shares = list(host(input_context=tf.distribute.InputContext(1, 0, 2), start_step=3).take(2))
     assert_same(tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), *shares), host_batches[3])
 
 
-@pytest.mark.newest_only
 def test_the_canvas_changes_no_value(drawn, tmp_path, host_batches, monkeypatch):
     monkeypatch.setattr(facts, "_QUICK_BYTES", 0)
     for shard in drawn.glob("*.tfrecord"):
@@ -103,7 +99,6 @@ def test_the_canvas_changes_no_value(drawn, tmp_path, host_batches, monkeypatch)
     assert_same(list(load(tmp_path / "train-*", **FULL)().take(4)), host_batches)
 
 
-@pytest.mark.newest_only
 def test_a_compact_example_of_any_data_is_under_5_megabytes(tmp_path, monkeypatch):
     monkeypatch.setattr(facts, "_QUICK_BYTES", 0)
     files = records.write(tmp_path, [record(np.zeros((2000, 3000, 3), np.uint8), masks=[])])
@@ -143,7 +138,6 @@ def test_evaluation_gives_ground_truth_and_unaugmented_targets(tmp_path):
     assert np.bincount(oracle.flat(empty, "score_targets") + 1).tolist()[1:] == [256]
 
 
-@pytest.mark.newest_only
 def test_kept_crowds_keep_their_masks_and_classes_can_merge(tmp_path):
     masks = np.ones((2, 32, 48))
     files = records.write(
@@ -155,7 +149,6 @@ def test_kept_crowds_keep_their_masks_and_classes_can_merge(tmp_path):
     assert labels["cropped_gt_masks"][:3, 5, 5].tolist() == [1, 1, -1]
 
 
-@pytest.mark.newest_only
 def test_source_ids_keep_their_digits_or_are_stable_hashes(tmp_path):
     names = ["9007199254740993", "9223372036854775807", "9223372036854775808", "a.jpg", "", ""]
     files = records.write(
@@ -172,7 +165,6 @@ def test_source_ids_keep_their_digits_or_are_stable_hashes(tmp_path):
 
 
 @pytest.mark.parametrize("count", [9, 400])
-@pytest.mark.newest_only
 def test_cut_objects_are_reported_and_never_background(tmp_path, count):
     corners = np.random.default_rng(0).uniform(0, [56, 40], (count, 2))
     boxes = np.hstack([corners, corners + 8])
@@ -181,7 +173,7 @@ def test_cut_objects_are_reported_and_never_background(tmp_path, count):
     with pytest.warns(UserWarning, match=f"1 of 2 train images .* max_num_instances: {count} would hold"):
         [(_, labels)] = examples(input_fn(), 1)
     np.testing.assert_allclose(labels["gt_boxes"], boxes[:6], atol=1e-4)
-    negatives = oracle.anchors(input_fn.task.config)[oracle.flat(labels, "score_targets") == 0]
+    negatives = oracle.anchors(input_fn.config)[oracle.flat(labels, "score_targets") == 0]
     assert len(negatives) > 100 and oracle.ious(boxes[6:], negatives).max() < 1e-6
 
 
@@ -204,7 +196,6 @@ def test_each_record_that_cannot_be_right_is_named(tmp_path):
             next(batches)
 
 
-@pytest.mark.newest_only
 def test_converted_records_are_checked_against_a_smaller_num_classes(drawn):
     with pytest.raises(
         tf.errors.InvalidArgumentError, match=r"record \d+: it has a label .* num_classes \(3\)"
@@ -249,7 +240,6 @@ def test_asking_for_masks_that_the_manifest_lacks_fails_at_once(drawn, tmp_path)
 
 
 @pytest.mark.parametrize("finish_on", ["host", "device"])
-@pytest.mark.newest_only
 def test_orientation_groups_have_two_shapes_on_which_workers_agree(drawn, finish_on):
     input_fn = load(
         drawn / "train",
@@ -278,7 +268,6 @@ def test_orientation_groups_have_two_shapes_on_which_workers_agree(drawn, finish
     assert len({tuple(features["images"].shape) for features in workers[0]}) == 2
 
 
-@pytest.mark.newest_only
 def test_repeat_factors_and_empty_images(tmp_path):
     image, box = noise_image(4, 4), [0, 0, 2, 2]
     contents = [([box] * 2, [1, 2]), ([], []), *[([box], [1])] * 14]
@@ -298,18 +287,15 @@ def test_repeat_factors_and_empty_images(tmp_path):
     assert load(files, **keys, batch_size=1).steps("eval") == 16
 
 
-@pytest.mark.newest_only
 def test_facts_from_the_manifest_equal_those_from_a_pass(drawn, tmp_path):
     shutil.copy(next(drawn.glob("train-00001-*")), tmp_path / "second")
     listed, scanned = (
-        fn.task.facts(fn.source("train")) for fn in (load(drawn / "train-00001-*"), load(tmp_path / "second"))
+        load(files).splits.source("train") for files in (drawn / "train-00001-*", tmp_path / "second")
     )
     assert listed.listed and not scanned.listed
-    assert_same(
-        (listed.sizes, listed.counts.objects, listed.counts.crowds),
-        (scanned.sizes, scanned.counts.objects, scanned.counts.crowds),
-    )
-    assert sorted(listed.counts.labels.tolist()) == sorted(scanned.counts.labels.tolist())
+    for fact in ("sizes", "objects", "crowds"):
+        assert_same(getattr(listed.census, fact), getattr(scanned.census, fact))
+    assert sorted(listed.census.labels.tolist()) == sorted(scanned.census.labels.tolist())
 
 
 def test_a_prepared_tfds_folder_is_a_source(tmp_path):

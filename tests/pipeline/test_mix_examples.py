@@ -8,8 +8,6 @@ import tfinput
 from tests.pipeline import numbered
 from tests.pipeline.numbered import column
 
-pytestmark = pytest.mark.newest_only
-
 
 @pytest.fixture(scope="module")
 def tasks(tmp_path_factory):

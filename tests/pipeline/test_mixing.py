@@ -21,9 +21,6 @@ class Pictures(tfinput.Task):
     def finish(self, features, labels):
         return {**features, "picture": tf.cast(features["picture"], tf.float32) / 2}, labels
 
-    def label_weights(self, features, labels):
-        return {"size": 1 / features["picture"][:, 0, :2]}
-
 
 def parse_words(record, mode, seed):
     features, labels = numbered.parse(record, mode, seed)
@@ -93,7 +90,6 @@ def test_shares_hold_long_after_the_small_task_has_run_out(stream):
     assert np.mean(ids(stream)[200:]) == pytest.approx(0.25, abs=0.07)
 
 
-@pytest.mark.newest_only
 def test_the_spec_is_known_without_parsing_a_record(tasks, tmp_path):
     with tf.io.TFRecordWriter(str(tmp_path / "bad.tfrecord")) as writer:
         writer.write("not a number")
@@ -113,7 +109,6 @@ def test_the_spec_is_known_without_parsing_a_record(tasks, tmp_path):
     )
 
 
-@pytest.mark.newest_only
 def test_start_step_continues_exactly_whatever_the_global_seed(mixture, stream):
     tf.random.set_seed(7)
     try:
@@ -122,7 +117,6 @@ def test_start_step_continues_exactly_whatever_the_global_seed(mixture, stream):
         tf.random.set_seed(None)
 
 
-@pytest.mark.newest_only
 def test_a_far_start_agrees_with_one_before_it(mixture):
     assert steps(mixture(start_step=10**9), 30)[20:] == steps(mixture(start_step=10**9 + 20), 10)
 
@@ -131,7 +125,6 @@ def test_the_order_is_pinned_across_releases_and_tensorflow_versions(stream):
     assert "".join(map(str, ids(stream[:30]))) == "001001000000000001000000010100"
 
 
-@pytest.mark.newest_only
 def test_workers_draw_the_same_task_and_their_shares_join_into_the_batch(tasks):
     input_fn = load(tasks, batch_size=12)
     params = {"batch_size": 12}
@@ -149,7 +142,6 @@ def test_workers_draw_the_same_task_and_their_shares_join_into_the_batch(tasks):
             assert [row for share in shares for row in share[part][key]] == whole[key]
 
 
-@pytest.mark.newest_only
 def test_a_ramp_counts_the_mixture_s_steps_and_a_task_s_num_epochs_is_ignored(tasks):
     same = {name: {**tasks["words"], "num_epochs": 1} for name in "ab"}
     input_fn = load(same, batch_size={0: 2, 9: 6})
@@ -167,7 +159,6 @@ def test_num_epochs_ends_with_the_main_task_s_last_pass(tasks, mixture, stream):
     assert steps(finite) == stream[1 : main_steps[4] + 1]
 
 
-@pytest.mark.newest_only
 def test_evaluation_and_prediction_run_one_task_in_the_joint_structure(mixture, stream):
     batches = steps(mixture("eval"))
     assert mixture.steps("eval") == len(batches) == 3
@@ -184,19 +175,16 @@ def test_evaluation_and_prediction_run_one_task_in_the_joint_structure(mixture, 
         mixture.evaluating("picture")
 
 
-@pytest.mark.newest_only
-def test_keras_weights_are_zero_for_idle_heads_and_padding_and_else_the_task_s_own(mixture):
+def test_keras_weights_are_zero_for_idle_heads_and_padding(mixture):
     for x, _, weights in steps(mixture.for_keras(), 12):
         if x["task_id"][0] == [0]:
-            assert weights == {"words.parity": 4 * [1], "pictures.size": 4 * [[0, 0]]}
+            assert weights == {"words.parity": 4 * [1], "pictures.size": 4 * [[0]]}
         else:
             assert weights["words.parity"] == 6 * [0]
-            np.testing.assert_allclose(
-                weights["pictures.size"], [[2 / (n + 1)] * 2 for n in x["number"]], 1e-6
-            )
+            assert weights["pictures.size"] == 6 * [[1]]
     assert steps(mixture.for_keras("eval"))[-1][2] == {
         "words.parity": [1, 1, 0, 0],
-        "pictures.size": 4 * [[0, 0]],
+        "pictures.size": 4 * [[0]],
     }
 
 
@@ -206,7 +194,6 @@ def on_device(tasks):
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
-@pytest.mark.newest_only
 def test_finishing_on_the_device_gives_the_host_s_batches(on_device, stream, jit_compile):
     compact = on_device()
     assert tf.uint8 in [spec.dtype for spec in compact.element_spec[0].values()]
@@ -218,7 +205,6 @@ def test_finishing_on_the_device_gives_the_host_s_batches(on_device, stream, jit
     assert finished == stream[:12]
 
 
-@pytest.mark.newest_only
 def test_evaluation_and_prediction_finish_on_the_device_too(on_device, mixture):
     host = mixture.evaluating("pictures")
     with pytest.raises(tfinput.ConfigError, match="finish takes a whole compact batch"):
@@ -233,7 +219,6 @@ def squared_error(truth, guess):
     return (tf.cast(truth, tf.float32) - tf.reshape(guess, tf.shape(truth))) ** 2
 
 
-@pytest.mark.newest_only
 def test_keras_trains_alike_on_batches_that_its_step_finishes(on_device, mixture):
     def trained(input_fn):
         picture = keras.Input([2, 3], name="picture")
@@ -292,7 +277,6 @@ def test_shares_and_passes_follow_weights_sizes_and_schedules(tasks, weights, ke
     ]
 
 
-@pytest.mark.newest_only
 def test_a_schedule_changes_the_draws_at_its_step():
     input_fn = tfinput.mix({"a": counting(), "b": counting()}, {"a": {0: 1, 5: 0}, "b": {0: 0, 5: 1, 8: 2}})
     assert ids(steps(input_fn(), 10)) == 5 * [0] + 5 * [1]

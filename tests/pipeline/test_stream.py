@@ -32,7 +32,6 @@ def test_each_epoch_is_a_fresh_permutation_and_batches_run_across(files):
     assert len(set(stream[..., 1].ravel())) == 4 * TOTAL
 
 
-@pytest.mark.newest_only
 def test_only_the_config_seed_changes_the_stream(files):
     expected = rows(numbered.load(files)("train"), 8)
     tf.random.set_seed(123)
@@ -48,7 +47,6 @@ def test_the_order_is_pinned_across_releases_and_tensorflow_versions(plain_files
 
 
 @pytest.mark.parametrize("batch_size", [4, {0: 2, 3: 6, 5: 4}], ids=["constant", "ramp"])
-@pytest.mark.newest_only
 def test_start_step_continues_exactly(files, batch_size):
     input_fn = numbered.load(files, batch_size=batch_size)
     whole = rows(input_fn("train"), 14)
@@ -56,14 +54,12 @@ def test_start_step_continues_exactly(files, batch_size):
         assert rows(input_fn("train", start_step=step), 14 - step) == whole[step:]
 
 
-@pytest.mark.newest_only
 def test_a_far_start_agrees_with_its_neighbour(files):
     input_fn = numbered.load(files)
     assert rows(input_fn(start_step=10**8), 3)[1:] == rows(input_fn(start_step=10**8 + 1), 2)
 
 
 @pytest.mark.parametrize(("workers", "replicas"), [(1, 2), (3, 6)])
-@pytest.mark.newest_only
 def test_shares_join_into_the_one_worker_batch(files, workers, replicas):
     input_fn = numbered.load(files, batch_size={0: 6, 4: 12})
     own = replicas // workers
@@ -87,7 +83,6 @@ def test_rank_and_size_stand_for_a_context(plain_files):
 
 
 @pytest.mark.parametrize("mode", ["eval", "predict", "infer"])
-@pytest.mark.newest_only
 def test_evaluation_yields_every_record_once_in_order(files, mode):
     dataset = numbered.load(files)(mode)
     assert dataset.cardinality() == 6
@@ -96,7 +91,6 @@ def test_evaluation_yields_every_record_once_in_order(files, mode):
     assert column(dataset, "valid")[-1] == [1, 1, 1, 0]
 
 
-@pytest.mark.newest_only
 def test_all_workers_take_the_same_full_steps_in_evaluation(files):
     input_fn = numbered.load(files, batch_size=20)
     datasets = [input_fn("eval", rank=rank, size=4) for rank in range(4)]
@@ -104,7 +98,6 @@ def test_all_workers_take_the_same_full_steps_in_evaluation(files):
     assert sorted(number for dataset in datasets for number in valid_numbers(dataset)) == list(range(TOTAL))
 
 
-@pytest.mark.newest_only
 def test_finite_training_marks_the_rows_past_its_last_epoch(files):
     input_fn = numbered.load(files, num_epochs=2)
     assert input_fn.steps("train") == 6

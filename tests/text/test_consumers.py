@@ -28,7 +28,6 @@ def config(request, pairs_config, samples):
     }
 
 
-@pytest.mark.newest_only
 def test_the_service_gives_the_same_batches(config, cluster):
     served = list(tfinput.load(config, service=cluster[0][1])("eval").as_numpy_iterator())
     np.testing.assert_equal(served, list(tfinput.load(config)("eval").as_numpy_iterator()))
@@ -58,12 +57,10 @@ def beats_the_majority(config, train, held_out, epochs):
     return accuracy > majority + 0.03
 
 
-@pytest.mark.newest_only
 def test_the_tagger_learns_the_samples(samples):
     assert beats_the_majority("ner_tagger.yaml", samples / "ner/train.conll", samples / "ner/dev.conll", 3)
 
 
-@pytest.mark.newest_only
 def test_the_classifier_beats_the_majority_on_turkish_news(reference, write):
     header, *rows = (reference / "text/ttc4900_eval.csv").read_bytes().splitlines(keepends=True)
     train, held_out = (
@@ -74,7 +71,6 @@ def test_the_classifier_beats_the_majority_on_turkish_news(reference, write):
 
 
 @pytest.mark.filterwarnings("ignore:.*not in its dictionary")
-@pytest.mark.newest_only
 def test_the_tagger_beats_the_majority_on_turkish_sentences(reference, write):
     sentences = (reference / "text/turkish_wikiner_dev.conll").read_text("utf-8").split("\n\n")
     train, held_out = (

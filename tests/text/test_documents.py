@@ -56,7 +56,6 @@ def test_bow_equals_scikit_learn(write):
     check_against_scikit_learn(write("a.jsonl", jsonl(*({"text": text} for text in texts))), texts, 200)
 
 
-@pytest.mark.newest_only
 def test_bow_equals_scikit_learn_on_turkish_news(reference):
     path = reference / "text/ttc4900_eval.csv"
     with open(path, encoding="utf-8", newline="") as file:
@@ -126,7 +125,6 @@ def test_a_label_is_a_class_id_or_multi_hot(articles):
     assert [named(input_fn, "topics", row) for row in rows["topics"]] == [{"x y": 1, "y": 1}, {}, {"y": 1}]
 
 
-@pytest.mark.newest_only
 def test_saved_dictionaries_give_identical_vectors_without_the_training_files(articles, tmp_path):
     input_fn, rows, path = articles
     input_fn.save_dictionaries(tmp_path / "model/dictionaries.json")
@@ -162,7 +160,6 @@ def test_a_dictionary_file_that_does_not_fit_is_refused(articles, tmp_path, old,
         article_model().build(data, dictionaries=path)
 
 
-@pytest.mark.newest_only
 def test_dictionaries_see_only_the_sample_and_unknown_classes_are_reported(write):
     path = write("a.csv", "text,genre,tags\na,x,p; q\nb b,y,q\n")
     documents = Documents(limit_sample_size=1).input("text", "bow").output("genre", "label")
@@ -191,7 +188,6 @@ def tagged_tokens(input_fn):
 
 
 @pytest.mark.parametrize("form", ["conll", "lines", "lists"])
-@pytest.mark.newest_only
 def test_tags_stay_on_their_tokens(write, form):
     rng = random.Random(1)
     choices = {"tokens": ["a", "b", ",", "#", "-", "new york", "é"], "tags": ["O", "B-X", "B-X|I-Y"]}
@@ -212,7 +208,6 @@ def test_tags_stay_on_their_tokens(write, form):
     ]
 
 
-@pytest.mark.newest_only
 def test_the_turkish_tags_are_all_counted(reference):
     path = reference / "text/turkish_wikiner_dev.conll"
     documents = (
@@ -225,7 +220,6 @@ def test_the_turkish_tags_are_all_counted(reference):
     assert "o" not in input_fn.dictionaries["text_bow"]
 
 
-@pytest.mark.newest_only
 def test_masks_are_the_keras_sample_weights(write):
     input_fn = tagger().build(write("a.conll", "a O\nb O\n"), batch_size=2)
     [(_, _, weights)] = input_fn.for_keras("eval", "tokens", "tags").as_numpy_iterator()

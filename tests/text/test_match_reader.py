@@ -5,8 +5,6 @@ import pytest
 
 from tfinput import ConfigError, MatchReader
 
-pytestmark = pytest.mark.newest_only
-
 
 def check_outputs_attr(reader, batch):
     assert set(batch) == set(reader.outputs_attr)

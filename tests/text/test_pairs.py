@@ -81,7 +81,6 @@ def test_evaluation_gives_every_row_in_order_padded_to_its_batch(pairs_config):
 @pytest.mark.parametrize(
     "keys", [{}, {"batch_size": {0: 4, 3: 12, 150: 6}}, {"token_budget": 300, "batch_multiple": 2}], ids=str
 )
-@pytest.mark.newest_only
 def test_training_keeps_labels_with_rows_when_shared_and_resumed(pairs_config, keys):
     input_fn = tfinput.load(pairs_config, num_epochs=6, **keys)
     whole = batches_of(input_fn("train"))

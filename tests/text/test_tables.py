@@ -27,7 +27,7 @@ def as_csv(rows, **dialect):
 
 
 def fetch(table):
-    columns = table.reader()(tf.range(len(table), dtype=tf.int64))
+    columns = table.reader().fetch(tf.range(len(table), dtype=tf.int64))
     listed = {name: column.numpy().tolist() for name, column in columns.items()}
     return {
         name: [v.decode() if isinstance(v, bytes) else v for v in values] for name, values in listed.items()
@@ -215,7 +215,8 @@ def test_files_are_joined_in_order_and_an_empty_one_is_pointed_out(write):
 def sentences(path):
     table = read_table([path], TableOptions(), "train", {"text": Field()})
     return [
-        items[0].decode() for items in table.reader()(tf.range(len(table), dtype=tf.int64))["text"].to_list()
+        items[0].decode()
+        for items in table.reader().fetch(tf.range(len(table), dtype=tf.int64))["text"].to_list()
     ]
 
 

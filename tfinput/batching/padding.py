@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfinput.batching.columns import Columns, Name, Stacked
 from tfinput.errors import ConfigError
+from tfinput.pipeline import stacking
 from tfinput.settings import Count, Settings, validate
 
 Pad = bool | Name | Sequence[Name] | Mapping[Name, Mapping[str, Any] | None] | None
@@ -45,16 +46,7 @@ def read_pad(pad: Pad, columns: Columns) -> dict[int, PadOptions]:
 
 def fill_value(padding: PadOptions | None, dtype: tf.DType, name: Name) -> np.ndarray:
     """Returns the scalar that pads a column of `dtype`."""
-    value = None if padding is None else padding.value
-    if dtype == tf.string:
-        if isinstance(value, str | bytes | None):
-            return np.array(tf.compat.as_bytes(value or ""), object)
-    elif (given := np.asarray(0 if value is None else value)).dtype.kind in "biuf" and not given.shape:
-        with np.errstate(invalid="ignore"):
-            fill = given.astype(dtype.as_numpy_dtype)
-        if dtype.is_floating or fill == given:
-            return fill
-    raise ConfigError(f"pad: column {name!r} is {dtype.name}, which cannot hold the value {value!r}.")
+    return stacking.fill_value(None if padding is None else padding.value, dtype, f"pad: column {name!r}")
 
 
 def to_batch(column: Stacked, padding: PadOptions | None, name: Name) -> Any:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfinput.cli import statistics
-from tfinput.detection.task import DetectionTask
+from tfinput.detection.input_fn import DetectionInputFn
 from tfinput.errors import escaped
+from tfinput.mixing.mixture import Mixture
 from tfinput.pipeline.input_fn import InputFn
 from tfinput.pipeline.pipeline import Pipeline
 from tfinput.settings import Mode
@@ -14,18 +15,16 @@ from tfinput.settings import Mode
 def describe(input_fn: InputFn, mode: Mode, *, recipe_is_chosen: bool) -> Iterator[str]:
     """Yields lines. Without `recipe_is_chosen` the settings are defaults, which say nothing of the data."""
     if isinstance(input_fn, Pipeline):
-        source, task = input_fn.source(mode), input_fn.task
+        source = input_fn.splits.source(mode)
         yield f"Records for {mode}: {len(source):,}"
-        if isinstance(task, DetectionTask):
-            facts = task.facts(source)
-            data = statistics.gather(source, facts)
-            names = {label: name for each in facts.label_maps().values() for label, name in each.items()}
-            yield from statistics.describe(data, names, task.config.max_num_instances)
+        if isinstance(input_fn, DetectionInputFn):
+            data, recipe = statistics.gather(source), input_fn.task.recipe
+            yield from statistics.describe(data, source.class_names, recipe.max_num_instances)
             if recipe_is_chosen:
-                yield from statistics.describe_anchor_fit(data, task.config)
-    if mode == "train" and hasattr(input_fn, "shares"):
+                yield from statistics.describe_anchor_fit(data, recipe)
+    if mode == "train" and isinstance(input_fn, Pipeline | Mixture) and (shares := input_fn.shares()):
         yield "In the first 1,000 steps:"
-        for share in input_fn.shares():
+        for share in shares:
             passes = "an unknown number of" if share.passes is None else f"{share.passes:,.2f}"
             name = f"{escaped(share.task)} (head {escaped(share.head)})"
             yield f"  {name}: share {share.share:.1%}, {passes} passes over its data"

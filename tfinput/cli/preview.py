@@ -18,22 +18,26 @@ def preview(
     """Draw what the model gets at a step: images, named boxes, masks and drawn positive anchors."""
     import tensorflow as tf
 
+    from tfinput.detection.input_fn import DetectionInputFn
     from tfinput.detection.preview import contact_sheet
     from tfinput.detection.task import DetectionTask
     from tfinput.loader import load
-    from tfinput.pipeline.pipeline import Pipeline
+    from tfinput.settings import as_mode
 
     input_fn = load(config)
-    if not (isinstance(input_fn, Pipeline) and isinstance(input_fn.task, DetectionTask)):
+    if not isinstance(input_fn, DetectionInputFn):
         raise ConfigError(f"{config} is not a config of task: detection, the one task that preview can draw.")
     if mode not in ("train", "eval"):
         raise ConfigError(f"--mode must be train or eval, not {mode!r}.")
-    task = input_fn.task
-    task.config = task.config.model_copy(update={"eval_targets": True})
-    batch = next(iter(input_fn.replanned(service=None, prefetch=0)(mode, start_step=step)), None)
+    recipe = input_fn.task.recipe.model_copy(update={"eval_targets": True})
+    stream = input_fn.config.model_copy(update={"service": None, "prefetch": 0})
+    input_fn = DetectionInputFn(DetectionTask(recipe), stream, input_fn.joined)
+    batch = next(iter(input_fn(mode, start_step=step)), None)
     if batch is None:
         raise ConfigError(f"The {mode} stream of {config} ends before step {step}.")
     features, labels = tf.nest.map_structure(lambda rows: rows[:images].numpy(), input_fn.finish(*batch))
     output.parent.mkdir(parents=True, exist_ok=True)
-    contact_sheet(features, labels, task.config, task.class_names()).save(output, "PNG")
+    contact_sheet(features, labels, recipe, input_fn.splits.bound(as_mode(mode)).class_names).save(
+        output, "PNG"
+    )
     print(f"Wrote {escaped(output)}")

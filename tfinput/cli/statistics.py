@@ -6,12 +6,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.detection.config import Recipe
-from tfinput.detection.records.facts import Facts, image_size
+from tfinput.detection.records.facts import DetectionRecords, image_size
 from tfinput.detection.targets.anchors import Grid
 from tfinput.detection.targets.matching import Boxes, best_anchors
-from tfinput.errors import escaped
+from tfinput.errors import DataError, escaped
 from tfinput.sources.cache import Arrays
-from tfinput.sources.tfrecord.records import Records
 from tfinput.sources.tfrecord.survey import survey
 
 # COCO's bounds, on the side of a square of the box's area in source pixels.
@@ -22,15 +21,15 @@ _SIZES = {
 }
 # Below this IoU an object trains only on the one anchor that it claims, and that one fits badly.
 _POOR_IOU = 0.4
-_POOR_SHARE = 0.3
+_POOR_FRACTION = 0.3
 _BOXES_A_CALL = 1 << 16
 
 
-def gather(source: Records, facts: Facts) -> Arrays:
+def gather(source: DetectionRecords) -> Arrays:
     """Returns each image's `sizes`, and each object's `record`, `boxes`, `labels` and `crowds`."""
 
     def facts_of(number: tf.Tensor, serialized: tf.Tensor) -> dict[str, tf.Tensor]:
-        record = facts.read(serialized)
+        record = source.read(serialized)
         boxes, labels, crowds = record.objects[:3]
         size = image_size(record.encoded)[None]
         return {
@@ -41,7 +40,13 @@ def gather(source: Records, facts: Facts) -> Arrays:
             "crowds": crowds,
         }
 
-    return survey(source, facts_of)
+    data, failed = survey(source, facts_of)
+    if failed.size:
+        place = source.reader().name(tf.constant(failed[0])).numpy().decode()
+        raise DataError(f"{place} is damaged or could not be parsed.")
+    if not data:
+        raise DataError(f"{', '.join(source.paths)}: there are no records.")
+    return data
 
 
 def describe(data: Arrays, names: Mapping[int, str], max_num_instances: int) -> Iterator[str]:
@@ -78,9 +83,9 @@ def describe_anchor_fit(data: Arrays, recipe: Recipe) -> Iterator[str]:
     yield f"Objects that reach IoU {recipe.rpn_positive_overlap:g} with some anchor:"
     for name, (low, high) in {**_SIZES, "all": (0, np.inf)}.items():
         if (group := ious[(sides >= low) & (sides < high)]).size:
-            share = (group >= recipe.rpn_positive_overlap).mean()
-            yield f"  {name:21} {share:6.1%} of {group.size:,} (median best IoU {np.median(group):.2f})"
-    if (poor := ious < min(_POOR_IOU, recipe.rpn_positive_overlap)).mean() > _POOR_SHARE:
+            fraction = (group >= recipe.rpn_positive_overlap).mean()
+            yield f"  {name:21} {fraction:6.1%} of {group.size:,} (median best IoU {np.median(group):.2f})"
+    if (poor := ious < min(_POOR_IOU, recipe.rpn_positive_overlap)).mean() > _POOR_FRACTION:
         yield f"Hint: the anchors fit badly. {poor.mean():.0%} of the objects stay under IoU {_POOR_IOU}."
         yield _remedy(scaled[poor], recipe)
 

@@ -1,6 +1,8 @@
 """Shapes batches for Keras, and lets a Keras model finish them inside its own step."""
 
 import dataclasses
+import functools
+import itertools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -8,14 +10,15 @@ from typing import Any
 import tensorflow as tf
 
 from tfinput.errors import ConfigError, nearest_hint
-from tfinput.pipeline.task import Example, Tensors
 from tfinput.settings import Mode
+from tfinput.tensors import IS_PADDING, Example, Tensors, visible
+from tfinput.tracing import without_autograph
 
 Keys = str | Sequence[str] | Mapping[str, str]
 
-_STEPS = {"train": "train_step", "eval": "test_step", "predict": "predict_step"}
-# The one key of a compact element, by which a step tells it from any other data.
-_COMPACT = "tfinput_compact"
+_STEPS = ("train", "test", "predict")
+# A compact element is a dict with one key, which tells a model's step whose batch it is.
+_compact_keys = (f"tfinput_compact_{number}" for number in itertools.count())
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,7 +30,9 @@ class Selection:
     outputs: Keys | None
     label_weights: Callable[[Tensors, Tensors], Tensors]
 
-    def __call__(self, features: Tensors, labels: Tensors) -> Any:
+    @without_autograph
+    def __call__(self, features: Tensors, marked_labels: Tensors) -> Any:
+        labels = visible(marked_labels)
         inputs = self.inputs if self.inputs is not None else [key for key in features if key != "valid"]
         # A second-stage detector takes labels as inputs, and an autoencoder a feature as its output.
         tensors = {**labels, **features}
@@ -39,11 +44,15 @@ class Selection:
         own_weights = self.label_weights(features, labels)
 
         def weight(key: str) -> tf.Tensor:
+            factors = [features["valid"] if "valid" in features else tf.ones(tf.shape(tensors[key])[:1])]
+            if key in own_weights:
+                factors.append(tf.cast(own_weights[key], tf.float32))
+            if key + IS_PADDING in marked_labels:
+                factors.append(tf.cast(~marked_labels[key + IS_PADDING], tf.float32))
             # Keras broadcasts weights from the right, so [B] would not meet a loss of [B, H, W].
-            rank = tensors[key].shape.rank
-            rows = features["valid"] if "valid" in features else tf.ones(tf.shape(tensors[key])[:1])
-            own = own_weights.get(key)
-            return _with_rank(rows, rank) if own is None else _own_weight(own, rows, rank)
+            rank = max(factor.shape.rank for factor in factors)
+            rank = rank if rank > 1 else tensors[key].shape.rank
+            return functools.reduce(tf.multiply, (_with_rank(factor, rank) for factor in factors))
 
         return (
             x,
@@ -52,13 +61,8 @@ class Selection:
         )
 
 
-def _own_weight(own: tf.Tensor, rows: tf.Tensor, rank: int) -> tf.Tensor:
-    weight = tf.cast(own, tf.float32) * _with_rank(rows, own.shape.rank)
-    return _with_rank(weight, rank) if own.shape.rank == 1 else weight
-
-
-def _with_rank(rows: tf.Tensor, rank: int) -> tf.Tensor:
-    return rows[(slice(None), *[None] * (rank - 1))]
+def _with_rank(weights: tf.Tensor, rank: int) -> tf.Tensor:
+    return weights[(..., *[None] * (rank - weights.shape.rank))]
 
 
 def _pick(keys: Keys, argument: str, known: Tensors, get: Callable[[str], tf.Tensor]) -> Any:
@@ -83,7 +87,7 @@ def warn_of_host_finish() -> None:
 def finish_in_step(
     model: Any, compact: tf.data.Dataset, finish: Callable[[Tensors, Tensors], Example], select: Selection
 ) -> tf.data.Dataset:
-    """Makes the model's step for `select.mode` finish compact batches first, and returns those batches.
+    """Makes the model's steps finish these compact batches first, and returns the batches.
 
     Only this instance changes, so the model still saves and loads as the plain one that it is.
     """
@@ -91,18 +95,28 @@ def finish_in_step(
     def finished(features: Tensors, labels: Tensors) -> Any:
         return select(*finish(features, labels))
 
-    name = _STEPS[select.mode]
-    plain_step = getattr(type(model), name)
+    key = next(_compact_keys)
+    for kind in _STEPS:
+        _finishers_of(model, kind)[key] = finished
+    _build_from_spec(model, compact.map(finished).element_spec, select.mode)
+    return compact.map(without_autograph(lambda features, labels: {key: (features, labels)}))
+
+
+def _finishers_of(model: Any, kind: str) -> dict[str, Callable[[Tensors, Tensors], Any]]:
+    """Returns how one of the model's steps finishes each compact dataset, and wraps that step the first time."""
+    usual_step = getattr(model, f"{kind}_step")
+    if hasattr(usual_step, "finishers"):
+        return usual_step.finishers
+    finishers: dict[str, Callable[[Tensors, Tensors], Any]] = {}
 
     def step(data: Any) -> Any:
-        if isinstance(data, Mapping) and _COMPACT in data:
-            data = finished(*data[_COMPACT])
-        return plain_step(model, data)
+        key = next(iter(data), None) if isinstance(data, Mapping) else None
+        return usual_step(finishers[key](*data[key]) if key in finishers else data)
 
-    object.__setattr__(model, name, step)
-    setattr(model, name.replace("step", "function"), None)
-    _build_from_spec(model, compact.map(finished).element_spec, select.mode)
-    return compact.map(lambda features, labels: {_COMPACT: (features, labels)})
+    step.finishers = finishers  # type: ignore[attr-defined]
+    object.__setattr__(model, f"{kind}_step", step)
+    setattr(model, f"{kind}_function", None)
+    return finishers
 
 
 def _build_from_spec(model: Any, spec: Any, mode: Mode) -> None:

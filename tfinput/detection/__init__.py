@@ -1,5 +1,6 @@
-"""`task: detection`: record -> Sample -> transforms -> compact example -> finish.
+"""`task: detection`: record -> Sample -> transforms -> compact example -> finish -> layout.
 
 `records` decodes a `sample`, `transforms` choose its geometry and colour, and `compact` packs it on the host.
-`finish` makes the pixels and the anchor `targets` of a batch, under XLA. `task` binds all this to the data.
+`finish` makes the pixels and the anchor `targets` of a batch, under XLA, and `layouts` names them.
+`task` binds all this to the data, and `input_fn` is what users call.
 """

@@ -4,15 +4,16 @@ from typing import Annotated, Literal
 
 import pydantic
 
+from tfinput.detection.records.config import RecordOptions
 from tfinput.pipeline.config import StreamConfig
-from tfinput.settings import Count, Fraction, Settings
+from tfinput.settings import Count, Fraction
 
 Positive = Annotated[float, pydantic.Field(gt=0)]
 Level = Annotated[int, pydantic.Field(ge=0, le=10)]
 Side = Annotated[Count, pydantic.Field(le=16384)]
 
 
-class Recipe(Settings):
+class Recipe(RecordOptions):
     """How a record becomes tensors."""
 
     image_size: tuple[Side, Side] = (832, 1344)
@@ -20,14 +21,10 @@ class Recipe(Settings):
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     stddev: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
     visualize_images_summary: bool = False
-    regenerate_source_id: bool = False
 
-    num_classes: Annotated[Count, pydantic.Field(ge=2)] | None = None
-    use_category: bool = True
     skip_crowd_during_training: bool = True
     # An object's number shares 30 bits with its IoU when anchors are matched.
     max_num_instances: Annotated[Count, pydantic.Field(le=8192)] = 100
-    use_instance_mask: bool = False
     gt_mask_size: Annotated[Count, pydantic.Field(ge=2)] = 112
     include_groundtruth_in_features: bool = True
     eval_targets: bool = False
@@ -101,4 +98,7 @@ class Recipe(Settings):
 
 
 class DetectionConfig(Recipe, StreamConfig):
-    pass
+    @property
+    def recipe(self) -> Recipe:
+        """The recipe alone, which is equal for configs that differ only in their stream."""
+        return Recipe.model_construct(**{key: getattr(self, key) for key in Recipe.model_fields})

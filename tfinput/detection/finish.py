@@ -1,40 +1,57 @@
 """The compiled stage: one compact batch to images and targets. It runs only under XLA."""
 
+import functools
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from tfinput.detection.config import Recipe
+from tfinput.detection.layouts import sagemaker
 from tfinput.detection.targets.labels import proposal_targets, single_stage_targets
-from tfinput.detection.transforms.masks import finish_masks
 from tfinput.detection.transforms.pixels import finish_images, stretch_images
-from tfinput.pipeline.task import Example, Tensors
+from tfinput.detection.xla import dimensions
+from tfinput.errors import ConfigError
+from tfinput.tensors import Example, Tensors
 
-_HOST_FEATURES = ("canvas", "geometry", "colour", "seed")
-_HOST_LABELS = ("boxes", "num_boxes", "mask_crops", "groundtruth_mask_crops")
+_PENDING = ("canvas", "geometry", "colour", "seed", "stretch_from")
+
+
+@functools.lru_cache(maxsize=32)
+def compiled_finish(recipe: Recipe) -> Callable[[Tensors, Tensors], Example]:
+    """Returns one function for equal recipes, so that they are traced and compiled once."""
+
+    @tf.function(jit_compile=True, autograph=False)
+    def finish_batch(features: Tensors, labels: Tensors) -> Example:
+        if "canvas" not in features:
+            raise ConfigError(
+                "finish takes a compact batch of finish_on: device, and this one has no 'canvas'."
+            )
+        landscape, portrait = (
+            functools.partial(finish, features, labels, each) for each in (recipe, recipe.turned())
+        )
+        if not recipe.group_by_orientation:
+            return landscape()
+        _, height, width, _ = dimensions(features["canvas"])
+        if isinstance(height > width, bool):
+            return portrait() if height > width else landscape()
+        # XLA compiles once for each canvas. It knows the index by then, and drops the other branch.
+        return tf.switch_case(tf.cast(height > width, tf.int32), [landscape, portrait])
+
+    return finish_batch
 
 
 def finish(features: Tensors, labels: Tensors, recipe: Recipe) -> Example:
     """Every shape but the batch's must be static. Tensors that are complete already pass through."""
-    training = "boxes" in labels and "groundtruth_boxes" not in labels
-    recipe = recipe if training else recipe.unaugmented()
-    done_features = {key: value for key, value in features.items() if key not in _HOST_FEATURES}
-    done_features["images"] = finish_images(features, recipe)
-    if recipe.visualize_images_summary and not training:
-        done_features["orig_images"] = stretch_images(features, recipe)
+    done = {key: value for key, value in features.items() if key not in _PENDING}
+    done["images"] = finish_images(features, recipe)
+    if "stretch_from" in features:
+        done["orig_images"] = stretch_images(features, recipe)
+    targets = _anchor_targets(labels, features["seed"], recipe) if "boxes" in labels else {}
+    return sagemaker.arrange(done, labels | targets, recipe)
 
-    done_labels = {key: value for key, value in labels.items() if key not in _HOST_LABELS}
-    if "boxes" in labels:
-        done_labels["gt_boxes"] = labels["boxes"][:, : recipe.max_num_instances]
-        if recipe.anchor_targets == "single_stage":
-            classes = tf.cast(labels["gt_classes"][..., 0], tf.int32)
-            done_labels |= single_stage_targets(labels["boxes"], labels["num_boxes"], classes, recipe)
-        else:
-            done_labels |= proposal_targets(labels["boxes"], features["seed"], recipe)
-    if "mask_crops" in labels:
-        done_labels["cropped_gt_masks"] = finish_masks(
-            labels["mask_crops"], labels["num_boxes"], recipe.max_num_instances
-        )
-    if "groundtruth_mask_crops" in labels:
-        done_labels["groundtruth_masks"] = finish_masks(
-            labels["groundtruth_mask_crops"], labels["num_groundtruth_labels"], recipe.max_num_instances
-        )
-    return done_features, done_labels
+
+def _anchor_targets(labels: Tensors, seed: tf.Tensor, recipe: Recipe) -> Tensors:
+    if recipe.anchor_targets == "single_stage":
+        classes = tf.cast(labels["gt_classes"][..., 0], tf.int32)
+        return single_stage_targets(labels["boxes"], labels["num_boxes"], classes, recipe)
+    return proposal_targets(labels["boxes"], seed, recipe)

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from tfinput.detection.config import Recipe
+from tfinput.detection.layouts.sagemaker import MASK_BORDER
 from tfinput.detection.targets.anchors import Grid
-from tfinput.detection.transforms.masks import BORDER
 from tfinput.errors import escaped
 
 Arrays = Mapping[str, np.ndarray]
@@ -71,7 +71,9 @@ def _draw_targets(
     draw = ImageDraw.Draw(picture, "RGBA")
     for row in rows if "cropped_gt_masks" in targets else ():
         left, top, right, bottom = np.round(boxes[row]).astype(int).tolist()
-        crop = Image.fromarray(targets["cropped_gt_masks"][row, BORDER:-BORDER, BORDER:-BORDER])
+        crop = Image.fromarray(
+            targets["cropped_gt_masks"][row, MASK_BORDER:-MASK_BORDER, MASK_BORDER:-MASK_BORDER]
+        )
         mask = np.asarray(
             crop.resize((max(right - left, 1), max(bottom - top, 1)), Image.Resampling.BILINEAR)
         )

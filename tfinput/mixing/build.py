@@ -6,7 +6,7 @@ from typing import Any, Literal
 import tensorflow as tf
 
 from tfinput.errors import ConfigError, nearest_hint
-from tfinput.mixing.by_example import ExampleMixture
+from tfinput.mixing.by_example import join
 from tfinput.mixing.config import Entry, MixConfig, Placeholders
 from tfinput.mixing.datasets import PlainDataset
 from tfinput.mixing.mixture import Member, Mixture
@@ -32,7 +32,7 @@ def mix(
     placeholders: Placeholders = "zeros",
     eval_task: str | None = None,
     num_epochs: int | None = None,
-) -> Mixture | ExampleMixture:
+) -> Mixture | Pipeline[Any]:
     """Returns the input_fn that trains on all of `tasks`, one batch of one task a step.
 
     Args:
@@ -108,9 +108,9 @@ def _by_name(
     return dict(zip(names, weights, strict=True))
 
 
-def _mixture(tasks: Mapping[str, Any], config: MixConfig) -> Mixture | ExampleMixture:
+def _mixture(tasks: Mapping[str, Any], config: MixConfig) -> Mixture | Pipeline[Any]:
     if config.mix_by == "example":
-        return ExampleMixture(tasks, config)
+        return join(tasks, config)
     return Mixture({name: _member(name, task) for name, task in tasks.items()}, config)
 
 

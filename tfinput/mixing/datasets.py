@@ -6,14 +6,15 @@ import tensorflow as tf
 
 from tfinput.errors import ConfigError, DataError
 from tfinput.pipeline.input_fn import InputFn, Request
-from tfinput.pipeline.task import BaseTask, Example, Tensors
+from tfinput.pipeline.task import USUAL_PREFETCH
 from tfinput.plan.plan import Worker
+from tfinput.tensors import Example, ExampleSpec, Specs, Tensors
 
 
 class PlainDataset(InputFn):
     """Each element is one step's global batch: (features, labels), or features alone."""
 
-    prefetch, usual_prefetch = 0, BaseTask().usual_prefetch()
+    prefetch, usual_prefetch = 0, USUAL_PREFETCH
     finishes_on_device = False
 
     def __init__(self, name: str, dataset: tf.data.Dataset) -> None:
@@ -45,9 +46,9 @@ class PlainDataset(InputFn):
 
         stream = self._dataset.repeat() if request.mode == "train" else self._dataset.map(for_evaluation)
         stream = stream.skip(request.start_step) if request.start_step else stream
-        return stream if request.worker.replicas == 1 else self._shares(stream, request.worker)
+        return stream if request.worker.replicas == 1 else self._parts(stream, request.worker)
 
-    def _shares(self, stream: tf.data.Dataset, worker: Worker) -> tf.data.Dataset:
+    def _parts(self, stream: tf.data.Dataset, worker: Worker) -> tf.data.Dataset:
         if self._rows is not None and self._rows % worker.replicas:
             raise ConfigError(
                 f"Task {self._name!r}: a global batch of {self._rows} cannot be split evenly over "
@@ -55,18 +56,18 @@ class PlainDataset(InputFn):
             )
         size = None if self._rows is None else self._rows // worker.replicas
 
-        def share(batch: tf.Tensor, replica: tf.Tensor) -> tf.Tensor:
+        def part_of(batch: tf.Tensor, replica: tf.Tensor) -> tf.Tensor:
             rows = tf.shape(batch, tf.int64)[0]
             part = batch[rows * replica // worker.replicas : rows * (replica + 1) // worker.replicas]
             return tf.ensure_shape(part, [size, *batch.shape[1:]])
 
-        def own_shares(*example: Tensors) -> tf.data.Dataset:
+        def own_parts(*example: Tensors) -> tf.data.Dataset:
             first = worker.number * worker.own_replicas
             return tf.data.Dataset.range(first, first + worker.own_replicas).map(
-                lambda replica: tf.nest.map_structure(lambda batch: share(batch, replica), example)
+                lambda replica: tf.nest.map_structure(lambda batch: part_of(batch, replica), example)
             )
 
-        return stream.flat_map(own_shares)
+        return stream.flat_map(own_parts)
 
     def steps(self, mode: str = "train") -> int:
         if self._cardinality is None or self._cardinality < 0:
@@ -80,6 +81,12 @@ class PlainDataset(InputFn):
         """Returns the rows in one pass, counting every batch as being as large as the first."""
         steps = self.steps()
         return steps * (self._rows or len(tf.nest.flatten(next(iter(self._dataset)))[0]))
+
+    def training_spec(self, batch_size: int | None) -> ExampleSpec:
+        return self._dataset.element_spec
+
+    def training_features(self, batch_size: int | None) -> Specs:
+        return self._dataset.element_spec[0]
 
     def finish_batch(self, features: Tensors, labels: Tensors) -> Example:
         return features, labels

@@ -7,13 +7,10 @@ import tensorflow as tf
 
 from tfinput.errors import ConfigError
 from tfinput.mixing.config import Placeholders
-from tfinput.pipeline.task import Example
+from tfinput.tensors import Example, ExampleSpec, Specs
 from tfinput.tracing import without_autograph
 
 TASK_ID = "task_id"
-
-Specs = dict[str, tf.TensorSpec]
-ExampleSpec = tuple[Specs, Specs]
 
 
 def prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,12 +12,12 @@ from tfinput.errors import ConfigError, escaped, nearest_hint
 from tfinput.mixing.config import MixConfig
 from tfinput.mixing.datasets import PlainDataset, check_batched
 from tfinput.mixing.draws import Draws
-from tfinput.mixing.joint_spec import TASK_ID, ExampleSpec, JointSpec, prefixed, under
-from tfinput.mixing.shares import REPORTED_STEPS, Share, passes
+from tfinput.mixing.joint_spec import TASK_ID, JointSpec, prefixed, under
 from tfinput.pipeline.input_fn import InputFn, Request
+from tfinput.pipeline.joined import REPORTED_STEPS, Share
 from tfinput.pipeline.pipeline import Pipeline
-from tfinput.pipeline.task import Example, Tensors
 from tfinput.settings import as_mode, whole_number
+from tfinput.tensors import Example, ExampleSpec, Specs, Tensors, visible
 from tfinput.tracing import without_autograph
 
 Member = Pipeline | PlainDataset
@@ -40,14 +40,16 @@ class Mixture(InputFn):
         self.prefetch = usual if config.prefetch is None else config.prefetch
         self.finishes_on_device = any(task.finishes_on_device for task in tasks.values())
         self._evaluated = config.evaluated
-        # Each task's training batch, finished and compact. Only the rows depend on a request.
-        self._specs: dict[str, ExampleSpec] = {}
+        # Only the rows of a task's training batch depend on a request, so the first that asks settles these.
+        self._known_specs: dict[str, ExampleSpec] = {}
+        self._known_features: dict[str, Specs] = {}
         self._compact_specs: dict[str, ExampleSpec] = {}
 
     @property
     def element_spec(self) -> ExampleSpec:
         """The (features, labels) of a finished training batch. Finding it decodes no record."""
-        return self.batches(Request("train")).element_spec
+        features, labels = self.batches(Request("train")).element_spec
+        return features, visible(labels)
 
     def evaluating(self, task: str) -> "Mixture":
         """Returns the same mixture, with `task` as the one that evaluation and prediction run."""
@@ -76,15 +78,15 @@ class Mixture(InputFn):
 
     @without_autograph
     def finish_batch(self, features: Tensors, labels: Tensors) -> Example:
-        if not self._specs:
-            with tf.init_scope():
-                self._learn_specs(Request("train"))
         if _TASK_NUMBER not in features:
             for name in self.tasks:
                 if under(self._slot(name), features):
                     return self._finish_unmixed(name, features, labels)
             raise ConfigError("finish takes a whole compact batch of this mixture, and this is not one.")
-        layout = self._layout(self._specs)
+        if not self._compact_specs:
+            with tf.init_scope():
+                self._streams(Request("train", finished=False))
+        joint = self._joint(self._specs())
 
         def finish_as(name: str) -> Example:
             own = tf.nest.map_structure(
@@ -92,7 +94,7 @@ class Mixture(InputFn):
                 self._own_part(name, features, labels),
                 self._compact_specs[name] if labels else (self._compact_specs[name][0], {}),
             )
-            return layout.complete(self._named(name, self._finished(name, own)), self._id(name))
+            return joint.complete(self._named(name, self._finished(name, own)), self._id(name))
 
         branches = [functools.partial(finish_as, name) for name in self.tasks]
         return tf.switch_case(tf.cast(features[_TASK_NUMBER][0, 0], tf.int32), branches)
@@ -140,11 +142,11 @@ class Mixture(InputFn):
     def _mixed(self, request: Request) -> tf.data.Dataset:
         compact = self.finishes_on_device and not request.finished
         streams = self._streams(request)
-        self._learn_specs(request, streams)
+        self._specs(request.batch_size)
         rename = self._slotted if compact else self._named
-        layout = self._layout({name: stream.element_spec for name, stream in streams.items()}, compact)
+        joint = self._joint({name: stream.element_spec for name, stream in streams.items()}, compact)
         completed = [
-            layout.completed(
+            joint.completed(
                 _renamed(stream, functools.partial(rename, name)),
                 {**self._id(name), **({_TASK_NUMBER: number} if compact else {})},
             )
@@ -162,60 +164,66 @@ class Mixture(InputFn):
 
     def _unmixed(self, request: Request) -> tf.data.Dataset:
         name = self._evaluated
-        self._learn_specs(request)
         stream = _stream(name, self.tasks[name], request)
         if self.finishes_on_device and not request.finished:
-            layout = self._layout({name: stream.element_spec}, compact=True)
-            return layout.completed(_renamed(stream, functools.partial(self._slotted, name)), self._id(name))
-        layout = self._layout_around(name, stream.element_spec)
-        return layout.completed(_renamed(stream, functools.partial(self._named, name)), self._id(name))
+            joint = self._joint({name: stream.element_spec}, compact=True)
+            return joint.completed(_renamed(stream, functools.partial(self._slotted, name)), self._id(name))
+        joint = self._joint_around(name, stream.element_spec, request.batch_size)
+        return joint.completed(_renamed(stream, functools.partial(self._named, name)), self._id(name))
 
     def _finish_unmixed(self, name: str, features: Tensors, labels: Tensors) -> Example:
         features, finished_labels = self._finished(name, self._own_part(name, features, labels))
         own = features, finished_labels if labels else {}
-        layout = self._layout_around(name, tf.nest.map_structure(tf.TensorSpec.from_tensor, own))
-        return layout.complete(self._named(name, own), self._id(name))
+        joint = self._joint_around(name, tf.nest.map_structure(tf.TensorSpec.from_tensor, own))
+        return joint.complete(self._named(name, own), self._id(name))
 
     def _streams(self, request: Request) -> dict[str, tf.data.Dataset]:
         """Returns each task's training batches, from the first that the steps before have not used."""
         used = self._draws.counts(request.start_step).tolist()
-        return {
+        streams = {
             name: _stream(name, task, dataclasses.replace(request, start_step=first))
             for (name, task), first in zip(self._trained.items(), used, strict=True)
         }
+        if not request.finished:
+            self._compact_specs.update({name: stream.element_spec for name, stream in streams.items()})
+        return streams
 
-    def _learn_specs(self, request: Request, streams: Mapping[str, tf.data.Dataset] | None = None) -> None:
-        """Finds the tasks' training specs once, and checks that they fit together."""
-        if self._specs:
-            return
-        if streams is None or (request.finished and self.finishes_on_device):
-            streams = self._streams(Request("train", batch_size=request.batch_size, finished=False))
-        specs = {
-            name: stream.map(self.tasks[name].finish_batch).element_spec
-            if self.tasks[name].finishes_on_device
-            else stream.element_spec
-            for name, stream in streams.items()
-        }
-        _check_heads(specs, self.config.heads)
-        _check_classes(self.tasks, self.config.heads)
-        self._layout(specs)
-        self._compact_specs.update({name: stream.element_spec for name, stream in streams.items()})
-        self._specs.update(specs)
+    def _specs(self, batch_size: int | None = None) -> dict[str, ExampleSpec]:
+        """Returns the tasks' finished training specs, and checks that they fit together."""
+        if not self._known_specs:
+            with tf.init_scope():
+                specs = {name: task.training_spec(batch_size) for name, task in self.tasks.items()}
+            for name, spec in specs.items():
+                _check_member(name, spec)
+            _check_heads(specs, self.config.heads)
+            _check_classes(self.tasks, self.config.heads)
+            self._joint(specs)
+            self._known_specs.update(specs)
+        return self._known_specs
 
-    def _layout(self, specs: Mapping[str, ExampleSpec], compact: bool = False) -> JointSpec:
+    def _features(self, name: str, batch_size: int | None) -> Specs:
+        """Returns a task's training features, which is all that prediction needs. It opens no files for them."""
+        if name not in self._known_features:
+            with tf.init_scope():
+                features = self.tasks[name].training_features(batch_size)
+            _check_member(name, (features, {}))
+            self._known_features[name] = features
+        return self._known_features[name]
+
+    def _joint(self, specs: Mapping[str, ExampleSpec], compact: bool = False) -> JointSpec:
         rename = self._slotted if compact else self._named
         return JointSpec({name: rename(name, spec) for name, spec in specs.items()}, self.config.placeholders)
 
-    def _layout_around(self, name: str, spec: ExampleSpec) -> JointSpec:
-        """Returns the layout of one task's evaluation or prediction, in which the other heads are idle."""
-        heads = self.config.heads
-        # The head's own training labels get no placeholders, which would pass for real ones.
-        others = {
-            other: (features, labels if spec[1] and heads[other] != heads[name] else {})
-            for other, (features, labels) in self._specs.items()
-            if other != name
-        }
-        return self._layout({name: spec, **others})
+    def _joint_around(self, name: str, spec: ExampleSpec, batch_size: int | None = None) -> JointSpec:
+        """Returns the structure of one task's evaluation or prediction, in which the other heads are idle."""
+        heads, specs = self.config.heads, {name: spec}
+        for other in (other for other in self.tasks if other != name):
+            features, labels = (
+                self._specs(batch_size)[other] if spec[1] else (self._features(other, batch_size), {})
+            )
+            # The head's own training labels get no placeholders, which would pass for real ones.
+            specs[other] = features, {} if heads[other] == heads[name] else labels
+        return self._joint(specs)
 
     def _finished(self, name: str, example: Example) -> Example:
         task = self.tasks[name]
@@ -243,12 +251,16 @@ def _stream(name: str, task: Member, request: Request) -> tf.data.Dataset:
     stream = task.batches(
         dataclasses.replace(request, finished=request.finished or not task.finishes_on_device)
     )
-    check_batched(name, stream.element_spec)
-    if TASK_ID in stream.element_spec[0]:
+    _check_member(name, stream.element_spec)
+    return stream
+
+
+def _check_member(name: str, spec: ExampleSpec) -> None:
+    check_batched(name, spec)
+    if TASK_ID in spec[0]:
         raise ConfigError(
             f"Task {name!r} has a feature named {TASK_ID!r}, which the mixture adds. Rename it."
         )
-    return stream
 
 
 def _renamed(stream: tf.data.Dataset, rename: "functools.partial[Example]") -> tf.data.Dataset:
@@ -265,7 +277,7 @@ def _check_heads(specs: Mapping[str, ExampleSpec], heads: Mapping[str, str]) -> 
     first_of: dict[str, str] = {}
     for name, head in heads.items():
         first = first_of.setdefault(head, name)
-        if unshared := sorted(specs[first][1].keys() ^ specs[name][1].keys()):
+        if unshared := sorted(visible(specs[first][1]).keys() ^ visible(specs[name][1]).keys()):
             raise ConfigError(
                 f"Tasks {first!r} and {name!r} both feed head {head!r}, but only one of them has the labels "
                 f"{unshared}. Give them the same labels, or different heads."
@@ -275,7 +287,8 @@ def _check_heads(specs: Mapping[str, ExampleSpec], heads: Mapping[str, str]) -> 
 def _check_classes(tasks: Mapping[str, Member], heads: Mapping[str, str]) -> None:
     known: dict[tuple[str, object], tuple[str, str]] = {}
     for name, task in tasks.items():
-        for label, meaning in task.task.class_names().items() if isinstance(task, Pipeline) else ():
+        names = task.splits.bound("train").class_names if isinstance(task, Pipeline) else {}
+        for label, meaning in names.items():
             first, first_meaning = known.setdefault((heads[name], label), (name, meaning))
             if meaning.casefold() != first_meaning.casefold():
                 raise ConfigError(
@@ -285,12 +298,12 @@ def _check_classes(tasks: Mapping[str, Member], heads: Mapping[str, str]) -> Non
 
 
 def _examples(task: Member) -> int:
-    return len(task.source("train")) if isinstance(task, Pipeline) else task.examples()
+    return len(task.splits.source("train")) if isinstance(task, Pipeline) else task.examples()
 
 
 def _passes(task: Member, first_step: int, steps: float) -> float | None:
     if isinstance(task, Pipeline):
-        return passes(task.plan("train"), first_step, steps)
+        return task.plan("train").passes(first_step, steps)
     try:
         return steps / task.steps()
     except ConfigError:

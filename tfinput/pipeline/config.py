@@ -23,7 +23,7 @@ class Files(Settings):
     eval: Patterns | None = None
     predict: Patterns | None = None
 
-    def patterns(self, mode: Mode) -> list[str]:
+    def of(self, mode: Mode) -> list[str]:
         found = getattr(self, mode) or (self.eval if mode == "predict" else None)
         if not found:
             raise ConfigError(f"The config has no files for {mode}. Add files: {{{mode}: PATTERN}}.")

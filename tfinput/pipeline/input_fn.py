@@ -8,9 +8,10 @@ from typing import Any
 import tensorflow as tf
 
 from tfinput.consumers import keras as keras_feed
-from tfinput.pipeline.task import Example, Tensors
 from tfinput.plan.plan import Worker
 from tfinput.settings import Mode, as_mode, whole_number
+from tfinput.tensors import Example, Tensors, padding_marks, visible
+from tfinput.tracing import without_autograph
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +65,7 @@ class InputFn(abc.ABC):
         Args:
             mode: "train", "eval" or "predict". Estimator's "infer" is "predict".
             params: `params["batch_size"]`, if there, replaces the config's global batch size.
-            input_context: Makes each element one replica's share of a step.
+            input_context: Makes each element one replica's part of a step.
             start_step: The first step to yield.
             rank, size: Horovod's, in place of `input_context`.
         """
@@ -81,7 +82,9 @@ class InputFn(abc.ABC):
         )
         dataset = self.batches(request)
         if request.mode == "predict":
-            dataset = dataset.map(lambda features, labels: features)
+            dataset = dataset.map(without_autograph(lambda features, labels: features))
+        elif request.finished and padding_marks(dataset.element_spec[1]):
+            dataset = dataset.map(without_autograph(lambda features, labels: (features, visible(labels))))
         return self._delivered(dataset, request)
 
     def finish(self, features: Tensors, labels: Tensors | None = None) -> tuple[Tensors, Tensors | None]:
@@ -92,12 +95,12 @@ class InputFn(abc.ABC):
         if not self.finishes_on_device:
             return features, labels
         features, finished_labels = self.finish_batch(dict(features), dict(labels or {}))
-        return features, None if labels is None else finished_labels
+        return features, None if labels is None else visible(finished_labels)
 
     def distribute(
         self, strategy: tf.distribute.Strategy, mode: str = "train", start_step: int = 0
     ) -> tf.distribute.DistributedDataset:
-        """Returns the dataset that gives each of the strategy's replicas its share of every step."""
+        """Returns the dataset that gives each of the strategy's replicas its part of every step."""
         return strategy.distribute_datasets_from_function(
             lambda context: self(mode, input_context=context, start_step=start_step)
         )

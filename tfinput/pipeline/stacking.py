@@ -1,13 +1,37 @@
 """Gathers rows into batches."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from tfinput.pipeline.task import Padding
+from tfinput.errors import ConfigError
 from tfinput.tracing import without_autograph
+
+
+class Padding(NamedTuple):
+    """The shape that one example's tensor takes in a batch, and what fills it up. None is the batch's longest."""
+
+    shape: Sequence[int | None]
+    fill: Any = 0
+
+
+# By key, for the features and for the labels.
+Paddings = tuple[Mapping[str, Padding], Mapping[str, Padding]]
+
+
+def fill_value(value: Any, dtype: tf.DType, what: str) -> np.ndarray:
+    """Returns a user's `value` as a scalar of `dtype`. None is 0, or the empty string."""
+    if dtype == tf.string:
+        if isinstance(value, str | bytes | None):
+            return np.array(tf.compat.as_bytes(value or ""), object)
+    elif (given := np.asarray(0 if value is None else value)).dtype.kind in "biuf" and not given.shape:
+        with np.errstate(invalid="ignore"):
+            fill = given.astype(dtype.as_numpy_dtype)
+        if dtype.is_floating or fill == given:
+            return fill
+    raise ConfigError(f"{what} is {dtype.name}, which cannot hold the value {value!r}.")
 
 
 def varies(spec: tf.TypeSpec) -> bool:
@@ -24,7 +48,7 @@ def stack(
     shapes: Any = None,
 ) -> tf.data.Dataset:
     """Batches by `size`. A dimension that varies is padded with `fill` or zeros, to `shapes` or the longest."""
-    if not any(map(varies, tf.nest.flatten(rows.element_spec))):
+    if shapes is None and not any(map(varies, tf.nest.flatten(rows.element_spec))):
         return rows.batch(size, drop_remainder=drop_remainder)
     return rows.padded_batch(size, shapes, fill, drop_remainder=drop_remainder)
 
@@ -41,11 +65,9 @@ def stack_varying(
     )
 
 
-def stack_examples(
-    sized_rows: tf.data.Dataset, size: int | None, padding: Mapping[str, Padding]
-) -> tf.data.Dataset:
+def stack_examples(sized_rows: tf.data.Dataset, size: int | None, padding: Paddings) -> tf.data.Dataset:
     """Batches (size, example) pairs, where each names its batch's size. Pass `size` if it is constant."""
-    options = _padding_options(sized_rows.element_spec[1], padding) if padding else {}
+    options = _padding_options(sized_rows.element_spec[1], padding) if any(padding) else {}
     if size is None:
         batches = stack_varying(sized_rows, lambda size, row: size, **options)
     else:
@@ -53,18 +75,24 @@ def stack_examples(
     return batches.map(without_autograph(lambda size, row: row))
 
 
-def _padding_options(
-    example: tuple[dict[str, tf.TensorSpec], ...], padding: Mapping[str, Padding]
-) -> dict[str, Any]:
+def _padding_options(example: tuple[dict[str, Any], ...], padding: Paddings) -> dict[str, Any]:
     def each(choose: Callable[[Padding, tf.DType], Any]) -> tuple[dict[str, Any], ...]:
+        def of_key(specs: Any, wanted: Padding | None) -> Any:
+            return tf.nest.map_structure(
+                lambda spec: choose(wanted or Padding(spec.shape, None), spec.dtype), specs
+            )
+
         return tuple(
-            {key: choose(padding.get(key, Padding(spec.shape)), spec.dtype) for key, spec in part.items()}
-            for part in example
+            {key: of_key(specs, own.get(key)) for key, specs in part.items()}
+            for part, own in zip(example, padding, strict=True)
         )
+
+    def fill(wanted: Padding, dtype: tf.DType) -> tf.Tensor:
+        return tf.zeros([], dtype) if wanted.fill is None else tf.constant(wanted.fill, dtype)
 
     return {
         "shapes": (tf.TensorShape([]), each(lambda wanted, _: tf.TensorShape(wanted.shape))),
-        "fill": (np.int64(0), each(lambda wanted, dtype: tf.constant(wanted.fill, dtype))),
+        "fill": (np.int64(0), each(fill)),
     }
 
 

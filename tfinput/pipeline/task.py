@@ -1,140 +1,95 @@
 """What a task supplies. It knows nothing of shuffling, sharding, resuming or mixing."""
 
+import abc
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any
 
-import numpy as np
-import tensorflow as tf
-
+from tfinput.pipeline.config import Files
+from tfinput.pipeline.loop import Loop
+from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
-from tfinput.sources.tfrecord.records import Records
-from tfinput.tracing import with_autograph
+from tfinput.sources import files
+from tfinput.sources.source import Source
+from tfinput.tensors import Example, ExampleSpec, Tensors
 
-Tensors = dict[str, tf.Tensor]
-Example = tuple[Tensors, Tensors]
-Parse = Callable[[tf.Tensor, tf.Tensor], Example]
+Finish = Callable[[Tensors, Tensors], Example]
+
+# A dense batch may be 100 MB.
+USUAL_PREFETCH = 2
 
 
-@dataclasses.dataclass(frozen=True)
-class Sampling:
-    """How a task's records fall into epochs and batches. The arrays have one entry a record.
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class BoundTask(abc.ABC):
+    """A task for one mode, with all that it needs to know about its data.
 
     Attributes:
-        repeats: How often a training epoch holds the record, on average. 0 leaves it out.
-        groups: Numbers from 0. A batch holds records of one group. Evaluation goes group by group.
-        batch_sizes: The global batch size of each group (one entry if there are no groups), in place of
-            the config's.
+        sampling: How the records fall into epochs and batches.
+        class_names: What each label stands for. Tasks that feed one head must agree.
     """
 
-    repeats: np.ndarray | None = None
-    groups: np.ndarray | None = None
-    batch_sizes: tuple[int, ...] | None = None
+    sampling: Sampling = dataclasses.field(default_factory=Sampling)
+    class_names: Mapping[Any, str] = dataclasses.field(default_factory=dict)
+
+    @abc.abstractmethod
+    def loop(self) -> Loop:
+        """Returns how to parse. It runs for each dataset, so that its tensors belong to that one's graph."""
+
+    @abc.abstractmethod
+    def spec(self, rows: int | None) -> ExampleSpec:
+        """Returns the (features, labels) of a finished batch of that many rows, without `valid`."""
 
 
-class Padding(NamedTuple):
-    """The static shape that one example's tensor takes in a batch, and the number that fills it up."""
+class UnboundTask(abc.ABC):
+    """A task's settings. It keeps no state: what it has opened and bound is in the `Splits` that it is given."""
 
-    shape: Sequence[int]
-    fill: int = 0
+    @abc.abstractmethod
+    def open(self, paths: list[str], mode: Mode, splits: "Splits") -> Source: ...
 
-
-class BaseTask:
-    """The hooks that tasks over records and tasks over tables share."""
-
-    def usual_prefetch(self) -> int:
-        """Returns how many batches to keep ready if the config does not say. A dense one may be 100 MB."""
-        return 2
-
-    def open(self, files: list[str], mode: Mode) -> Any:
-        """Returns the source of one mode's files. It is called once a mode."""
-        raise NotImplementedError
-
-    def sampling(self, source: Any, mode: Mode) -> Sampling:
-        return Sampling()
-
-    def finish(self, features: Tensors, labels: Tensors) -> Example:
-        """Completes one batch, under XLA. `labels` is empty in prediction."""
-        return features, labels
+    @abc.abstractmethod
+    def bind(self, mode: Mode, source: Any, splits: "Splits") -> BoundTask:
+        """`source` is what `open` returned, or None to bind to no data, which settles the features alone."""
 
     @property
-    def has_finish(self) -> bool:
-        return type(self).finish is not BaseTask.finish
+    def finish(self) -> Finish | None:
+        """The compiled stage of a batch, if there is one. A batch holds all that it needs, in every mode."""
+        return None
+
+    @property
+    def prefetch(self) -> int:
+        """How many batches to keep ready if the config does not say."""
+        return USUAL_PREFETCH
 
     def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
         """Returns Keras sample weights for those labels of a finished batch that need their own."""
         return {}
 
-    def class_names(self) -> Mapping[Any, str]:
-        """Returns what the labels in the opened files stand for. Tasks that feed one head must agree."""
-        return {}
-
-    def attributes(self) -> Mapping[str, Callable[[], Any]]:
-        """Returns the getters of what the input_fn shows as attributes, such as `anchors`."""
-        return {}
+    def parses_like(self, other: "UnboundTask") -> bool:
+        """Whether one task may stand for the other, given that their configs agree."""
+        return type(self) is type(other)
 
 
-class Task(BaseTask):
-    """A task over TFRecords. Subclass it, write `parse`, and write `finish` if you have a batch stage.
+class Splits:
+    """A task's data, by mode. Each is opened and bound once, at first use, so a machine needs only those it runs.
 
-    Those two methods are public. The other hooks may change from release to release.
+    Attributes:
+        opened: The sources so far.
     """
 
-    def parse(self, record: tf.Tensor, mode: Mode, seed: tf.Tensor) -> Example:
-        """Turns one serialised record into (features, labels), two flat dicts.
+    def __init__(self, task: UnboundTask, patterns: Files) -> None:
+        self._task, self.patterns = task, patterns
+        self.opened: dict[Mode, Any] = {}
+        self._bound: dict[Mode, Any] = {}
 
-        `seed`, int64 [2], is for stateless random ops. It differs each time the stream meets the record.
-        """
-        raise NotImplementedError(f"{type(self).__name__} needs a parse(record, mode, seed) method.")
+    def paths(self, mode: Mode) -> list[str]:
+        return files.resolve(self.patterns.of(mode), mode)
 
-    def open(self, files: list[str], mode: Mode) -> Records:
-        return Records.open(files)
+    def source(self, mode: Mode) -> Any:
+        if mode not in self.opened:
+            self.opened[mode] = self._task.open(self.paths(mode), mode, self)
+        return self.opened[mode]
 
-    def parser(self, source: Records, mode: Mode) -> Parse:
-        """Returns a function of (record, seed). For tasks whose parsing depends on the source."""
-        return with_autograph(lambda record, seed: self.parse(record, mode, seed))
-
-    def static_padding(self, source: Records, mode: Mode) -> Mapping[str, Padding]:
-        """Returns how to pad, by key. Padding while stacking writes a large tensor once, and not twice."""
-        return {}
-
-    def diagnose(self, source: Records, mode: Mode, record: tf.Tensor) -> tf.Tensor:
-        """Returns why a record failed to parse, as a scalar string that is empty if the task cannot tell."""
-        return tf.constant("")
-
-
-class FunctionTask(Task):
-    def __init__(self, parse: Callable[[tf.Tensor, Mode, tf.Tensor], Example]) -> None:
-        self._parse = parse
-
-    def parse(self, record: tf.Tensor, mode: Mode, seed: tf.Tensor) -> Example:
-        return self._parse(record, mode, seed)
-
-
-class Table(Protocol):
-    """Rows held in memory, and fetched many at a time."""
-
-    def __len__(self) -> int: ...
-
-    def reader(self) -> Callable[[tf.Tensor], Tensors]:
-        """Returns a graph function from row numbers, int64 [n], to columns that lead with n."""
-        ...
-
-
-class TableTask(BaseTask):
-    """A task that parses about a thousand rows a call, because its rows are too small to pay for one each.
-
-    Estimator builds the dataset in a graph of its own, so tensors and lookup tables are made in `reader`
-    and `parser`, which run once for each dataset, and are not kept.
-    """
-
-    def open(self, files: list[str], mode: Mode) -> Table:
-        raise NotImplementedError
-
-    def parser(self, mode: Mode) -> Callable[[Tensors], Example]:
-        """Returns a graph function from the columns of n rows to tensors, dense or ragged, that lead with n."""
-        raise NotImplementedError
-
-    def collate(self, features: Tensors, labels: Tensors, mode: Mode) -> Example:
-        """Turns one batch's slice of the parsed rows into the dense batch."""
-        return features, labels
+    def bound(self, mode: Mode) -> Any:
+        if mode not in self._bound:
+            self._bound[mode] = self._task.bind(mode, self.source(mode), self)
+        return self._bound[mode]

@@ -1,4 +1,4 @@
-"""From steps to record numbers: the shuffle, one worker's share of it, and the padding of the last step."""
+"""From steps to record numbers: the shuffle, one worker's part of it, and the padding of the last step."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -7,15 +7,29 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfinput.errors import ConfigError, DataError
-from tfinput.pipeline.config import StreamConfig
-from tfinput.pipeline.task import Sampling
+from tfinput.errors import ConfigError
 from tfinput.plan.order import EXAMPLES, Order, key_for
 from tfinput.plan.schedule import GroupSchedule, RampSchedule
-from tfinput.settings import Mode, whole_number
+from tfinput.settings import whole_number
 from tfinput.tracing import without_autograph
 
 _ENDLESS = 2**62
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampling:
+    """How a task's records fall into epochs and batches. The arrays have one entry a record.
+
+    Attributes:
+        repeats: How often a training epoch holds the record, on average. 0 leaves it out.
+        groups: Numbers from 0. A batch holds records of one group. Evaluation goes group by group.
+        batch_sizes: The global batch size of each group (one entry if there are no groups), in place of
+            the config's.
+    """
+
+    repeats: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    batch_sizes: tuple[int, ...] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,18 +85,20 @@ class Plan:
     """The whole stream of one mode, as arithmetic. It reads no data."""
 
     def __init__(
-        self, count: int, config: StreamConfig, mode: Mode, sampling: Sampling, ramp: Mapping[int, int] | None
+        self,
+        count: int,
+        sampling: Sampling,
+        ramp: Mapping[int, int] | None,
+        *,
+        training: bool,
+        seed: int,
+        shuffle: bool,
+        epochs: int | None,
     ) -> None:
-        self.training = mode == "train"
-        self.epochs = config.num_epochs if self.training else 1
-        self.shuffle = config.shuffle and self.training
-        self._seed = config.seed
-        if count == 0 or (sampling.repeats is not None and not sampling.repeats.any()):
-            raise DataError(
-                f"{', '.join(config.files.patterns(mode))}: there are no records to use for {mode}."
-            )
+        """`ramp` maps first steps to global batch sizes. With no `epochs` the stream never ends."""
+        self.training, self.epochs, self.shuffle, self._seed = training, epochs, shuffle, seed
         self.order = Order(
-            count, seed=config.seed, shuffle=self.shuffle, repeats=sampling.repeats, groups=sampling.groups
+            count, seed=seed, shuffle=shuffle, repeats=sampling.repeats, groups=sampling.groups
         )
         self.schedule = self._schedule(sampling, ramp)
 
@@ -106,6 +122,15 @@ class Plan:
     def steps_from(self, start_step: int) -> int | None:
         """Returns how many steps are left, or None if the stream never ends."""
         return None if self.epochs is None else max(self.schedule.steps(self.epochs) - start_step, 0)
+
+    def passes(self, first_step: int, steps: float) -> float:
+        """Returns the epochs that `steps` steps from `first_step` cover."""
+        schedule, epoch_sizes = self.schedule, self.order.sizes
+        if not isinstance(schedule, RampSchedule):
+            return float(steps / (epoch_sizes / schedule.batch_sizes).sum())
+        span = max(round(steps), 1)
+        rows_a_step = (schedule.position(first_step + span) - schedule.position(first_step)) / span
+        return float(steps * rows_a_step / epoch_sizes[0])
 
     def replica_batch_size(self, worker: Worker) -> int | None:
         """Returns the rows in one replica's batch, or None if that changes from step to step."""

@@ -1,4 +1,4 @@
-"""Detection records: their keys (`schema`), how one is taken apart (`decoding`), and what is known of all (`facts`).
+"""Detection records: their keys (`schema`), their parts (`decoding`), and what is known of all of them (`facts`).
 
-`schema` needs no TensorFlow, because the converter writes by it.
+`decoder` makes a Sample of one. `schema` needs no TensorFlow, because the converter writes by it.
 """

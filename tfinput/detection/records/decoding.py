@@ -5,31 +5,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfinput.detection.records import ids, schema
+from tfinput.detection.sample import Objects
 from tfinput.tracing import not_inlined
-
-
-class Objects(NamedTuple):
-    """n objects. `boxes` [n, 4] are (y1, x1, y2, x2); the other fields are [n].
-
-    `masks` holds PNGs, empty where an object has none, and `mask_origins` [n, 2] the (y, x) of each PNG in
-    the image, or -1 for a PNG that spans it. `areas` are in source pixels, or -1 if unknown.
-    """
-
-    boxes: tf.Tensor
-    labels: tf.Tensor
-    crowds: tf.Tensor
-    areas: tf.Tensor
-    masks: tf.Tensor
-    mask_origins: tf.Tensor
-
-    def take(self, indices: tf.Tensor) -> "Objects":
-        return Objects(*(tf.gather(field, indices) for field in self))
-
-    def first(self, count: int) -> "Objects":
-        return Objects(*(field[:count] for field in self))
-
-    def where(self, keep: tf.Tensor) -> "Objects":
-        return self.take(tf.where(keep)[:, 0])
 
 
 class Record(NamedTuple):
@@ -89,7 +66,7 @@ def read_record(serialized: tf.Tensor, *, masks: bool, tfds: bool = False) -> Re
 
 
 def read_converted(serialized: tf.Tensor, *, masks: bool) -> Record:
-    """Reads a record that a manifest vouches for. Its lists are complete, so it takes a third of the ops."""
+    """Reads a record that a manifest vouches for. Its lists are complete, so it takes fewer ops."""
     features = {key: tf.io.FixedLenFeature([], tf.string) for key in (schema.ENCODED, schema.SOURCE_ID)}
     stored = tf.io.parse_single_example(serialized, features | _LISTS | (_TILE_LISTS if masks else {}))
     labels = stored[schema.LABEL]

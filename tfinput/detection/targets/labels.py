@@ -1,4 +1,4 @@
-"""Anchor targets in their three layouts: dense, sparse and single-stage."""
+"""Anchor targets in their three forms: dense, sparse and single-stage."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +11,7 @@ from tfinput.detection.targets.boxes import centres_and_sizes, encode_boxes
 from tfinput.detection.targets.matching import IGNORED, NEGATIVE, Boxes, Matcher
 from tfinput.detection.targets.sampling import draw_negatives, draw_positives
 from tfinput.detection.xla import dimensions, fusion_barrier, scatter
-from tfinput.pipeline.task import Tensors
+from tfinput.tensors import Tensors
 
 
 def proposal_targets(corners: tf.Tensor, seed: tf.Tensor, recipe: Recipe) -> Tensors:

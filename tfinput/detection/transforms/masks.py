@@ -1,30 +1,28 @@
-"""Instance masks, cut to their boxes: bytes on the host, floats with a border after the compiled stage."""
+"""Instance masks, cut to their boxes on the host, as bytes."""
 
 from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfinput.detection.records.decoding import Objects, png_size
-from tfinput.detection.transforms.geometry import Transform
+from tfinput.detection.records.decoding import png_size
+from tfinput.detection.sample import Sample
 
-BORDER = 2
 # Keeps the rounding of a tile's coordinates from pushing a sample over the image's edge.
 _INSET = 2e-6
 
 
-def crop_masks(
-    objects: Objects, windows: tf.Tensor, chosen: Transform, size: int, *, all_tiles: bool
-) -> tf.Tensor:
+def crop_masks(sample: Sample, windows: tf.Tensor, size: int) -> tf.Tensor:
     """Returns uint8 [n, size, size], 0..255: `crop_and_resize` of each flipped mask at its [n, 4] window.
 
-    Windows are in fractions of the flipped image. `all_tiles` promises that no mask is a full-size PNG.
+    Windows are in fractions of the flipped image.
     """
+    objects, geometry = sample.objects, sample.geometry
     windows = tf.reshape(windows, [-1, 2, 2])
-    last_pixel = tf.cast(chosen.source_size - 1, tf.float32)
+    last_pixel = tf.cast(geometry.source_size - 1, tf.float32)
     inside = _samples_inside(windows, last_pixel, size)
     on_edge = tf.abs(windows - 0.5) < 0.5 + _INSET
     windows = tf.where(on_edge, tf.clip_by_value(windows, _INSET, 1 - _INSET), windows)
-    windows = tf.where(chosen.flip, 1.0 - windows, windows)
+    windows = tf.where(geometry.flip, 1.0 - windows, windows)
 
     def from_tiles() -> tf.Tensor:
         extent = tf.cast(tf.maximum(png_size(objects.masks) - 1, 1), tf.float32)[:, None]
@@ -40,7 +38,7 @@ def crop_masks(
 
     crops = (
         from_tiles()
-        if all_tiles
+        if sample.masks_are_tiles
         else tf.cond(tf.reduce_all(objects.mask_origins >= 0), from_tiles, from_whole_masks)
     )
     crops = tf.cast(crops + 0.5, tf.uint8)
@@ -75,10 +73,3 @@ def _samples_inside(windows: tf.Tensor, last_pixel: tf.Tensor, size: int) -> tf.
     step = (last - first) * last_pixel / tf.fill(tf.shape(first), size - 1.0)
     position = (first * last_pixel)[..., None] + tf.range(size, dtype=tf.float32) * step[..., None]
     return (position >= 0) & (position <= last_pixel[:, None])
-
-
-def finish_masks(crops: tf.Tensor, counts: tf.Tensor, rows: int) -> tf.Tensor:
-    """Turns uint8 [B, n, M, M] into float32 [B, rows, M + 4, M + 4], 0..1, and -1 from row `counts` [B] on."""
-    bordered = tf.pad(crops, [[0, 0], [0, rows - crops.shape[1]], [BORDER, BORDER], [BORDER, BORDER]])
-    real = tf.range(rows) < counts[:, None]
-    return tf.where(real[:, :, None, None], tf.cast(bordered, tf.float32) / 255.0, -1.0)

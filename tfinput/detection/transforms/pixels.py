@@ -31,7 +31,7 @@ def finish_images(features: dict[str, tf.Tensor], recipe: Recipe) -> tf.Tensor:
     rows, columns = (_taps(features["geometry"][:, :, axis], recipe.padded_size[axis]) for axis in (0, 1))
     # Rows go first and straight from the bytes: writing out a float copy of the source costs more than this.
     tall = _blend_rows(_lines(features["canvas"]), rows, lambda values: _normalised(values, recipe))
-    if recipe.jitters_colour or recipe.adds_noise:
+    if "colour" in features:
         tall = _augmented(tall, features, rows, recipe)
     return tf.cast(_blend_columns(tall, columns), recipe.dtype)
 
@@ -78,7 +78,7 @@ def stretch_images(features: dict[str, tf.Tensor], recipe: Recipe) -> tf.Tensor:
     """Returns the 0..1 images stretched to image_size, [B, h, w, 3]."""
     taps = []
     for axis, length in enumerate(recipe.image_size):
-        source = features["geometry"][:, 0, axis]
+        source = features["stretch_from"][:, axis]
         zero, full = tf.zeros_like(source), tf.zeros_like(source) + length
         taps.append(_taps(tf.stack([source, zero, full, zero, full], axis=1), length))
     stretched = _blend_columns(_blend_rows(_lines(features["canvas"]), taps[0]), taps[1])

@@ -14,6 +14,8 @@ from tfinput.sources.tables.options import Wanted
 from tfinput.sources.tables.rows import BadRow, Chunk, Encoded, Row, chunked, lacks, places_in
 
 _SEPARATORS = ",;\t|"
+# The csv module's limit of 128 kB a field is less than a long document.
+_LONGEST_FIELD = 2**31 - 1
 _CSV_QUOTED = re.compile(r'"[^"]*(""[^"]*)+"')
 
 
@@ -122,8 +124,7 @@ def _tsv_records(body: Iterable[str], first_line: int) -> Iterator[Row]:
 
 
 def _csv_records(body: Iterable[str], dialect: _Dialect) -> Iterator[Row]:
-    # The module's limit of 128 kB a field is less than a long document.
-    csv.field_size_limit(2**31 - 1)
+    csv.field_size_limit(_LONGEST_FIELD)
     reader = csv.reader(body, delimiter=dialect.separator, skipinitialspace=True, strict=True)
     while True:
         number = dialect.skip + reader.line_num + 1
@@ -224,6 +225,29 @@ def _by_position(lines: Lines, wanted: Wanted, quoted: bool) -> _Dialect:
     first = next(index for index, fields in enumerate(head) if "".join(fields).strip())
     is_header = all(wanted.matches(name, head[first]) == [positions[name]] for name in wanted.required)
     return _Dialect(separator, first + 1 if is_header else 0, width, places, None)
+
+
+def find_header(lines: Lines, *, quoted: bool) -> list[str]:
+    """Returns the names of a file's columns, where no name is known to look for.
+
+    The separator is the one that gives the most rows one width, and the header is the first row of that width.
+    """
+    text = [line.replace("\0", "\ufffd")[:100_000] for line in lines.head]
+    csv.field_size_limit(_LONGEST_FIELD)
+    fits = []
+    for separator in _SEPARATORS if quoted else "\t":
+        split = (
+            csv.reader(text, delimiter=separator, skipinitialspace=True)
+            if quoted
+            else _split_head(lines, separator, False)
+        )
+        rows = [row for row in split if _filled(row)]
+        width, votes = usual_width(rows)
+        # A spreadsheet fills a title's row up with empty fields.
+        headers = [row for row in rows if len(row) == width and (width == 1 or _filled(row[1:]))]
+        if headers:
+            fits.append(((width > 1, votes), headers[0]))
+    return max(fits, key=lambda fit: fit[0])[1] if fits else []
 
 
 def usual_width(rows: Iterable[list[str]]) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Picks the reader of a table's format, and reads JSON Lines and CoNLL."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from typing import Any
 import msgspec
 
 from tfinput.errors import DataError, escaped
-from tfinput.sources.tables.delimited import delimited_chunks, usual_width
+from tfinput.sources.tables.delimited import delimited_chunks, find_header, usual_width
 from tfinput.sources.tables.lines import Lines, undecoded
 from tfinput.sources.tables.options import TableOptions, Wanted
 from tfinput.sources.tables.rows import BadRow, Chunk, Row, chunked, places_in
@@ -28,6 +29,26 @@ def read_chunks(path: str, options: TableOptions, wanted: Wanted, *, keep_empty:
     if file_format == "conll":
         return chunked(_conll_rows(lines, wanted))
     return delimited_chunks(lines, wanted, quoted=file_format == "csv", keep_empty=keep_empty)
+
+
+def columns_in(path: str, options: TableOptions) -> dict[str, bool]:
+    """Returns the names of all a file's columns, and whether each holds lists. Nested values are left out."""
+    file_format, lines = options.format_of(path), Lines(path, options.encoding)
+    if file_format == "conll":
+        return {"text": False}
+    if file_format != "jsonl":
+        return dict.fromkeys(filter(str.strip, find_header(lines, quoted=file_format == "csv")), False)
+    has_lists: dict[str, bool] = {}
+    nested = set()
+    for line in lines.after(0):
+        # Reading the rows reports a line that is wrong.
+        with contextlib.suppress(ValueError, msgspec.DecodeError):
+            for name, value in msgspec.json.decode(line, type=dict[str, Any]).items():
+                items = value if isinstance(value, list) else [value]
+                has_lists[name] = has_lists.get(name, False) or items is value
+                if any(isinstance(item, list | dict) for item in items):
+                    nested.add(name)
+    return {name: lists for name, lists in has_lists.items() if name not in nested}
 
 
 def _json_rows(lines: Lines, wanted: Wanted) -> Iterator[Row]:

@@ -25,6 +25,10 @@ _EXTENSIONS: dict[str, Format] = {
 }
 
 
+def format_by_name(path: str) -> Format | None:
+    return _EXTENSIONS.get(os.path.splitext(path)[1].lower())
+
+
 class TableOptions(Settings):
     """docs/text.md explains each key."""
 
@@ -57,7 +61,7 @@ class TableOptions(Settings):
         return codecs.lookup(encoding).name
 
     def format_of(self, path: str) -> Format:
-        found = self.file_format or _EXTENSIONS.get(os.path.splitext(path)[1].lower())
+        found = self.file_format or format_by_name(path)
         if found is None:
             raise ConfigError(
                 f"{path}: the extension names no format. Set file_format to tsv, csv, jsonl or conll."

@@ -1,5 +1,6 @@
 """Holds a table's rows compactly in memory, and fetches them by number inside the graph."""
 
+import array
 import io
 import itertools
 import warnings
@@ -10,11 +11,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.errors import DataError
-from tfinput.pipeline.task import Table, Tensors
 from tfinput.settings import Mode
+from tfinput.sources.source import Reader, Source
 from tfinput.sources.tables.formats import read_chunks
 from tfinput.sources.tables.options import TableOptions, Wanted
 from tfinput.sources.tables.rows import BadRow, Chunk, Encoded
+from tfinput.tensors import Tensors
+from tfinput.tracing import without_autograph
 
 _ROWS_A_CHUNK = 1024
 
@@ -101,10 +104,13 @@ class Texts(Column):
 
 
 class TextLists(Column):
-    """A list of strings for each row, fetched as ragged [n, None]."""
+    """A list of strings for each row, fetched as ragged [n, None]. A string is one item."""
 
     def __init__(self) -> None:
         self._items, self._spans = Texts(), _Spans()
+
+    def convert(self, value: str | list[str] | None) -> list[str]:
+        return value if isinstance(value, list) else [value] if value else []
 
     def extend(self, values: Sequence[list[str]]) -> None:
         self._items.extend(list(itertools.chain.from_iterable(values)))
@@ -120,34 +126,49 @@ class TextLists(Column):
         return fetch
 
 
-class TextTable:
-    """The rows of some files, as named columns. It meets `tfinput.pipeline.task.Table`.
+def add_rows(columns: Mapping[str, Column], values: Sequence[Sequence[Any]], check: Check | None) -> None:
+    """Converts and adds rows, given column by column. If one is bad, raises BadRow and adds none."""
+    converted = [column.convert_all(own) for column, own in zip(columns.values(), values, strict=True)]
+    if check:
+        for row in zip(*converted, strict=True):
+            check(dict(zip(columns, row, strict=True)))
+    for column, own in zip(columns.values(), converted, strict=True):
+        column.extend(own)
+
+
+def fetcher(columns: Mapping[str, Column]) -> Callable[[tf.Tensor], Tensors]:
+    """Returns a graph function from row numbers, int64 [n], to the columns that the files have."""
+    fetchers = {name: column.fetcher() for name, column in columns.items()}
+    return lambda rows: {name: fetch(rows) for name, fetch in fetchers.items() if fetch is not None}
+
+
+class Table(Source):
+    """A record is a row, as {column: value}.
 
     Attributes:
+        check: What every row has passed.
         skipped: How many bad rows `skip_bad_rows` left out.
     """
 
-    def __init__(self, columns: Mapping[str, Column], files: Sequence[str], check: Check | None) -> None:
-        self.columns, self.files, self._check = columns, files, check
-        self.skipped = self._count = 0
+    def __init__(
+        self,
+        columns: Mapping[str, Column],
+        check: Check | None,
+        lines: Mapping[str, "array.array[int]"],
+        skipped: int,
+    ) -> None:
+        """`lines` holds, for each file, the line on which each of its rows begins."""
+        super().__init__(list(lines), list(map(len, lines.values())))
+        self.columns, self.check, self.skipped, self._lines = columns, check, skipped, lines
 
-    def __len__(self) -> int:
-        return self._count
+    def reader(self) -> Reader:
+        def name(number: tf.Tensor) -> tf.Tensor:
+            with tf.init_scope():
+                lines, locate = tf.constant(np.concatenate(list(self._lines.values()))), self.locator()
+            line = tf.strings.as_string(tf.gather(lines, number))
+            return tf.strings.join([locate(number[None])[0][0], ": line ", line])
 
-    def extend(self, columns: Sequence[Sequence[Any]]) -> None:
-        """Converts and adds rows, given column by column. If one is bad, raises BadRow and adds none."""
-        pairs = zip(self.columns.values(), columns, strict=True)
-        converted = [column.convert_all(values) for column, values in pairs]
-        if self._check:
-            for row in zip(*converted, strict=True):
-                self._check(dict(zip(self.columns, row, strict=True)))
-        for column, values in zip(self.columns.values(), converted, strict=True):
-            column.extend(values)
-        self._count += len(converted[0])
-
-    def reader(self) -> Callable[[tf.Tensor], Tensors]:
-        fetchers = {name: column.fetcher() for name, column in self.columns.items()}
-        return lambda rows: {name: fetch(rows) for name, fetch in fetchers.items() if fetch is not None}
+        return Reader(fetch=fetcher(self.columns), open=tf.data.Dataset.from_tensors, name=name)
 
 
 def read_table(
@@ -158,7 +179,7 @@ def read_table(
     *,
     optional: Sequence[str] = (),
     check: Check | None = None,
-) -> TextTable:
+) -> Table:
     """Reads every row now, so that a bad one stops the run before it trains.
 
     Args:
@@ -168,35 +189,42 @@ def read_table(
         check: Sees each row's converted values together, and may raise BadRow.
     """
     wanted = Wanted(list(columns), [name for name in columns if name not in optional], options.columns)
-    table = TextTable(columns, files, check)
-    for path in files:
-        before = len(table)
+    lines, skipped = {path: array.array("i") for path in files}, 0
+    for path, kept in lines.items():
         chunks = read_chunks(path, options, wanted, keep_empty=mode == "predict")
-        problems = (f"line {line} {problem}" for chunk in chunks for line, problem in _add(table, chunk))
+        problems = (
+            f"line {line} {problem}"
+            for chunk in chunks
+            for line, problem in _add(columns, chunk, check, kept)
+        )
         if (first := next(problems, None)) is None:
-            if len(table) == before and len(files) > 1:
+            if not kept and len(files) > 1:
                 warnings.warn(f"{path} has no rows.", stacklevel=1)
             continue
         if mode == "predict":
             raise DataError(f"{path}: {first} Prediction skips no row.")
         if not options.skip_bad_rows:
             raise DataError(f"{path}: {first} To leave out such rows, set skip_bad_rows: true.")
-        skipped = 1 + sum(1 for _ in problems)
-        table.skipped += skipped
-        warnings.warn(f"{path}: skipped {skipped} bad row{'s' * (skipped > 1)}, first {first}", stacklevel=1)
-    return table
+        count = 1 + sum(1 for _ in problems)
+        skipped += count
+        warnings.warn(f"{path}: skipped {count} bad row{'s' * (count > 1)}, first {first}", stacklevel=1)
+    return Table(columns, check, lines, skipped)
 
 
-def _add(table: TextTable, chunk: Chunk) -> list[tuple[int, BadRow]]:
-    """Adds the chunk's good rows, and returns the line and the fault of the others, in order."""
+def _add(
+    columns: Mapping[str, Column], chunk: Chunk, check: Check | None, kept: "array.array[int]"
+) -> list[tuple[int, BadRow]]:
+    """Adds the chunk's good rows and notes their lines. Returns the line and the fault of the others, in order."""
     problems = list(chunk.problems)
     try:
         if chunk.lines:
-            table.extend(chunk.columns)
+            add_rows(columns, chunk.columns, check)
+            kept.extend(chunk.lines)
     except BadRow:
         for index, line in enumerate(chunk.lines):
             try:
-                table.extend([values[index : index + 1] for values in chunk.columns])
+                add_rows(columns, [values[index : index + 1] for values in chunk.columns], check)
+                kept.append(line)
             except BadRow as problem:
                 problems.append((line, problem))
     return sorted(problems, key=lambda problem: problem[0])
@@ -206,9 +234,9 @@ def in_chunks(
     table: Table, compute: Callable[[Tensors], Any], threads: int, limit: int | None = None
 ) -> Iterator[Any]:
     """Yields `compute` of the table's first `limit` rows, a chunk at a time, as NumPy values. Eager only."""
-    count, read = min(len(table), limit or len(table)), table.reader()
+    count, read = min(len(table), limit or len(table)), fetcher(table.columns)
 
-    @tf.autograph.experimental.do_not_convert
+    @without_autograph
     def of_chunk(first: tf.Tensor) -> Any:
         return compute(read(tf.range(first, tf.minimum(first + _ROWS_A_CHUNK, count))))
 

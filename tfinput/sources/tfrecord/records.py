@@ -1,22 +1,24 @@
 """A set of TFRecord files, and where each record lies in them."""
 
 import dataclasses
-import functools
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from tfinput.errors import DataError
+from tfinput.errors import ConfigError, DataError
 from tfinput.sources import manifest
 from tfinput.sources.cache import cached
 from tfinput.sources.files import is_remote, open_binary, read_manifest
+from tfinput.sources.source import Reader, Source
 from tfinput.sources.tfrecord.scan import compression_of, scan
 
 # Checking a shard is mostly waiting for the disk or the network.
 _OPENING_THREADS = 8
+_SEQUENCE_BUFFER_BYTES = 1 << 18
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,15 +42,10 @@ class RecordFile:
         return len(self.offsets)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Records:
-    """Records are numbered from 0, through the files in order."""
+class Records(Source):
+    """A record is a scalar string. Offsets come from the manifest beside the files, or else from a scan."""
 
-    files: tuple[RecordFile, ...]
-
-    @classmethod
-    def open(cls, paths: list[str]) -> "Records":
-        """Takes offsets from the manifest beside the files, or else from a scan."""
+    def __init__(self, paths: Sequence[str]) -> None:
         manifest_paths = [_manifest_path(path) for path in paths]
         listed = {
             path: _read_listing(path) for path in set(manifest_paths) if path and tf.io.gfile.exists(path)
@@ -60,23 +57,58 @@ class Records:
             )
 
         with ThreadPoolExecutor(_OPENING_THREADS if any(map(is_remote, paths)) else 1) as pool:
-            return cls(tuple(pool.map(open_one, paths, manifest_paths)))
+            self.files = tuple(pool.map(open_one, paths, manifest_paths))
+        super().__init__(paths, list(map(len, self.files)))
 
-    def __len__(self) -> int:
-        return int(self.firsts[-1])
+    def streams(self, wanted: bool | None) -> bool:
+        compressed = any(file.compression for file in self.files)
+        if wanted is False and compressed:
+            raise ConfigError(
+                "Compressed records cannot be read by offset. Remove streaming: false, or inflate them."
+            )
+        return compressed or any(map(is_remote, self.paths)) if wanted is None else wanted
 
-    @functools.cached_property
-    def firsts(self) -> np.ndarray:
-        """The number of each file's first record, and then the count of all."""
-        return np.cumsum([0, *map(len, self.files)], dtype=np.int64)
+    def reader(self) -> Reader:
+        paths, firsts = tf.constant(self.paths), tf.constant(self.firsts)
+        compressions = tf.constant([file.compression for file in self.files])
+        # The last entry is where an empty last file begins.
+        offsets = tf.constant(np.concatenate([*(file.offsets for file in self.files), [0]]))
+        locate = self.locator()
 
-    @property
-    def paths(self) -> list[str]:
-        return [file.path for file in self.files]
+        def place(file: tf.Tensor, number: tf.Tensor) -> _Place:
+            return _Place(tf.gather(paths, file), tf.gather(compressions, file), tf.gather(offsets, number))
 
-    @property
-    def compressed(self) -> bool:
-        return any(file.compression for file in self.files)
+        def name(number: tf.Tensor) -> tf.Tensor:
+            path, within = locate(number[None])
+            return tf.strings.join([path, ": record ", tf.strings.as_string(within)])[0]
+
+        def sequence(file: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> tf.data.Dataset:
+            return _read(place(file, tf.gather(firsts, file) + first), count, _SEQUENCE_BUFFER_BYTES)
+
+        return Reader(
+            fetch=lambda numbers: place(tf.searchsorted(firsts, numbers, side="right") - 1, numbers),
+            open=lambda handle: _read(handle, 1, buffer_bytes=0),
+            name=name,
+            sequence=sequence,
+        )
+
+
+class _Place(NamedTuple):
+    path: tf.Tensor
+    compression: tf.Tensor
+    offset: tf.Tensor
+
+
+def _read(place: _Place, count: tf.Tensor | int, buffer_bytes: int) -> tf.data.Dataset:
+    """Returns the `count` records from `place` on, or those before the first that cannot be read."""
+    onward = tf.raw_ops.TFRecordDatasetV2(
+        filenames=place.path,
+        compression_type=place.compression,
+        buffer_size=buffer_bytes,
+        byte_offsets=place.offset,
+    )
+    records = tf.data.experimental.from_variant(onward, tf.TensorSpec([], tf.string))
+    return records.take(count).ignore_errors(log_warning=True)
 
 
 def _manifest_path(path: str) -> str:

@@ -28,6 +28,12 @@ def compression_of(path: str) -> str:
     return "ZLIB" if start[0] == 0x78 and int.from_bytes(start[:2], "big") % 31 == 0 else ""
 
 
+def holds_records(path: str) -> bool:
+    """Whether the file begins with a record's header, whatever its name says."""
+    with open_binary(path) as file:
+        return _record_length(file.read(HEADER_BYTES)) is not None
+
+
 def scan(path: str, compression: str) -> np.ndarray:
     """Returns the byte offset of each record, int64. In a compressed file they count inflated bytes."""
     offsets = array.array("q")

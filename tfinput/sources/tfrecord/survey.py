@@ -5,39 +5,58 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from tfinput.errors import DataError
 from tfinput.sources.cache import Arrays
 from tfinput.sources.tfrecord.records import Records
+from tfinput.tensors import Tensors
+from tfinput.tracing import without_autograph
 
 _RECORDS_A_BATCH = 256
 
+FactsOf = Callable[[tf.Tensor, tf.Tensor], Tensors]
 
-def survey(source: Records, facts_of: Callable[[tf.Tensor, tf.Tensor], dict[str, tf.Tensor]]) -> Arrays:
-    """Returns `facts_of(record number, record)` for all records, each key joined along its first axis."""
 
-    def numbered(path: tf.Tensor, compression: tf.Tensor, first: tf.Tensor) -> tf.data.Dataset:
-        return tf.data.TFRecordDataset(path, compression).enumerate(first)
+def survey(
+    source: Records, facts_of: FactsOf, numbers: np.ndarray | None = None
+) -> tuple[Arrays, np.ndarray]:
+    """Runs `facts_of(number, record)` on all records, or on those of `numbers`.
 
-    files = (source.paths, [file.compression for file in source.files], source.firsts[:-1])
-    records = tf.data.Dataset.from_tensor_slices(files).flat_map(numbered)
-    facts = records.map(lambda number, record: (number, facts_of(number, record)), num_parallel_calls=2)
-    # A record that fails leaves a gap in the numbers, by which it can be named.
-    batches = facts.ignore_errors(log_warning=True).ragged_batch(_RECORDS_A_BATCH)
-    parts = list(
-        batches.map(
-            lambda numbers, batch: (numbers, tf.nest.map_structure(_joined, batch))
-        ).as_numpy_iterator()
-    )
-    missing = np.setdiff1d(np.arange(len(source)), np.concatenate([[], *(numbers for numbers, _ in parts)]))
-    if missing.size:
-        file = np.searchsorted(source.firsts, missing[0], "right") - 1
-        raise DataError(
-            f"{source.paths[file]}: record {missing[0] - source.firsts[file]} is damaged or could not be parsed. "
-            "TensorFlow logs the reason as a warning, just above."
-        )
-    if not parts:
-        raise DataError(f"{', '.join(source.paths)}: there are no records.")
-    return {key: np.concatenate([batch[key] for _, batch in parts]) for key in parts[0][1]}
+    Returns:
+        The facts, each key joined along its first axis, and the numbers of the records that are damaged or
+        on which it failed. The facts are in no fixed order, and have no keys if no record gave any.
+    """
+    reader = source.reader()
+
+    @without_autograph
+    def of_file(file: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> tf.data.Dataset:
+        assert reader.sequence
+        return reader.sequence(file, tf.zeros_like(first), count).enumerate(first)
+
+    def by_number(numbers: np.ndarray) -> list[tuple[np.ndarray, Arrays]]:
+        one = without_autograph(lambda number: reader.record(number).enumerate(number))
+        return _gather(tf.data.Dataset.from_tensor_slices(numbers).flat_map(one), facts_of)
+
+    if numbers is None:
+        numbers = np.arange(len(source))
+        files = np.arange(len(source.paths)), source.firsts[:-1], np.diff(source.firsts)
+        parts = _gather(tf.data.Dataset.from_tensor_slices(files).flat_map(of_file), facts_of)
+        # Reading in sequence gives up a file at its first damaged record.
+        if (missed := _lacking(numbers, parts)).size:
+            parts += by_number(missed)
+    else:
+        parts = by_number(numbers)
+    facts = {key: np.concatenate([part[key] for _, part in parts]) for key in (parts[0][1] if parts else ())}
+    return facts, _lacking(numbers, parts)
+
+
+def _gather(records: tf.data.Dataset, facts_of: FactsOf) -> list[tuple[np.ndarray, Arrays]]:
+    facts = records.map(without_autograph(lambda number, record: (number, facts_of(number, record))), 2)
+    batches = facts.ignore_errors().ragged_batch(_RECORDS_A_BATCH)
+    joined = without_autograph(lambda numbers, batch: (numbers, tf.nest.map_structure(_joined, batch)))
+    return list(batches.map(joined).as_numpy_iterator())
+
+
+def _lacking(numbers: np.ndarray, parts: list[tuple[np.ndarray, Arrays]]) -> np.ndarray:
+    return np.setdiff1d(numbers, np.concatenate([numbers[:0], *(found for found, _ in parts)]))
 
 
 def _joined(rows: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:

@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.errors import DataError, escaped
-from tfinput.pipeline.task import Table, Tensors
 from tfinput.sources.files import open_binary
-from tfinput.sources.tables.table import in_chunks
+from tfinput.sources.tables.table import Table, in_chunks
+from tfinput.tensors import Tensors
 from tfinput.text.documents import terms
 from tfinput.text.documents.config import OF_TEXT, DocumentsConfig, Feature, Reading, Sequencer
 

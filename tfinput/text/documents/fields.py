@@ -12,25 +12,24 @@ from tfinput.text.documents.config import Feature, Reading, Sequencer
 
 
 class Field(TextLists):
-    """Each document's items. A string is one item."""
+    """Each document's items."""
 
     def convert(self, value: str | list[str] | None) -> list[str]:
-        items = value if isinstance(value, list) else [value] if value else []
         # A letter and its accent are one character, however they were typed.
-        return [unicodedata.normalize("NFC", item) for item in items]
+        return [unicodedata.normalize("NFC", item) for item in super().convert(value)]
 
 
 class DocumentCheck:
     """Refuses a document whose labels are missing, or would not line up with its tokens."""
 
     def __init__(self, features: Sequence[tuple[Feature, Reading]]) -> None:
-        self._features = features
+        self.features = features
         processors = {feature.processor for feature, _ in features}
         self._aligns = {"tokenngrambow", "multilabeltags"} <= processors
 
     def __call__(self, document: Mapping[str, Any]) -> None:
         lengths: dict[str, dict[str, int]] = {"tokenngrambow": {}, "multilabeltags": {}}
-        for feature, (sequencer, multi) in self._features:
+        for feature, (sequencer, multi) in self.features:
             items = document[feature.field]
             if feature.processor == "label" and not multi:
                 _check_single_label(feature.field, _elements(feature, sequencer, items))

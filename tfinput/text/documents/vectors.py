@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfinput.pipeline.task import Tensors
+from tfinput.tensors import Specs, Tensors
 from tfinput.text.documents import terms
 from tfinput.text.documents.config import MASK_SUFFIX, Feature, Sequencer
 from tfinput.text.documents.dictionaries import Dictionary
@@ -25,6 +25,17 @@ class Vectorizer:
     @property
     def size(self) -> int:
         return len(self.dictionary.entries)
+
+    def specs(self, rows: int | None) -> Specs:
+        """Returns the feature in a batch, and its mask if it is a sequence."""
+        if self.feature.is_sequence:
+            shape = [rows, self.feature.window_length]
+            return {
+                self.name: tf.TensorSpec([*shape, self.size]),
+                self.name + MASK_SUFFIX: tf.TensorSpec(shape),
+            }
+        is_class = self.feature.processor == "label" and not self.dictionary.multi
+        return {self.name: tf.TensorSpec([rows], tf.int64) if is_class else tf.TensorSpec([rows, self.size])}
 
     def parser(self) -> Callable[[tf.RaggedTensor], Tensors]:
         """Returns a graph function of the field's items, ragged [n, None].

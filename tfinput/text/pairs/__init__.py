@@ -1,5 +1,5 @@
 """`task: pairs`: one or two texts a row, as BERT takes them.
 
-`task` tokenises and packs, `labels` reads the numeric columns, and `buckets` chooses padded lengths.
-`match_reader` puts PALM's interface in front.
+`packing` tokenises and joins them, `labels` reads the numeric columns, and `buckets` chooses padded lengths.
+`task` binds these to a table, and `match_reader` puts PALM's interface in front.
 """

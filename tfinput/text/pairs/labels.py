@@ -78,23 +78,23 @@ class QueryIds(Column):
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
         self._rows = array.array("q")
-        self._present: bool | None = None
+        self.present: bool | None = None
 
     def convert(self, value: str | list[str] | None) -> str | None:
         if isinstance(value, list):
             raise BadRow("has a list for a qid. A pair takes one.")
-        if self._present is None:
-            self._present = value is not None
-        if self._present != (value is not None):
+        if self.present is None:
+            self.present = value is not None
+        if self.present != (value is not None):
             raise BadRow("differs from the first row in having a qid. Give one to all rows, or to none.")
         return value and value.strip()
 
     def extend(self, values: Sequence[str]) -> None:
-        if self._present:
+        if self.present:
             self._rows.extend(self._numbers.setdefault(value, len(self._numbers)) for value in values)
 
     def fetcher(self) -> Fetch | None:
-        if not self._present:
+        if not self.present:
             return None
         numbers = np.array(self._rows, np.int64)
         if all(map(_INTEGER.fullmatch, self._numbers)):

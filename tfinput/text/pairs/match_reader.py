@@ -7,10 +7,11 @@ import tensorflow as tf
 
 from tfinput.errors import ConfigError
 from tfinput.pipeline.pipeline import Pipeline
-from tfinput.pipeline.task import Tensors
 from tfinput.settings import Mode, as_mode, validate, whole_number
-from tfinput.text.pairs.labels import Labels
-from tfinput.text.pairs.task import PairOptions, PairsConfig, PairsTask
+from tfinput.tensors import Tensors
+from tfinput.text.pairs.config import PairOptions, PairsConfig
+from tfinput.text.pairs.task import load_pairs
+from tfinput.tracing import without_autograph
 
 _ID_FEATURES = ("token_ids", "position_ids", "segment_ids", "task_ids")
 
@@ -79,10 +80,10 @@ class MatchReader:
             "seed": self._seed,
         }
         config = validate(PairsConfig, {**self._options.model_dump(), **stream}, "load_data")
-        pipeline = Pipeline(PairsTask(config), config)
+        pipeline = load_pairs(config)
         dataset = pipeline(self._mode)
         self._pipeline = pipeline
-        return dataset.map(tf.autograph.experimental.do_not_convert(self._flat))
+        return dataset.map(without_autograph(self._flat))
 
     @property
     def outputs_attr(self) -> dict[str, list[Any]]:
@@ -98,7 +99,7 @@ class MatchReader:
     @property
     def num_examples(self) -> int:
         """The rows in the file that was loaded last."""
-        return len(self._loaded.source(self._mode))
+        return len(self._loaded.splits.source(self._mode))
 
     @property
     def num_epochs(self) -> int | None:
@@ -123,8 +124,7 @@ class MatchReader:
     def _has_float_labels(self) -> bool:
         if self._pipeline is None:
             return self._options.label_type == "float"
-        labels: Labels = self._pipeline.source(self._mode).columns["label"]
-        return labels.are_floats
+        return self._pipeline.splits.bound(self._mode).label_dtype == tf.float32
 
     def _flat(self, features: Tensors, labels: Tensors | None = None) -> Tensors:
         tensors = {**features, **(labels or {})}

@@ -6,16 +6,24 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfinput.detection.compact import Capacity, Parser
 from tfinput.detection.config import Recipe
 from tfinput.detection.finish import finish
-from tfinput.detection.parse import Layout, Parser
+from tfinput.detection.records.decoder import Decoder
 from tfinput.pipeline.stacking import padded
-from tfinput.pipeline.task import Example, Tensors
 from tfinput.settings import as_mode, validate
+from tfinput.tensors import Example, Tensors
 from tfinput.tracing import eagerly, without_autograph
 
-# These are about batches and epochs, which one record knows nothing of.
-_IGNORED_KEYS = {"group_by_orientation", "repeat_factor_threshold", "skip_empty_images"}
+# `params` is a trainer's whole config. A key that detection gains may mean something else there, so this
+# list never grows.
+_KEYS = """
+    image_size dtype mean stddev visualize_images_summary regenerate_source_id num_classes use_category
+    skip_crowd_during_training max_num_instances gt_mask_size include_groundtruth_in_features eval_targets
+    min_level max_level num_scales aspect_ratios anchor_scale anchor_targets rpn_positive_overlap
+    rpn_negative_overlap rpn_batch_size_per_im rpn_fg_fraction augment_input_data horizontal_flip_probability
+    vertical_flip_probability noise_probability noise_stddev scale_range brightness contrast saturation
+""".split()  # noqa: SIM905
 
 
 @without_autograph
@@ -32,7 +40,7 @@ def dataset_parser(
     Args:
         value: The record, a scalar string.
         mode: "train", "eval" or "predict" (or "infer").
-        params: Keys of `task: detection`. Others are ignored.
+        params: Keys of `task: detection`, as docs/detection.md lists them for this function. Others are ignored.
         use_instance_mask: Whether to give masks.
         seed: Seeds the augmentation, which is drawn afresh at each call. Only `tfinput.load` ties the
             draws to the step, and so repeats them exactly under parallel calls.
@@ -43,22 +51,21 @@ def dataset_parser(
         include_groundtruth_in_features is false.
     """
     training = as_mode(mode) == "train"
-    known = {
-        key: params[key] for key in Recipe.model_fields.keys() - _IGNORED_KEYS if params.get(key) is not None
-    }
+    known = {key: params[key] for key in _KEYS if params.get(key) is not None}
     known["use_instance_mask"] = use_instance_mask
     known["regenerate_source_id"] = regenerate_source_id or known.get("regenerate_source_id", False)
     recipe = validate(Recipe, known, "params")
     groundtruth = not training and recipe.include_groundtruth_in_features
-    parse = Parser(
-        recipe if training else recipe.unaugmented(),
-        Layout.for_any_data(recipe),
+    decoder = Decoder(
+        recipe,
         recipe.num_classes,
-        targets=training or (groundtruth and recipe.eval_targets),
-        groundtruth=groundtruth,
-        logs_cuts=True,
+        reads_objects=training or groundtruth,
+        keeps_crowds=groundtruth or not recipe.skip_crowd_during_training,
+        logs_over=recipe.max_num_instances,
     )
-    compact = (padded(part, parse.padding()) for part in parse(value, _fresh_seed(seed)))
+    targets = training or (groundtruth and recipe.eval_targets)
+    parse = Parser(recipe, decoder, Capacity.for_any_data(recipe), training, targets, groundtruth)
+    compact = map(padded, parse(value, _fresh_seed(seed)), parse.padding())
     features, labels = _finisher(recipe)(*compact)
     if training:
         return features, labels

@@ -1,0 +1,175 @@
+"""`tfinput.Task`, and how it or a bare parse function reads TFRecords, tables and raw files."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.custom.padded import unwrap
+from tfinput.errors import ConfigError, DataError
+from tfinput.pipeline.config import StreamConfig
+from tfinput.pipeline.record_loop import RecordLoop
+from tfinput.pipeline.stacking import Paddings, stack_examples
+from tfinput.pipeline.task import BoundTask, Finish, Splits, UnboundTask
+from tfinput.settings import AnyCase, Mode
+from tfinput.sources import raw
+from tfinput.sources.source import Source
+from tfinput.sources.tables.options import Format, TableOptions, format_by_name
+from tfinput.sources.tables.table import Table
+from tfinput.sources.tables.whole import Row, read_whole_table, row_spec
+from tfinput.sources.tfrecord.records import Records
+from tfinput.sources.tfrecord.scan import holds_records
+from tfinput.tensors import Example, ExampleSpec, Tensors, padding_marks, visible
+from tfinput.tracing import without_autograph
+
+Parse = Callable[[Any, Mode, tf.Tensor], Any]
+
+_SEED_SPEC = tf.TensorSpec([2], tf.int64)
+_RECORD_SPECS = {"tfrecord": tf.TensorSpec([], tf.string), "raw": raw.RECORD_SPEC}
+
+
+class Task:
+    """Subclass it, write `parse`, and write `finish` if you have a stage for whole batches.
+
+    Those two are all that tfinput reads. Every other name is yours.
+    """
+
+    def parse(self, record: Any, mode: Mode, seed: tf.Tensor) -> Example:
+        """Turns one record into (features, labels), two flat dicts of tensors or of `Padded` ones.
+
+        Args:
+            record: A scalar string from TFRecords, {column: string} from a table, or {"path", "contents"}.
+            mode: "train", "eval" or "predict".
+            seed: int64 [2], for stateless random ops. It differs each time the stream meets the record.
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs a parse(record, mode, seed) method.")
+
+    def finish(self, features: Tensors, labels: Tensors) -> Example:
+        """Completes one batch, under XLA. `labels` is empty in prediction."""
+        return features, labels
+
+
+class CustomConfig(TableOptions, StreamConfig):
+    file_format: Annotated[Format | Literal["tfrecord", "raw"] | None, AnyCase] = None  # type: ignore[assignment]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class CustomTask(UnboundTask):
+    """`written` is the user's Task or parse function."""
+
+    written: Task | Parse
+    config: CustomConfig
+
+    @functools.cached_property
+    def finish(self) -> Finish | None:
+        if not isinstance(self.written, Task) or type(self.written).finish is Task.finish:
+            return None
+        return tf.function(self.written.finish, jit_compile=True)
+
+    def open(self, paths: list[str], mode: Mode, splits: Splits) -> Source:
+        kind = self._kind(paths, has_records=holds_records)
+        if kind == "table":
+            return read_whole_table(paths, self.config, mode)
+        return raw.RawFiles(paths) if kind == "raw" else Records(paths)
+
+    def bind(self, mode: Mode, source: Source | None, splits: Splits) -> "BoundCustomTask":
+        parse = self.written.parse if isinstance(self.written, Task) else self.written
+        if source is None:
+            kind = self._kind(splits.patterns.train or [], has_records=lambda path: False)
+            # Only its files tell which columns of a table hold lists.
+            with contextlib.suppress(ConfigError, DataError):
+                source = splits.source(mode) if kind == "table" else None
+        if isinstance(source, Table):
+            return BoundCustomTask(parse, self.finish, mode, row_spec(source), Row)
+        if source is not None:
+            kind = "raw" if isinstance(source, raw.RawFiles) else "tfrecord"
+        if kind == "table":
+            return BoundCustomTask(parse, self.finish, mode, {}, _any_columns)
+        return BoundCustomTask(parse, self.finish, mode, _RECORD_SPECS[kind], lambda record: record)
+
+    def _kind(self, paths: Sequence[str], has_records: Callable[[str], bool]) -> str:
+        """Returns "tfrecord", "raw" or "table"."""
+        if stated := self.config.file_format:
+            return stated if stated in _RECORD_SPECS else "table"
+        tables = [path for path in paths if format_by_name(path) and not has_records(path)]
+        if tables and (others := set(paths) - set(tables)):
+            raise ConfigError(
+                f"{tables[0]} is a table, and {min(others)} is not. Set file_format, or narrow `files`."
+            )
+        return "table" if tables else "tfrecord"
+
+    def parses_like(self, other: UnboundTask) -> bool:
+        if not isinstance(other, CustomTask):
+            return False
+        ours, theirs = self.written, other.written
+        if not isinstance(ours, Task) or type(ours) is not type(theirs):
+            return bool(ours == theirs)
+        # Two instances of a user's class, whose settings can only be in their attributes.
+        ours_settings, their_settings = vars(ours), vars(theirs)
+        return ours_settings.keys() == their_settings.keys() and all(
+            value is their_settings[key] or np.array_equal(value, their_settings[key])
+            for key, value in ours_settings.items()
+        )
+
+
+def _any_columns(record: Tensors) -> Tensors:
+    """Stands for a row of a table that is not at hand."""
+    return collections.defaultdict(lambda: tf.constant(""))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class BoundCustomTask(BoundTask):
+    """`present` turns a record of `record_spec` into what `parse` gets."""
+
+    parse: Parse
+    finish: Finish | None
+    mode: Mode
+    record_spec: Any
+    present: Callable[[Any], Any]
+
+    def loop(self) -> RecordLoop:
+        found: list[Paddings] = []
+        parse, mode, present = self.parse, self.mode, without_autograph(self.present)
+
+        @tf.function
+        def traced(record: Any, seed: tf.Tensor) -> tuple[Example, tf.Tensor | None]:
+            example, paddings, problem = unwrap(parse(present(record), mode, seed))
+            found.append(paddings)
+            return example, problem
+
+        # The padding is known only once the user's code has run.
+        run = traced.get_concrete_function(self.record_spec, _SEED_SPEC)
+
+        def checked(record: Any, seed: tf.Tensor) -> Example:
+            example, problem = run(record, seed)
+            if problem is not None:
+                tf.debugging.Assert(tf.equal(problem, ""), [problem])
+            return example
+
+        def diagnose(record: Any, seed: tf.Tensor) -> tf.Tensor:
+            return tf.constant("") if run.structured_outputs[1] is None else run(record, seed)[1]
+
+        return RecordLoop(checked, found[0], diagnose)
+
+    @without_autograph
+    def spec(self, rows: int | None) -> ExampleSpec:
+        loop = self.loop()
+
+        def parse_nothing(size: tf.Tensor) -> tuple[tf.Tensor, Example]:
+            return size, loop.parse(
+                *tf.experimental.Optional.empty((self.record_spec, _SEED_SPEC)).get_value()
+            )
+
+        batches = stack_examples(tf.data.Dataset.range(0).map(parse_nothing), rows, loop.padding)
+        features, labels = batches.element_spec
+        if (finish := self.finish) is None:
+            return features, labels
+        features, finished = batches.map(
+            lambda features, labels: finish(features, visible(labels))
+        ).element_spec
+        return features, {**finished, **padding_marks(labels)}

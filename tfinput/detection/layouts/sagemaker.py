@@ -1,0 +1,77 @@
+"""Flat keys, with -1 for padding and a border around each mask. docs/detection.md lists them."""
+
+import tensorflow as tf
+
+from tfinput.detection.compact import Parser
+from tfinput.detection.config import Recipe
+from tfinput.detection.targets.anchors import Grid
+from tfinput.tensors import Example, ExampleSpec, Specs, Tensors
+
+MASK_BORDER = 2
+
+
+def arrange(features: Tensors, labels: Tensors, recipe: Recipe) -> Example:
+    """Takes finished features, and a compact batch's labels with the anchor targets among them."""
+    labels, rows = dict(labels), recipe.max_num_instances
+    if "boxes" in labels:
+        labels["gt_boxes"], counts = labels.pop("boxes")[:, :rows], labels.pop("num_boxes")
+        if "mask_crops" in labels:
+            labels["cropped_gt_masks"] = _bordered(labels.pop("mask_crops"), counts, rows)
+    if "groundtruth_mask_crops" in labels:
+        crops = labels.pop("groundtruth_mask_crops")
+        labels["groundtruth_masks"] = _bordered(crops, labels["num_groundtruth_labels"], rows)
+    return features, labels
+
+
+def _bordered(crops: tf.Tensor, counts: tf.Tensor, rows: int) -> tf.Tensor:
+    """Turns uint8 [B, n, M, M] into float32 [B, rows, M + 4, M + 4], 0..1, and -1 from row `counts` [B] on."""
+    bordered = tf.pad(crops, [[0, 0], [0, rows - crops.shape[1]], [MASK_BORDER] * 2, [MASK_BORDER] * 2])
+    real = tf.range(rows) < counts[:, None]
+    return tf.where(real[:, :, None, None], tf.cast(bordered, tf.float32) / 255.0, -1.0)
+
+
+def spec(parser: Parser, rows: int | None) -> ExampleSpec:
+    recipe, objects = parser.recipe, parser.recipe.max_num_instances
+
+    def tensor(*shape: int | None, dtype: str = "float32") -> tf.TensorSpec:
+        return tf.TensorSpec([rows, *shape], dtype)
+
+    def grid(height: int, width: int, depth: int, dtype: str) -> tf.TensorSpec:
+        turns = recipe.group_by_orientation and height != width
+        return tensor(*((None, None) if turns else (height, width)), depth, dtype=dtype)
+
+    features = {
+        "images": grid(*recipe.padded_size, 3, recipe.dtype),
+        "image_info": tensor(5),
+        "source_ids": tensor(dtype="int64"),
+    }
+    if recipe.scale_range != (1.0, 1.0):
+        features["crop_offset"] = tensor(2)
+    if recipe.visualize_images_summary and not parser.training:
+        features["orig_images"] = grid(*recipe.image_size, 3, recipe.dtype)
+
+    labels: Specs = {}
+    masks = tensor(objects, *[recipe.gt_mask_size + 2 * MASK_BORDER] * 2)
+    if parser.groundtruth:
+        labels |= dict.fromkeys(["height", "width", "num_groundtruth_labels"], tensor(dtype="int32"))
+        labels |= {f"groundtruth_{key}": tensor(objects, 1) for key in ("classes", "is_crowd", "area")}
+        labels["groundtruth_boxes"] = tensor(objects, 4)
+        labels |= {"groundtruth_masks": masks} if recipe.use_instance_mask else {}
+    if not parser.targets:
+        return features, labels
+
+    labels |= {"gt_boxes": tensor(objects, 4), "gt_classes": tensor(objects, 1)}
+    labels |= {"cropped_gt_masks": masks} if recipe.use_instance_mask else {}
+    anchors = Grid(recipe)
+    if recipe.anchor_targets == "sparse":
+        drawn = min(recipe.rpn_batch_size_per_im, anchors.count)
+        labels |= dict.fromkeys(["anchor_indices", "score_targets"], tensor(drawn, dtype="int32"))
+        return features, labels | {"box_targets": tensor(drawn, 4)}
+    single_stage = recipe.anchor_targets == "single_stage"
+    for index, level in enumerate(anchors.levels):
+        height, width, shapes = anchors.level_shape(index)
+        labels[f"{'class' if single_stage else 'score'}_targets_{level}"] = grid(
+            height, width, shapes, "int32"
+        )
+        labels[f"box_targets_{level}"] = grid(height, width, 4 * shapes, "float32")
+    return features, labels | ({"num_positives": tensor()} if single_stage else {})

@@ -1,0 +1,14 @@
+"""The keys of `task: detection` that say how to read a record. docs/config.md explains each."""
+
+from typing import Annotated
+
+import pydantic
+
+from tfinput.settings import Count, Settings
+
+
+class RecordOptions(Settings):
+    regenerate_source_id: bool = False
+    num_classes: Annotated[Count, pydantic.Field(ge=2)] | None = None
+    use_category: bool = True
+    use_instance_mask: bool = False

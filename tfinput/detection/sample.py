@@ -1,0 +1,61 @@
+"""One decoded image with its objects: what goes from decoding, through the transforms, to a compact example."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfinput.detection.geometry import Geometry
+
+
+class Objects(NamedTuple):
+    """n objects. `boxes` [n, 4] are (y1, x1, y2, x2); the other fields are [n].
+
+    `masks` holds PNGs, empty where an object has none, and `mask_origins` [n, 2] the (y, x) of each PNG in
+    the image, or -1 for a PNG that spans it. `areas` are in source pixels, or -1 if unknown.
+    """
+
+    boxes: tf.Tensor
+    labels: tf.Tensor
+    crowds: tf.Tensor
+    areas: tf.Tensor
+    masks: tf.Tensor
+    mask_origins: tf.Tensor
+
+    def take(self, indices: tf.Tensor) -> "Objects":
+        return Objects(*(tf.gather(field, indices) for field in self))
+
+    def first(self, count: int) -> "Objects":
+        return Objects(*(field[:count] for field in self))
+
+    def where(self, keep: tf.Tensor) -> "Objects":
+        return self.take(tf.where(keep)[:, 0])
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """Transforms leave the image and the objects as they were decoded, and only add to what is pending.
+
+    So each pixel is resampled once, in the compiled stage, and only the masks that are kept get decoded.
+
+    Attributes:
+        image: uint8 [h, w, 3].
+        objects: Their boxes are in fractions of `image`.
+        source_id: int64.
+        geometry: The pending way from `image` to the output.
+        colour: Pending, float32 [4]: the factors for brightness, contrast and saturation, and then the standard
+            deviation of the noise. None if the recipe changes no colours.
+        original_size: int32 [2], the (height, width) that was annotated, if the image was stored smaller.
+        masks_are_tiles: Whether it is known that no mask is a full-size PNG.
+    """
+
+    image: tf.Tensor
+    objects: Objects
+    source_id: tf.Tensor
+    geometry: Geometry
+    colour: tf.Tensor | None = None
+    original_size: tf.Tensor | None = None
+    masks_are_tiles: bool = False
+
+    def replace(self, **fields: Any) -> "Sample":
+        return dataclasses.replace(self, **fields)

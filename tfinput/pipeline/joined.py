@@ -1,0 +1,73 @@
+"""Weights for the data sets that one source joins, and the shares that a mixture reports."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tfinput.errors import ConfigError, DataError
+from tfinput.pipeline.task import Splits
+from tfinput.plan.plan import Plan, Sampling
+from tfinput.sources.source import Source
+
+REPORTED_STEPS = 1000
+
+
+class Share(NamedTuple):
+    """One task's part in 1,000 steps. `passes` over its data is None for a dataset of unknown length."""
+
+    task: str
+    head: str
+    share: float
+    passes: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Joined:
+    """An epoch holds the scarcest data set once, and the others as often as their shares need.
+
+    Attributes:
+        data_sets: By name, in the order in which the source holds their training files.
+        weights: Gives their weights from their sizes.
+        head: The head that all of them feed.
+    """
+
+    data_sets: Mapping[str, Splits]
+    weights: Callable[[Sequence[int]], np.ndarray]
+    head: str
+
+    def weighted(self, source: Source, sampling: Sampling) -> Sampling:
+        sizes = self._sizes(source)
+        owner = np.repeat(np.arange(len(sizes)), sizes)
+        repeats = np.ones(len(owner)) if sampling.repeats is None else sampling.repeats
+        slots, weights = np.bincount(owner, repeats, len(sizes)), self.weights(sizes)
+        for name, weight, count in zip(self.data_sets, weights, slots, strict=True):
+            if weight and not count:
+                raise DataError(f"Task {name!r} has no records to use for train. Give it a weight of 0.")
+        factors = weights / np.where(slots > 0, slots, 1)
+        return dataclasses.replace(sampling, repeats=repeats * (factors / factors[factors > 0].min())[owner])
+
+    def shares(self, source: Source, plan: Plan, step: int) -> list[Share]:
+        sizes = self._sizes(source)
+        weights = self.weights(sizes)
+        rows = plan.passes(step, REPORTED_STEPS) * int(plan.order.sizes.sum())
+        return [
+            Share(name, self.head, share, share * rows / max(size, 1))
+            for name, share, size in zip(
+                self.data_sets, (weights / weights.sum()).tolist(), sizes, strict=True
+            )
+        ]
+
+    def _sizes(self, source: Source) -> list[int]:
+        owners: dict[str, str] = {}
+        for name, splits in self.data_sets.items():
+            for path in splits.paths("train"):
+                if owners.setdefault(path, name) != name:
+                    raise ConfigError(
+                        f"Tasks {owners[path]!r} and {name!r} both read {path}. Give it to one of them."
+                    )
+        sizes = dict.fromkeys(self.data_sets, 0)
+        for path, count in zip(source.paths, np.diff(source.firsts).tolist(), strict=True):
+            sizes[owners[path]] += count
+        return list(sizes.values())

@@ -1,0 +1,48 @@
+"""What the two loops that read, parse and batch have in common."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Protocol
+
+import tensorflow as tf
+
+from tfinput.pipeline.config import StreamConfig
+from tfinput.plan.plan import Plan, Rows, Worker
+from tfinput.settings import Mode
+from tfinput.sources.source import Source
+from tfinput.tensors import Example
+
+# A builder of the stream as it is after each stage, in order.
+Stages = dict[str, Callable[[], tf.data.Dataset]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Feed:
+    """The rows that one worker reads, from one step on."""
+
+    source: Source
+    plan: Plan
+    mode: Mode
+    worker: Worker
+    start_step: int
+    config: StreamConfig
+
+    @property
+    def batch_size(self) -> int | None:
+        """The rows in one replica's batch, or None if that changes from step to step."""
+        return self.plan.replica_batch_size(self.worker)
+
+    def rows(self, about: int, *, of_all: bool = False) -> tf.data.Dataset:
+        return self.plan.rows(self.worker, self.start_step, about=about, of_all=of_all)
+
+    def completed(self, example: Example, rows: Rows) -> Example:
+        """Adds `valid` to a stream that ends, and takes the labels out of prediction."""
+        features, labels = example
+        valid = {} if self.plan.epochs is None else {"valid": rows.valid}
+        return {**features, **valid}, {} if self.mode == "predict" else labels
+
+
+class Loop(Protocol):
+    def stages(self, feed: Feed) -> Stages:
+        """Returns the stages "read", "parse" and "batch". The last yields (features, labels)."""
+        ...

@@ -1,0 +1,64 @@
+"""What every source of records answers."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+
+@dataclasses.dataclass(frozen=True)
+class Reader:
+    """A source's graph functions. Estimator builds each dataset in a graph of its own, so a reader is not kept.
+
+    Attributes:
+        fetch: From record numbers, int64 [n], to handles that lead with n. A table's handles are its columns.
+        open: From one handle to a dataset that holds its record, or nothing if that cannot be read.
+        name: From a record's number to a scalar string that tells a user where it is.
+        sequence: For a source that streams. From (file, first record in it, count) to a dataset of those
+            records, which ends early at one that cannot be read.
+    """
+
+    fetch: Callable[[tf.Tensor], Any]
+    open: Callable[[Any], tf.data.Dataset]
+    name: Callable[[tf.Tensor], tf.Tensor]
+    sequence: Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.data.Dataset] | None = None
+
+    def record(self, number: tf.Tensor) -> tf.data.Dataset:
+        """Returns a dataset of one record, or an empty one."""
+        return self.open(tf.nest.map_structure(lambda rows: rows[0], self.fetch(number[None])))
+
+
+class Source(abc.ABC):
+    """Records, numbered from 0 through the files in order. Joined data sets are one source over all their files.
+
+    Attributes:
+        paths: The files.
+        firsts: int64 [files + 1], the number of each file's first record, and then the count of all.
+    """
+
+    def __init__(self, paths: Sequence[str], counts: Sequence[int]) -> None:
+        self.paths = list(paths)
+        self.firsts = np.cumsum([0, *counts], dtype=np.int64)
+
+    def __len__(self) -> int:
+        return int(self.firsts[-1])
+
+    @abc.abstractmethod
+    def reader(self) -> Reader: ...
+
+    def streams(self, wanted: bool | None) -> bool:
+        """Whether to read in sequence and not by number, given the config's `streaming`."""
+        return False
+
+    def locator(self) -> Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]:
+        """Returns a graph function from record numbers [n] to their files' paths and their numbers in those."""
+        paths, firsts = tf.constant(self.paths, tf.string), tf.constant(self.firsts)
+
+        def locate(numbers: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            file = tf.searchsorted(firsts, numbers, side="right") - 1
+            return tf.gather(paths, file), numbers - tf.gather(firsts, file)
+
+        return locate

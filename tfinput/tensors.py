@@ -1,0 +1,24 @@
+"""The shapes of data that every part passes on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+Tensors = dict[str, tf.Tensor]
+# (features, labels), of one example or of a batch.
+Example = tuple[Tensors, Tensors]
+Specs = dict[str, tf.TensorSpec]
+ExampleSpec = tuple[Specs, Specs]
+
+# A label with this suffix is true where its namesake is padding. It becomes a weight, and no user sees it.
+IS_PADDING = "/is_padding"
+
+
+def visible(labels: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the labels without the marks of their padding."""
+    return {key: value for key, value in labels.items() if not str(key).endswith(IS_PADDING)}
+
+
+def padding_marks(labels: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in labels.items() if str(key).endswith(IS_PADDING)}
