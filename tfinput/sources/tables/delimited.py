@@ -239,7 +239,7 @@ def find_header(lines: Lines, *, quoted: bool) -> list[str]:
         split = (
             csv.reader(text, delimiter=separator, skipinitialspace=True)
             if quoted
-            else _split_head(lines, separator, False)
+            else _split_head(lines, separator, quoted)
         )
         rows = [row for row in split if _filled(row)]
         width, votes = usual_width(rows)
