@@ -2,10 +2,11 @@
 
     python scripts/benchmark_convert.py convert --data DATA --garden-python PYTHON
     python scripts/benchmark_convert.py scale --data DATA
+    python scripts/benchmark_convert.py label-files --data DATA
 
 DATA holds coco/annotations/instances_train2017.json and coco/train2017/, a sample of COCO that is repeated up
-to the size asked for. Each program runs in a fresh process on the same cores, and its start-up counts. Both
-commands exit with 1 if a target is missed. Linux only.
+to the size asked for. Each program runs in a fresh process on the same cores, and its start-up counts. Each
+command exits with 1 if a target is missed. Linux only.
 """
 
 import ctypes
@@ -91,6 +92,13 @@ def write_list(file: TextIO, name: str, entries: Iterable[dict[str, Any]]) -> No
     file.write("]")
 
 
+def linear_targets(tenth: Cost, whole: Cost) -> dict[str, bool]:
+    return {
+        f"linear time ({whole.cpu / tenth.cpu:.1f}x)": whole.cpu < LINEAR_GROWTH * tenth.cpu,
+        f"linear memory ({whole.peak / tenth.peak:.1f}x)": whole.peak < LINEAR_GROWTH * tenth.peak,
+    }
+
+
 def conclude(targets: dict[str, bool]) -> None:
     for target, is_met in targets.items():
         print(f"{'met' if is_met else 'MISSED'}: {target}")
@@ -153,10 +161,60 @@ def scale(data: Data) -> None:
         {
             f"under {CHECK_SECONDS} s": whole.wall < CHECK_SECONDS,
             "less memory than pycocotools": whole.peak < theirs.peak,
-            f"linear time ({whole.cpu / tenth.cpu:.1f}x)": whole.cpu < LINEAR_GROWTH * tenth.cpu,
-            f"linear memory ({whole.peak / tenth.peak:.1f}x)": whole.peak < LINEAR_GROWTH * tenth.peak,
+            **linear_targets(tenth, whole),
         }
     )
+
+
+def write_label_files(data: Path, folder: Path, format_: str, count: int) -> int:
+    """Writes the sample's boxes over and over, a file for each image, and returns how many there are."""
+    sample = json.loads((data / "coco/annotations/instances_train2017.json").read_bytes())
+    numbers = {category["id"]: number for number, category in enumerate(sample["categories"])}
+    names = [category["name"] for category in sample["categories"]]
+    texts, objects = [], []
+    for entry in sample["images"]:
+        width, height = entry["width"], entry["height"]
+        own = [
+            (numbers[each["category_id"]], *each["bbox"])
+            for each in sample["annotations"]
+            if each["image_id"] == entry["id"]
+        ]
+        if format_ == "yolo":
+            text = "".join(
+                f"{number} {(x + w / 2) / width:.6f} {(y + h / 2) / height:.6f} {w / width:.6f} {h / height:.6f}\n"
+                for number, x, y, w, h in own
+            )
+        else:
+            elements = "".join(
+                f"<object><name>{names[number]}</name><pose>Unspecified</pose><truncated>0</truncated>"
+                f"<difficult>0</difficult><bndbox><xmin>{x}</xmin><ymin>{y}</ymin><xmax>{x + w:.2f}</xmax>"
+                f"<ymax>{y + h:.2f}</ymax></bndbox></object>\n"
+                for number, x, y, w, h in own
+            )
+            text = f"<annotation><size><width>{width}</width><height>{height}</height></size>\n{elements}</annotation>"
+        texts.append(text)
+        objects.append(len(own))
+    (folder / "classes.txt").write_text("\n".join(names))
+    for number in range(count):
+        (folder / f"{number}.{'txt' if format_ == 'yolo' else 'xml'}").write_text(texts[number % len(texts)])
+    return sum(objects[number % len(texts)] for number in range(count))
+
+
+@app.command()
+def label_files(
+    data: Data, formats: Annotated[list[str] | None, typer.Argument()] = None, files: int = 100_000
+) -> None:
+    """Check many YOLO and VOC label files without their images, and a tenth of them."""
+    targets = {}
+    for format_ in formats or ("yolo", "voc"):
+        costs = []
+        for count in (files // 10, files):
+            with tempfile.TemporaryDirectory() as scratch:
+                objects = write_label_files(data, Path(scratch), format_, count)
+                costs.append(measure(sys.executable, "-m", "tfinput", "check", f"--annotations={scratch}"))
+            print(f"{format_:5}{count:8,} files {objects:8,} objects {costs[-1]}")
+        targets |= {f"{format_}: {target}": is_met for target, is_met in linear_targets(*costs).items()}
+    conclude(targets)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,21 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 from typer.testing import CliRunner
 
-from tests.ingest.support import Sample, annotation, categories, image, read_records
+from tests.ingest.support import (
+    Sample,
+    annotation,
+    categories,
+    encoded,
+    image,
+    pixels,
+    read_records,
+    write_files,
+)
 from tfinput.cli.main import app
 
 SCRIPT = Path(__file__).parents[2] / "scripts/create_coco_tfrecords.py"
@@ -32,6 +43,31 @@ def test_flags_reach_the_converter(tmp_path):
     first, _ = read_records(sorted(sample.prefix.parent.glob("*.tfrecord")))
     assert first["image/object/class/label"] == [1]
     assert "image/object/mask" not in first
+
+
+def test_yolo_flags_reach_the_converter_and_the_check(tmp_path):
+    deep = encoded(Image.fromarray(np.full((40, 60), 1000, np.uint16)), "PNG")
+    files = {
+        "val/a.png": deep,
+        "val/a.txt": "0 0.5 0.5 0.5 0.5",
+        "val/a.xml": "<annotation/>",
+        "train/b.txt": "",
+    }
+    write_files(tmp_path / "set", files)
+    more = [
+        f"--annotations={tmp_path}/set",
+        "--format=yolo",
+        "--split=val",
+        "--max-side=30",
+        "--value-range",
+        "0",
+        "5000",
+    ]
+    assert CliRunner().invoke(app, ["convert", f"--output={tmp_path}/val", *more]).exit_code == 0
+    [record] = read_records(tmp_path.glob("*.tfrecord"))
+    assert (pixels(record).shape, set(pixels(record).flat)) == ((20, 30, 3), {51})
+    checked = CliRunner().invoke(app, ["check", *more]).stdout
+    assert "--max-side: 1" in checked and "--value-range: 1" in checked and checked.endswith("No errors.\n")
 
 
 def test_the_script_converts_and_then_refuses_without_a_traceback(tmp_path):

@@ -10,7 +10,7 @@ from PIL import Image
 
 from tfinput.ingest.checks import check
 from tfinput.ingest.convert import convert
-from tfinput.ingest.dataset import Options
+from tfinput.ingest.model.options import Options
 
 HEIGHT, WIDTH = 40, 60
 SQUARE = [10, 5, 30, 5, 30, 25, 10, 25]
@@ -44,6 +44,9 @@ def encoded(pixels, format, **options):
     file = io.BytesIO()
     pixels.save(file, format, **options)
     return file.getvalue()
+
+
+_JPEG = encoded(picture(), "JPEG")
 
 
 def square_mask():
@@ -86,6 +89,26 @@ class Sample:
         return json.loads(self.manifest.read_text())["content"]
 
 
+def write_files(folder, files):
+    """Writes text, bytes, or for None the usual picture, under each name."""
+    for name, content in files.items():
+        path = Path(folder, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        content = _JPEG if content is None else content
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def convert_files(folder, annotations=".", images=None, **options):
+    """Converts what `write_files` wrote, and returns the summary and the records."""
+    output = Path(f"{folder}-out", str(options.get("split")).replace("/", "_"))
+    summary = convert(folder / annotations, images and folder / images, output, overwrite=True, **options)
+    return summary, read_records(summary.files[:-1])
+
+
+def labels_by_name(records):
+    return {record["image/filename"][0].decode(): record["image/object/class/label"] for record in records}
+
+
 def read_records(paths):
     """Returns each record as {key: list of values}."""
     records = tf.data.TFRecordDataset([str(path) for path in paths]).as_numpy_iterator()
@@ -104,6 +127,13 @@ def corners(record):
     """Returns the [N, 4] (x1, y1, x2, y2) boxes in pixels."""
     sides = [record[f"image/object/bbox/{side}"] for side in ("xmin", "ymin", "xmax", "ymax")]
     return np.transpose(sides) * ((record["image/width"] + record["image/height"]) * 2)
+
+
+def keypoints(record):
+    """Returns the [N, K, 3] (x, y, visibility) keypoints, in pixels."""
+    fields = [record[f"image/object/keypoint/{field}"] for field in ("x", "y", "visibility")]
+    scaled = np.transpose(fields) * [*record["image/width"], *record["image/height"], 1]
+    return scaled.reshape(len(record["image/object/keypoint/num"]), -1, 3)
 
 
 def masks(record):

@@ -1,8 +1,9 @@
 import json
 
+import numpy as np
 import pytest
 
-from tests.ingest.support import ABSENT, Sample, annotation, categories, counts, image
+from tests.ingest.support import ABSENT, Sample, annotation, categories, corners, counts, image
 from tfinput.errors import DataError
 
 
@@ -33,7 +34,7 @@ def test_ids_are_kept_exactly(tmp_path, listed, referred, stored):
         ({"annotations": [annotation(5), annotation(5)]}, {"duplicate_annotation_id": 1}, True, (1, 2)),
         ({"annotations": [annotation(ABSENT), annotation(ABSENT)]}, {}, True, (1, 2)),
         ({"annotations": [annotation(1), annotation(2, image_id=9)]}, {"unknown_image": 1}, False, (1, 1)),
-        ({"annotations": [annotation(keypoints=[1, 2, 2])]}, {"field_not_stored": 1}, True, (1, 1)),
+        ({"annotations": [annotation(colour=[1, 2, 2])]}, {"field_not_stored": 1}, True, (1, 1)),
         ({"images": [image(1), image("1", file_name="b.jpg")]}, {"duplicate_image_id": 2}, False, (0, 0)),
         ({"images": [image(1), image(1)]}, {"repeated_image": 1}, True, (1, 1)),
         ({"images": [image(1), image(2, file_name="1.jpg")]}, {"shared_file": 1}, True, (2, 1)),
@@ -67,19 +68,18 @@ def test_files_as_windows_saves_them(tmp_path, encoding):
         (b"", "is empty"),
         (b'{"images": [\n  {"id": 1,}\n]}', r"not valid JSON: trailing comma.* line 2, column 1\d"),
         (b'{"images": [\n{"id": 1', "ends early at line 2"),
-        (b'{"images": [{"id": NaN}]}', "JSON has no NaN"),
+        (b'{"images": [{"id": NaN},\n]}', "trailing comma.* line 2"),
         (b'{"images": []}\n{"images": []}', "trailing characters at line 2"),
         (
             b'{"images": [{"file_name": "k\xf6pek.jpg"}]}',
             r"not UTF-8 text at line 1, column 29, near .*pek\.jpg",
         ),
-        (b'{"images": [{"id": 1e999}]}', r"images\[0\] is unusable"),
         (b'{"images": ' + b"[" * 100_000, "nests too deeply"),
         (b'[{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "score": 0.5}]', "is a results list"),
         (b'[{"data": {"image": "a.jpg"}}]', "is not a JSON object"),
-        (b'{"shapes": [], "version": "5"}', r"lists no \"images\" \(its keys are \['shapes', 'version'\]"),
+        (b'{"frames": [], "version": "5"}', r"lists no \"images\" \(its keys are \['frames', 'version'\]"),
         (b'{"images": {"1": {}}}', '"images" is not a list'),
-        (b'{"images": [{"id": 1}, "b.jpg"]}', r"images\[1\] is unusable"),
+        (b'{"images": [{"id": 1}], "categories": ["cat"]}', r"categories\[0\] is unusable"),
         (b'{"images": [{"id": 1}], "Annotations": []}', "'Annotations' where COCO has \"annotations\""),
         (b'{"images": [{"id": 1}], "annotations": [{}, {"is_crowd": 1}]}', "'is_crowd' where COCO has"),
         (b'{"images": [{"id": 1}], "annotations": [{"caption": "a dog"}]}', "Pass it as --captions"),
@@ -92,3 +92,86 @@ def test_an_unusable_file_says_why_and_where(tmp_path, text, message):
     sample.annotations.write_bytes(text)
     with pytest.raises(DataError, match=rf"instances\.json.*{message}"):
         sample.check()
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        (
+            {"bbox": [np.inf, np.inf, -np.inf, -np.inf]},
+            r"annotation 2 \(image 1, 1.jpg\) has Infinity in its bbox",
+        ),
+        ({"area": np.nan}, "annotation 2 .* has NaN in its area"),
+        ({"segmentation": [[1, 2, 9, -np.inf, 5, 9]]}, "annotation 2 .* has -Infinity in its segmentation"),
+        ({"keypoints": [np.nan, 3, 2]}, "annotation 2 .* as keypoint 0"),
+        ({"iscrowd": np.nan}, "annotation 2 .* has the iscrowd"),
+        ({"category_id": np.nan}, "annotation 2 .* has category_id"),
+        ({"image_id": np.nan}, "annotation 2 has image_id"),
+        ({"area": 1e77}, r"annotations\[1\] is unusable"),
+    ],
+)
+def test_one_bad_number_is_the_fault_of_its_annotation_alone(tmp_path, fields, cause):
+    name = 'NaN " Infinity \\'
+    sample = Sample(
+        tmp_path,
+        annotations=[annotation(1, weight=np.nan), annotation(2, **fields)],
+        categories=[{"id": 1, "name": name}],
+    )
+    sample.annotations.write_text(sample.annotations.read_text().replace("1e+77", "1e999"))
+    with pytest.raises(DataError, match=f"(?s){cause}.*--skip-invalid"):
+        sample.convert()
+    summary, [record] = sample.convert(skip_invalid=True)
+    assert (record["image/object/class/text"], summary.objects_left_out) == ([name.encode()], 1)
+    np.testing.assert_allclose(corners(record), [[10, 5, 30, 25]], atol=1e-5)
+
+
+def test_one_bad_image_entry_can_be_skipped(tmp_path):
+    sample = Sample(tmp_path, images=[image(1), image(np.nan), image(3, width=np.inf), image(4, height=1e77)])
+    sample.annotations.write_text(sample.annotations.read_text().replace("1e+77", "1e999"))
+    summary, records = sample.convert(skip_invalid=True)
+    assert (counts(summary), len(records), summary.images_left_out) == ({"bad_image_entry": 3}, 1, 3)
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_crowd", "warned_of"),
+    [
+        ({"ignore": 1}, 1, None),
+        ({"Ignore": "true"}, 1, None),
+        ({"difficult": True}, 1, None),
+        ({"IsGroupOf": 1}, 1, None),
+        ({"attributes": {"occluded": True, "ignore": True}}, 1, None),
+        ({"attributes": [{"name": "difficult", "value": "yes"}]}, 1, None),
+        ({"extra": {"ignore": 1}}, 1, None),
+        ({"tags": ["ignore"]}, 1, None),
+        ({"ignore": 0, "difficult": None, "score": 1.0, "isfake": 0}, 0, None),
+        ({"attributes": {"occluded": True, "rotation": 0.0, "colour": "red"}}, 0, None),
+        ({"ignore": "perhaps"}, 0, "ignore"),
+        ({"attributes": {"rotation": 31.5}}, 0, "attributes.rotation"),
+        ({"score": 0.2}, 0, "score"),
+        ({"isreflected": 1}, 0, "isreflected"),
+        ({"bbox_mode": 0}, 0, "bbox_mode"),
+        ({"attributes": {"on a poster": True}}, 0, "attributes.on a poster"),
+    ],
+)
+def test_a_field_that_changes_an_objects_meaning_is_honoured_or_named(tmp_path, fields, is_crowd, warned_of):
+    summary, [record] = Sample(tmp_path, annotations=[annotation(1), annotation(2, **fields)]).convert()
+    assert record["image/object/is_crowd"] == [0, is_crowd]
+    warnings = [case for finding in summary.findings if finding.level == "warning" for case in finding.cases]
+    assert [case.split(",")[0] for case in warnings] == ([repr(warned_of)] if warned_of else [])
+    assert ("taken_as_crowd" in counts(summary)) == is_crowd
+
+
+def test_images_that_are_not_fully_labelled_are_pointed_out(tmp_path):
+    entries = [image(1, not_exhaustive_category_ids=[1]), image(2, not_exhaustive_category_ids=[])]
+    assert "'not_exhaustive_category_ids', in 1 images" in str(Sample(tmp_path, images=entries).check())
+
+
+@pytest.mark.parametrize(
+    ("crowds", "others", "case"),
+    [(2, 0, "2 of the 2 objects are crowds"), (5, 9, "all 5 objects of 'class 2' are crowds"), (2, 9, None)],
+)
+def test_crowds_that_leave_nothing_to_train_on(tmp_path, crowds, others, case):
+    objects = [annotation(ABSENT, category_id=2, iscrowd=1)] * crowds + [annotation(ABSENT)] * others
+    summary = Sample(tmp_path, annotations=objects, categories=categories(1, 2)).check(images=None)
+    assert [finding.cases for finding in summary.findings] == ([[case]] if case else [])
+    assert ("skip_crowd_during_training: false" in str(summary)) == bool(case)

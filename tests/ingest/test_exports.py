@@ -10,14 +10,14 @@ from PIL import Image
 from tests.ingest.support import corners, counts, encoded, read_records
 from tfinput.ingest.checks import check
 from tfinput.ingest.convert import convert
-from tfinput.ingest.dataset import Options
+from tfinput.ingest.model.options import Options
 
 pytestmark = pytest.mark.newest_only
 
 # The shift of the labels, the objects kept, those with masks, and the findings.
 EXPORTS = {
     "roboflow": (0, 376, 0, {"unused_category": 1}),
-    "label-studio": (1, 11, 0, {"labels_shifted": 8, "box_trimmed": 3, "field_not_stored": 1}),
+    "label-studio": (1, 11, 0, {"labels_shifted": 8, "box_trimmed": 3}),
     "labelme2coco": (1, 404, 404, {"labels_shifted": 4, "box_clipped": 1, "box_trimmed": 2}),
     "cvat": (0, 39, 39, {"box_clipped": 10, "field_not_stored": 1}),
     "via": (0, 49, 49, {"repeated_category": 49}),
@@ -28,7 +28,15 @@ EXPORTS = {
         0,
         6,
         1,
-        {"unknown_category": 1, "empty_box": 1, "no_mask": 5, "area_derived": 1, "field_not_stored": 2},
+        {
+            "unknown_category": 1,
+            "empty_box": 1,
+            "no_mask": 5,
+            "area_derived": 1,
+            "field_not_stored": 1,
+            "box_disagrees": 1,
+            "taken_as_crowd": 1,
+        },
     ),
 }
 
@@ -68,3 +76,18 @@ def test_export(reference, tmp_path, name):
         boxes = np.clip(boxes, 0, [entry["width"], entry["height"]]).reshape(-1, 4)
         np.testing.assert_allclose(corners(record), boxes, atol=1e-3)
         assert record["image/object/class/label"] == [each.get("category_id", 1) + shift for each in expected]
+
+
+@pytest.mark.parametrize(
+    ("fault", "findings"),
+    [
+        ("all-crowds", {"mostly_crowds": 1}),
+        ("box-disagrees-with-polygon", {"box_disagrees": 1}),
+        ("half-a-jpeg", {"unreadable_image": 1}),
+        ("ignore-flag", {"taken_as_crowd": 1}),
+        ("infinity-bbox", {"bad_annotation": 1}),
+    ],
+)
+def test_reported_faults(reference, fault, findings):
+    folder = reference / "faults" / fault
+    assert counts(check(folder / "annotations.json", Options(images=folder / "images"))) == findings

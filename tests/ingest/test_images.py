@@ -4,10 +4,14 @@ import zlib
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
 from tests.ingest.support import ABSENT, Sample, annotation, counts, encoded, image, picture, pixels
 from tfinput.errors import DataError
+from tfinput.ingest.images import jpeg
+from tfinput.ingest.report import Invalid
 
 JPEG, PNG = encoded(picture(), "JPEG"), encoded(picture(), "PNG")
 GREY = picture().convert("L")
@@ -134,6 +138,40 @@ def test_all_bad_images_are_in_one_report_and_can_be_skipped(tmp_path):
     assert [record["image/source_id"] for record in records] == [[b"1"]]
     assert counts(summary) == {"missing_image": 1, "unreadable_image": 7, "size_mismatch": 2}
     assert (sample.content["report"]["images_left_out"], summary.objects_left_out) == (10, 1)
+
+
+NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"optimize": True, "subsampling": 0}, {"progressive": True}, {"restart_marker_rows": 1}]
+)
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+def test_a_jpeg_that_lacks_data_before_its_end_marker_is_refused(tmp_path, mode, options):
+    whole = encoded(NOISE.convert(mode), "JPEG", **options)
+    start = whole.index(b"\xff\xda")
+    cuts = {
+        f"{share}.jpg": whole[: start + int(share * (len(whole) - start))] + b"\xff\xd9"
+        for share in (0.1, 0.5)
+    }
+    sound = {"whole.jpg": whole, "padded.jpg": whole[:-2] + b"\0\0\xff\xff\xd9" + whole[:300]}
+    files = cuts | sound
+    sample = Sample(
+        tmp_path, images=[image(name, file_name=name) for name in files], annotations=[], files=files
+    )
+    [finding] = sample.check().findings
+    assert (finding.kind, [case.split(", ")[1] for case in finding.cases]) == ("unreadable_image", list(cuts))
+
+
+@given(
+    st.integers(1, 70), st.integers(1, 70), st.integers(1, 100), st.booleans(), st.booleans(), st.booleans()
+)
+def test_a_whole_jpeg_is_never_taken_for_a_cut_one(height, width, quality, is_flat, optimize, progressive):
+    source = Image.new("RGB", (width, height), "grey") if is_flat else NOISE.resize((width, height))
+    data = encoded(source, "JPEG", quality=quality, optimize=optimize, progressive=progressive)
+    jpeg.verify(data)
+    with pytest.raises(Invalid, match="truncated"):
+        jpeg.verify(data[:-2])
 
 
 def test_skipping_every_image_is_an_error(tmp_path):

@@ -23,11 +23,12 @@ from tests.ingest.support import (
 from tfinput.detection.records.schema import Category, encode_tile
 from tfinput.errors import DataError
 from tfinput.ingest import limits
-from tfinput.ingest.dataset import Item
-from tfinput.ingest.formats.coco.annotations import Annotation
+from tfinput.ingest.formats.coco.annotation import CocoAnnotation
+from tfinput.ingest.formats.coco.document import AnnotationEntry
 from tfinput.ingest.formats.coco.segmentation import read_segmentation
 from tfinput.ingest.images.masks import decode
 from tfinput.ingest.images.pictures import Picture
+from tfinput.ingest.model.annotations import Item
 from tfinput.ingest.objects import Instance, MaskPolicy, read_object
 from tfinput.ingest.report import Report
 from tfinput.ingest.writing.record import encode_record
@@ -57,7 +58,7 @@ def rle(counts, size=(40, 60)):
     ],
 )
 def test_boxes_are_clipped_or_left_out_and_counted(tmp_path, bbox, expected, kind):
-    sample = Sample(tmp_path, annotations=[annotation(bbox=bbox)])
+    sample = Sample(tmp_path, annotations=[annotation(bbox=bbox, segmentation=ABSENT)])
     summary, [record] = sample.convert()
     np.testing.assert_allclose(corners(record), np.reshape(expected or [], (-1, 4)), atol=1e-5)
     assert counts(summary) == {kind: 1}
@@ -88,10 +89,10 @@ def test_numbers_may_be_strings_and_iscrowd_a_boolean(tmp_path):
     odd = annotation(bbox=["10", "5", "20.0", "20"], area="7.5", iscrowd=True)
     summary, [record] = Sample(tmp_path, images=[image(height="40", width=60.0)], annotations=[odd]).convert()
     np.testing.assert_allclose(corners(record), [[10, 5, 30, 25]], atol=1e-5)
-    assert (record["image/object/area"], record["image/object/is_crowd"], summary.findings) == (
+    assert (record["image/object/area"], record["image/object/is_crowd"], counts(summary)) == (
         [7.5],
         [1],
-        [],
+        {"mostly_crowds": 1},
     )
 
 
@@ -144,7 +145,7 @@ def test_every_form_of_segmentation_gives_the_mask(tmp_path, segmentation, fault
     [
         *((nothing, False) for nothing in (ABSENT, None, [], [[]], {}, "")),
         ([[10, 5, 30, 25]], True),
-        ([[10, 5, 10, 15, 10, 25]], True),
+        ([[10, 5, 20, 15, 30, 25, 20, 15]], True),
         ("mask.png", True),
         (rle(RUNS[:-1]), True),
         (rle([2400]), True),
@@ -187,6 +188,21 @@ def test_a_mask_away_from_its_box_is_reported(tmp_path):
     sample = Sample(tmp_path, annotations=[annotation(bbox=[40, 30, 5, 5])])
     assert counts(sample.check()) == {"mask_off_box": 1}
     assert not sample.check(masks=True).ok
+
+
+@pytest.mark.parametrize(
+    ("bbox", "polygon", "disagrees"),
+    [
+        ([20, 15, 20, 20], SQUARE, True),
+        ([10, 5, 30, 25], SQUARE, True),
+        ([9, 4, 22.5, 22], SQUARE, False),
+        ([10, 5, 3, 3], [11, 6, 12, 6, 12, 7, 11, 7], False),
+        ([40, 5, 20, 20], [40, 5, 99, 5, 99, 25, 40, 25], False),
+    ],
+)
+def test_a_box_that_disagrees_with_its_polygon_is_reported(tmp_path, bbox, polygon, disagrees):
+    summary = Sample(tmp_path, annotations=[annotation(bbox=bbox, segmentation=[polygon])]).check(images=None)
+    assert counts(summary) == ({"box_disagrees": 1} if disagrees else {})
 
 
 @pytest.mark.parametrize(
@@ -246,7 +262,7 @@ def test_compressed_rle_is_read_as_pycocotools_writes_it(cells, zoom):
 def test_a_mask_anywhere_in_the_image_is_stored_whole_and_as_its_tile(cells, margins):
     mask = np.asfortranarray(np.pad(cells, margins), np.uint8)
     each = Instance(Category(1, 1, "a", 1), (0, 0, 1, 1), 1, False, True, coco_mask.encode(mask))
-    picture = Picture(b"", "png", mask.shape, [])
+    picture = Picture(b"", "png", mask.shape, mask.shape, [])
     record = encode_record(Item(1, "a", mask.shape), picture, [each], with_masks=True)
     stored = tf.train.Example.FromString(record).features.feature
 
@@ -282,7 +298,7 @@ _JSON = st.recursive(
 def test_any_annotation_gives_a_sound_object_or_a_finding(cases):
     for bbox, segmentation, area in cases:
         text, report = msgspec.Raw(msgspec.json.encode(segmentation)), Report()
-        given = Annotation(bbox=bbox, area=area, iscrowd=0, segmentation=text)
+        given = CocoAnnotation(AnnotationEntry(bbox=bbox, area=area, iscrowd=0, segmentation=text))
         found = read_object(
             given, Category(1, 1, "a", 1), "", (40, 60), MaskPolicy(True, False, True), report
         )

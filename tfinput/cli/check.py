@@ -11,8 +11,12 @@ from tfinput.cli.convert import (
     CaptionsOption,
     ContiguousOption,
     ExifOption,
+    FormatOption,
     LabelsFromOption,
     MasksOption,
+    MaxSideOption,
+    SplitOption,
+    ValueRangeOption,
 )
 from tfinput.errors import DataError
 
@@ -20,30 +24,39 @@ from tfinput.errors import DataError
 def check(
     annotations: AnnotationsOption,
     images: Annotated[Path | None, typer.Option(help="The folder of the images, to check them too.")] = None,
+    format_: FormatOption = None,
+    split: SplitOption = None,
     captions: CaptionsOption = None,
     masks: MasksOption = None,
     contiguous: ContiguousOption = False,
     labels_from: LabelsFromOption = None,
     exif: ExifOption = None,
+    max_side: MaxSideOption = None,
+    value_range: ValueRangeOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Run the converter's checks without converting. Exits with 1 on errors."""
     import msgspec
 
     from tfinput.ingest.checks import check as run
-    from tfinput.ingest.dataset import Options
+    from tfinput.ingest.model.options import Options
     from tfinput.ingest.report import Finding
 
     options = Options(
         images=images,
+        format=format_.value if format_ else None,
+        split=split,
         captions=captions,
         masks=masks,
         contiguous=contiguous,
         labels_from=labels_from,
         exif=exif.value if exif else None,
+        max_side=max_side,
+        value_range=value_range,
+        progress=True,
     )
     try:
-        summary = run(annotations, options, progress=True)
+        summary = run(annotations, options)
     except DataError as error:
         if not as_json:
             raise
@@ -56,5 +69,7 @@ def check(
         print(json.dumps(msgspec.to_builtins(summary), indent=2))
     else:
         verdict = "No errors." if summary.ok else "The errors above would stop `tfinput convert`."
-        print(f"{summary}\n\n{verdict}{'' if images else ' Pass --images to check the images too.'}")
+        print(
+            f"{summary}\n\n{verdict}{'' if summary.images_checked else ' Pass --images to check the images too.'}"
+        )
     raise typer.Exit(0 if summary.ok else 1)

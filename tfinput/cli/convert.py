@@ -16,7 +16,28 @@ class ExifChoice(str, Enum):
     ignore = "ignore"
 
 
-AnnotationsOption = Annotated[Path, typer.Option(help="The COCO JSON file.")]
+class FormatChoice(str, Enum):
+    coco = "coco"
+    yolo = "yolo"
+    voc = "voc"
+
+
+AnnotationsOption = Annotated[
+    Path, typer.Option(help="A COCO JSON file, a YOLO data.yaml, or a folder of YOLO or VOC label files.")
+]
+FormatOption = Annotated[
+    FormatChoice | None, typer.Option("--format", help="Which format to read, where a folder holds two.")
+]
+SplitOption = Annotated[str | None, typer.Option(help="Which split of a YOLO or VOC data set, such as val.")]
+MaxSideOption = Annotated[
+    int | None, typer.Option(metavar="N", help="Store larger images with a long side of N pixels.")
+]
+ValueRangeOption = Annotated[
+    tuple[float, float] | None,
+    typer.Option(
+        metavar="LOW HIGH", help="The values of 16-bit images that become 0 and 255, such as 0 4095."
+    ),
+]
 CaptionsOption = Annotated[Path | None, typer.Option(help="A COCO captions file for the same images.")]
 MasksOption = Annotated[
     bool | None,
@@ -32,24 +53,30 @@ LabelsFromOption = Annotated[
 ]
 ExifOption = Annotated[
     ExifChoice | None,
-    typer.Option(help="Whether to turn an image upright when its size in the JSON fits both ways."),
+    typer.Option(help="Whether to turn an image upright when its stated size fits both ways."),
 ]
 
 
 def convert(
     annotations: AnnotationsOption,
-    images: Annotated[Path, typer.Option(help="The folder that holds the images.")],
     output: Annotated[
         str,
         typer.Option(
             metavar="PREFIX", help="Writes PREFIX-00000-of-0000N.tfrecord and PREFIX.manifest.json."
         ),
     ],
+    images: Annotated[
+        Path | None, typer.Option(help="The folder of the images. YOLO and VOC have a usual place for it.")
+    ] = None,
+    format_: FormatOption = None,
+    split: SplitOption = None,
     captions: CaptionsOption = None,
     masks: MasksOption = None,
     contiguous: ContiguousOption = False,
     labels_from: LabelsFromOption = None,
     exif: ExifOption = None,
+    max_side: MaxSideOption = None,
+    value_range: ValueRangeOption = None,
     shards: Annotated[
         int | None, typer.Option(help="How many files. By default, one per 1,000 images.")
     ] = None,
@@ -58,7 +85,7 @@ def convert(
     ] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the data set at PREFIX.")] = False,
 ) -> None:
-    """Convert a COCO data set to TFRecords."""
+    """Convert a COCO, YOLO or Pascal VOC data set to TFRecords."""
     from tfinput.ingest.convert import convert as run
 
     # Schedulers stop a job with SIGTERM, which would otherwise leave the unfinished shards on disk.
@@ -68,11 +95,15 @@ def convert(
             annotations,
             images,
             output,
+            format=format_.value if format_ else None,
+            split=split,
             captions=captions,
             masks=masks,
             contiguous=contiguous,
             labels_from=labels_from,
             exif=exif.value if exif else None,
+            max_side=max_side,
+            value_range=value_range,
             shards=shards,
             skip_invalid=skip_invalid,
             overwrite=overwrite,

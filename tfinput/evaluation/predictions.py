@@ -7,8 +7,8 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from tfinput.errors import ConfigError, DataError
-from tfinput.ingest.formats.coco.segmentation import Size
 from tfinput.ingest.images.masks import Rle
+from tfinput.ingest.model.values import Size
 
 Predictions = Mapping[str, Any] | Iterable[Mapping[str, Any]]
 

@@ -15,8 +15,11 @@ from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.evaluation.predictions import Detections, Predictions, read_predictions
 from tfinput.evaluation.scoring import score
 from tfinput.ingest import labels
-from tfinput.ingest.dataset import Dataset, Item, Options, load_dataset
-from tfinput.ingest.formats.coco.annotations import show
+from tfinput.ingest.dataset import Dataset, load_dataset
+from tfinput.ingest.model.annotations import Item
+from tfinput.ingest.model.options import Format, Options
+from tfinput.ingest.model.values import show
+from tfinput.ingest.report import Kind
 
 _PASS_MANIFEST = 'pass manifest="PREFIX.manifest.json" of the records that the model was trained on'
 
@@ -25,11 +28,14 @@ def evaluate_coco(
     predictions: Predictions,
     annotations: str | os.PathLike[str],
     *,
+    split: str | None = None,
+    format: Format | None = None,
+    images: str | os.PathLike[str] | None = None,
     manifest: str | os.PathLike[str] | None = None,
     mask_border: int = 0,
     results_file: str | os.PathLike[str] | None = None,
 ) -> dict[str, float]:
-    """Scores predictions against every image of a COCO annotation file, with pycocotools.
+    """Scores predictions against every image of a COCO, YOLO or VOC data set, with pycocotools.
 
     Args:
         predictions: A dict of arrays or tensors, or an iterable of them, each a batch or one example:
@@ -38,20 +44,30 @@ def evaluate_coco(
             `detection_classes` [B, N] or [B, N, 1], labels with 0 or less for padding;
             `detection_scores` [B, N]; optionally `num_detections` [B], and `detection_masks` [B, N, M, M],
             probabilities within each box.
-        annotations: The COCO JSON file.
+        annotations: A COCO JSON file, a YOLO data.yaml, or a folder of YOLO or VOC label files.
+        split: As `tfinput convert --split`.
+        format: As `tfinput convert --format`.
+        images: As `tfinput convert --images`. Only YOLO needs it, for its images that have no label file, and
+            only if they are not in their usual place.
         manifest: The manifest of the training records, which says what each label means. Without it, labels
             are read as `tfinput convert` gives them to `annotations` by default.
         mask_border: How many pixels on each side of a mask lie outside its box; 2 for the pipeline's crops.
-        results_file: Where to save the detections as a COCO results list.
+        results_file: Where to save the detections as a COCO results list. For YOLO and VOC, each also has its
+            image's `file_name`.
 
     Returns:
         AP, AP50, AP75, APs, APm, APl, ARmax1, ARmax10, ARmax100, ARs, ARm and ARl, and with masks the same
         again as mask_AP and so on. A size that no object has scores -1. The dict is empty for a file with no
         annotations, such as test-dev's, which needs `results_file`.
     """
-    options = Options(labels_from=Path(manifest) if manifest else None)
+    options = Options(
+        images=Path(images) if images else None,
+        format=format,
+        split=split,
+        labels_from=Path(manifest) if manifest else None,
+    )
     dataset = load_dataset(Path(annotations), options, need_names=False)
-    if not dataset.listed_objects and results_file is None:
+    if not dataset.source.listed_objects and results_file is None:
         raise ConfigError(
             f"{annotations} has no annotations to score against. Pass results_file= to save results."
         )
@@ -66,7 +82,7 @@ def evaluate_coco(
     if results_file is not None:
         Path(results_file).parent.mkdir(parents=True, exist_ok=True)
         Path(results_file).write_bytes(msgspec.json.encode(list(_results(dataset, found))))
-    metrics = score(dataset, found) if dataset.listed_objects else {}
+    metrics = score(dataset, found) if dataset.source.listed_objects else {}
     if dataset.report.has_errors:
         doubts.append("it has errors, which `tfinput check` lists. The scores leave those parts out.")
     for doubt in doubts:
@@ -85,6 +101,7 @@ def _by_image(dataset: Dataset, rows: Iterable[Detections]) -> dict[int | str, D
                 f"{dataset.path} has no usable image with the source id {row.source_id}. Pass the "
                 "annotations of the split that was predicted, pass `valid` from the features, and leave "
                 "regenerate_source_id off."
+                + (" Pass images= if it has no label file." if dataset.source.format == "yolo" else "")
             )
         if item.id in found:
             raise DataError(
@@ -121,11 +138,16 @@ def _check_labels(dataset: Dataset, rows: Iterable[Detections]) -> list[str]:
     known = {category.label: category.id for category in dataset.labels.classes}
     unknown = sorted(set(predicted) - set(known))
     doubts = []
+    if Kind.CLASSES_FROM_FILES in dataset.report:
+        doubts.append(
+            f"the labels follow from the class names in these files alone, {show(list(known.values()))}, and are "
+            f"wrong if training had others. To be sure, {_PASS_MANIFEST}."
+        )
 
     # Without a manifest, labels that --contiguous could also have given may mean other categories.
     might_be_renumbered = False
     if not dataset.options.labels_from:
-        other = {each.label: each.id for each in labels.renumber(dataset.categories).classes}
+        other = {each.label: each.id for each in labels.renumber(dataset.source.categories).classes}
         differing = [label for label in predicted if other.get(label) != known.get(label)]
         might_be_renumbered = bool(differing) and set(predicted) <= set(other)
         if might_be_renumbered and not unknown:
@@ -150,6 +172,8 @@ def _check_labels(dataset: Dataset, rows: Iterable[Detections]) -> list[str]:
 
 def _results(dataset: Dataset, found: Mapping[int | str, Detections]) -> Iterator[dict[str, Any]]:
     category_ids = {category.label: category.id for category in dataset.labels.classes}
+    # COCO's ids are in its own file. The others' are made from the images' names.
+    names = {item.id: item.name for item in dataset.items} if dataset.source.format != "coco" else {}
     for image_id, row in found.items():
         for index, (left, top, right, bottom) in enumerate(row.boxes.tolist()):
             if row.labels[index] not in category_ids:
@@ -160,6 +184,8 @@ def _results(dataset: Dataset, found: Mapping[int | str, Detections]) -> Iterato
                 "bbox": [left, top, right - left, bottom - top],
                 "score": row.scores[index],
             }
+            if names:
+                result["file_name"] = names[image_id]
             if row.masks:
                 result["segmentation"] = {"size": row.size, "counts": row.masks[index]["counts"].decode()}
             yield result

@@ -16,9 +16,12 @@ from pycocotools.cocoeval import COCOeval
 from tfinput.errors import DataError
 from tfinput.evaluation.predictions import Detections
 from tfinput.ingest.dataset import Dataset
-from tfinput.ingest.formats.coco.segmentation import Box
 from tfinput.ingest.images import masks
+from tfinput.ingest.images.pictures import PictureOptions, read_picture
+from tfinput.ingest.model.annotations import Item
+from tfinput.ingest.model.values import Box, Size
 from tfinput.ingest.objects import MaskPolicy, read_object
+from tfinput.ingest.report import Invalid
 
 _METRICS = (
     *("AP", "AP50", "AP75", "APs", "APm", "APl"),
@@ -40,7 +43,7 @@ def score(dataset: Dataset, found: Mapping[int | str, Detections]) -> dict[str, 
         sorted(dataset.items, key=lambda item: (isinstance(item.id, str), item.id))
     ):
         detections = found.get(item.id)
-        size = detections.size if detections else item.size
+        size = detections.size if detections else item.size or _size_on_disk(dataset, item)
         # An image of unknown size has no detections, so its masks are never compared.
         height, width = size or (1, 1)
         images.append({"id": number, "height": height, "width": width})
@@ -62,6 +65,16 @@ def score(dataset: Dataset, found: Mapping[int | str, Detections]) -> dict[str, 
         guesses = [entry | {"area": float(coco_mask.area(entry["segmentation"]))} for entry in guesses]
         metrics |= {f"mask_{k}": v for k, v in _evaluate(images, labels, truth, guesses, "segm").items()}
     return metrics
+
+
+def _size_on_disk(dataset: Dataset, item: Item) -> Size | None:
+    """YOLO's objects have an area only once their image has a size."""
+    if dataset.source.size_source or dataset.source.images is None:
+        return None
+    options = PictureOptions(dataset.source.exif, max_side=None, value_range=None, size_source=None)
+    with contextlib.suppress(Invalid):
+        return read_picture(dataset.source.images / item.name, item.stated, options, encode=False).size
+    return None
 
 
 def _guesses(image: int, detections: Detections) -> list[_Entry]:

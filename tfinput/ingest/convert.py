@@ -1,4 +1,4 @@
-"""COCO annotations and images to TFRecord shards and their manifest. Needs no TensorFlow."""
+"""Annotations and images to TFRecord shards and their manifest. Needs no TensorFlow."""
 
 import math
 import os
@@ -8,9 +8,9 @@ import msgspec
 
 from tfinput.detection.records import schema
 from tfinput.errors import ConfigError, DataError
-from tfinput.ingest.dataset import Options, load_dataset
-from tfinput.ingest.images.pictures import Exif
+from tfinput.ingest.dataset import Dataset, load_dataset
 from tfinput.ingest.labels import report_disagreements
+from tfinput.ingest.model.options import Exif, Format, Options
 from tfinput.ingest.scan import KeptImage, scan
 from tfinput.ingest.summary import Summary, summarize
 from tfinput.ingest.writing.output import open_output
@@ -24,14 +24,18 @@ _IMAGES_PER_SHARD = 1000
 
 def convert(
     annotations: PathLike,
-    images: PathLike,
+    images: PathLike | None,
     output_prefix: PathLike,
     *,
+    format: Format | None = None,
+    split: str | None = None,
     captions: PathLike | None = None,
     masks: bool | None = None,
     contiguous: bool = False,
     labels_from: PathLike | None = None,
     exif: Exif | None = None,
+    max_side: int | None = None,
+    value_range: tuple[float, float] | None = None,
     shards: int | None = None,
     skip_invalid: bool = False,
     overwrite: bool = False,
@@ -39,34 +43,40 @@ def convert(
 ) -> Summary:
     """Writes `output_prefix`-0000i-of-0000N.tfrecord and `output_prefix`.manifest.json, all or nothing.
 
-    The keywords are the flags of `tfinput convert`. Records keep the order of the file's images. Raises one
+    The keywords are the flags of `tfinput convert`. YOLO and VOC data may find its own `images`. Raises one
     DataError that lists every error in the data, unless `skip_invalid` leaves those parts out.
     """
     if shards is not None and shards < 1:
         raise ConfigError(f"--shards is {shards}. It must be 1 or more.")
     options = Options(
-        images=Path(images),
+        images=None if images is None else Path(images),
+        format=format,
+        split=split,
         captions=Path(captions) if captions else None,
         masks=masks,
         contiguous=contiguous,
         labels_from=Path(labels_from) if labels_from else None,
         exif=exif,
+        max_side=max_side,
+        value_range=value_range,
+        progress=progress,
     )
     with open_output(os.fspath(output_prefix), overwrite=overwrite) as output:
         dataset = load_dataset(Path(annotations), options)
+        if dataset.source.images is None:
+            raise ConfigError(f"{annotations} does not lead to its images. Pass their folder as --images.")
         total = len(dataset.items)
         count = min(shards or math.ceil(total / _IMAGES_PER_SHARD), total)
         kept = scan(
             dataset,
             write=lambda index, record: output.write(record, index * count // total, count),
             skip_invalid=skip_invalid,
-            progress=progress,
         )
         summary = summarize(dataset, kept)
         if not kept or not (summary.ok or skip_invalid):
             cause = "of the errors above" if kept else "there is no usable image"
             raise DataError(f"{summary}\n\nNothing was written, because {cause}.")
-        files = output.publish(count, "detection", msgspec.to_builtins(_content(summary, kept)))
+        files = output.publish(count, "detection", msgspec.to_builtins(_content(dataset, summary, kept)))
 
     # Only now, since the manifest's bytes must not depend on what else the folder holds.
     neighbours = sorted(set(files[-1].parent.glob(f"*{manifest.SUFFIX}")) - {files[-1]})
@@ -74,8 +84,8 @@ def convert(
     return msgspec.structs.replace(summary, findings=dataset.report.findings(), files=list(map(str, files)))
 
 
-def _content(summary: Summary, kept: list[KeptImage]) -> schema.Content:
-    sizes = [facts.size for facts in kept if facts.size]
+def _content(dataset: Dataset, summary: Summary, kept: list[KeptImage]) -> schema.Content:
+    sizes = [facts.stored_size for facts in kept if facts.stored_size]
     images = schema.ImageFacts(
         heights=[height for height, _ in sizes],
         widths=[width for _, width in sizes],
@@ -100,4 +110,6 @@ def _content(summary: Summary, kept: list[KeptImage]) -> schema.Content:
             "findings": summary.findings,
         },
         images=images,
+        keypoints=dataset.source.keypoints,
+        max_side=dataset.options.max_side,
     )

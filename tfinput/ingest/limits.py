@@ -13,3 +13,10 @@ OUTLINE_PIXELS = 2_000_000
 SEGMENTATION_BYTES = 16 << 20
 # Batches carry labels as float32.
 LABEL = 1 << 24
+KEYPOINTS = 1_000
+# A YOLO or VOC label file.
+LABEL_FILE_BYTES = 32 << 20
+YAML_BYTES = 1 << 20
+IMAGE_LIST_BYTES = 1 << 30
+# Of a format that numbers its classes from 0.
+CLASSES = 100_000

@@ -1,26 +1,30 @@
-"""Turns one annotation into an object that is safe to train on, and reports what that took."""
+"""Turns one annotation, of any format, into an object that is safe to train on, and reports what that took."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pycocotools import mask as coco_mask
 
 from tfinput.detection.records.schema import Category
-from tfinput.ingest.formats.coco.annotations import Annotation, as_number, show
-from tfinput.ingest.formats.coco.segmentation import Box, Segmentation, Size, read_segmentation
 from tfinput.ingest.images import masks
-from tfinput.ingest.report import Invalid, Kind, Report
+from tfinput.ingest.model.annotations import UNLABELLED, Annotation, Keypoint, StatedObject
+from tfinput.ingest.model.segmentation import Segmentation
+from tfinput.ingest.model.values import Box, Size, show
+from tfinput.ingest.report import Invalid, Kind, Remarks, Report
 
 # Records hold boxes as float32 fractions of the image, where a thinner side could round to nothing.
 _THINNEST_FRACTION = 2**-22
 # A polygon in a box thinner than this may miss every pixel's centre through no fault of its own.
 _THIN_PIXELS = 3
-_CROWD_VALUES = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
-_NO_SEGMENTATION = Segmentation([], [], None, [])
+# A box disagrees with its segmentation if their IoU is lower than this, and not through rounding alone.
+_AGREEING_IOU, _ROUNDING_PIXELS = 0.7, 2
 
 
 class Instance(NamedTuple):
-    """An object. `box` is (x1, y1, x2, y2) within the image, and `mask` is None unless masks are drawn."""
+    """An object. `box` is (x1, y1, x2, y2) within the image, and `mask` is None unless masks are drawn.
+
+    `keypoints` has one (x, y, visibility) for each point of the data set, or is None if the object has none.
+    """
 
     category: Category
     box: Box
@@ -28,6 +32,7 @@ class Instance(NamedTuple):
     is_crowd: bool
     has_mask: bool
     mask: masks.Rle | None
+    keypoints: list[Keypoint] | None = None
 
 
 class MaskPolicy(NamedTuple):
@@ -47,52 +52,33 @@ def read_object(
     report: Report,
 ) -> Instance | None:
     """Returns the object, or None if it is left out. `image` names its image in the report."""
-    remarks: list[tuple[Kind, str]] = []
+    remarks: Remarks = []
     instance = None
     try:
         instance = _read(annotation, category, size, policy, remarks)
     except Invalid as invalid:
         remarks = [(invalid.kind, invalid.cause)]
     for kind, cause in remarks:
-        report.add(kind, f"{describe(annotation)} ({image}) {cause}")
+        report.add(kind, f"{annotation} ({image}) {cause}")
     return instance
 
 
-def describe(annotation: Annotation) -> str:
-    if annotation.id is None:
-        return "an annotation with no id"
-    return f"annotation {annotation.id if type(annotation.id) is int else show(annotation.id)}"
-
-
-def as_xywh(bbox: Any) -> list[float] | None:
-    """Returns the four finite numbers of a "bbox", or None if it is anything else."""
-    if not isinstance(bbox, list) or len(bbox) != 4:
-        return None
-    numbers = [number for number in map(as_number, bbox) if number is not None]
-    return numbers if len(numbers) == 4 else None
-
-
 def _read(
-    annotation: Annotation,
-    category: Category,
-    size: Size | None,
-    policy: MaskPolicy,
-    remarks: list[tuple[Kind, str]],
+    annotation: Annotation, category: Category, size: Size | None, policy: MaskPolicy, remarks: Remarks
 ) -> Instance:
-    area = as_number(annotation.area) or 0.0
-    has_area = 0 < area < 1e30
-    shape = _NO_SEGMENTATION
-    if policy.kept or not annotation.bbox or not has_area:
-        shape = read_segmentation(annotation.segmentation, size)
-        remarks += [(Kind.BAD_SEGMENTATION, f"has {fault}") for fault in shape.faults]
-    box = _read_box(annotation.bbox, shape.extent, size, remarks)
+    stated = annotation.read(size, policy.kept, remarks)
+    shape = stated.segmentation
+    remarks += [(Kind.BAD_SEGMENTATION, f"has {fault}") for fault in shape.faults]
+    box = _read_box(annotation, stated, size, remarks)
 
     has_mask, mask = shape.extent is not None, None
     if shape.extent and not _touch(shape.extent, box):
-        cause = f"has a segmentation that misses its bbox, {show(annotation.bbox)}"
+        cause = f"has a segmentation that misses {annotation.quote_box()}"
         if policy.required:
             raise Invalid(Kind.MASK_REQUIRED, cause)
         remarks.append((Kind.MASK_OFF_BOX, cause))
+    elif shape.extent and not shape.faults and _disagree(box, _clip(shape.extent, stated.frame)):
+        remarks.append((Kind.BOX_DISAGREES, f"has {annotation.quote_box()} and {_quote(shape.extent)}"))
     if has_mask and size and policy.drawn:
         mask = _draw(shape, box, size, remarks)
         has_mask = mask is not None
@@ -102,45 +88,59 @@ def _read(
     if policy.kept and not has_mask:
         remarks.append((Kind.NO_MASK, "has no usable segmentation"))
 
-    if not has_area:
-        area = float(coco_mask.area(mask)) if mask else (box[2] - box[0]) * (box[3] - box[1])
-        given = "no area" if annotation.area is None else f"the area {show(annotation.area)}"
-        remarks.append((Kind.AREA_DERIVED, f"has {given}"))
-    if annotation.iscrowd is None:
-        remarks.append((Kind.CROWD_ASSUMED, "has no iscrowd"))
-    elif str(annotation.iscrowd).lower() not in _CROWD_VALUES:
-        raise Invalid(Kind.BAD_CROWD, f"has the iscrowd {show(annotation.iscrowd)}")
-    is_crowd = _CROWD_VALUES.get(str(annotation.iscrowd).lower(), False)
-    return Instance(category, box, area, is_crowd, has_mask and policy.kept, mask if policy.kept else None)
+    area = stated.area or (float(coco_mask.area(mask)) if mask else _area(box))
+    keypoints = _read_keypoints(stated.keypoints, stated.frame, remarks) if stated.keypoints else None
+    mask = mask if policy.kept else None
+    return Instance(category, box, area, stated.is_crowd, has_mask and policy.kept, mask, keypoints)
 
 
-def _read_box(bbox: Any, extent: Box | None, size: Size | None, remarks: list[tuple[Kind, str]]) -> Box:
-    if bbox:
-        xywh = as_xywh(bbox)
-        if xywh is None:
-            raise Invalid(Kind.BAD_BOX, f"has the bbox {show(bbox)}, which is not four numbers")
-        given = xywh[0], xywh[1], xywh[0] + xywh[2], xywh[1] + xywh[3]
-    elif extent:
-        given = extent
-        remarks.append((Kind.BOX_DERIVED, "has no bbox"))
-    else:
+def _read_box(annotation: Annotation, stated: StatedObject, size: Size | None, remarks: Remarks) -> Box:
+    given = stated.box or stated.segmentation.extent
+    if given is None:
         raise Invalid(Kind.BAD_BOX, "has neither a bbox nor a usable segmentation")
-
-    height, width = size or (math.inf, math.inf)
-    box = max(given[0], 0), max(given[1], 0), min(given[2], width), min(given[3], height)
-    has_area = _has_area(box, size)
+    box = _clip(given, stated.frame)
+    has_area = _has_area(box, stated.frame)
     if has_area and box == given:
         return box
-    cause = f"has the bbox {show(bbox)}" if bbox else f"has a segmentation within {show(list(given))}"
-    if not _has_area(given, size):
+    cause = f"has {annotation.quote_box() if stated.box else _quote(given)}"
+    if not _has_area(given, stated.frame):
         raise Invalid(Kind.EMPTY_BOX, cause)
     if size:
-        cause += f" in a {width}x{height} image"
+        cause += f" in a {size[1]}x{size[0]} image"
     if not has_area:
         raise Invalid(Kind.BOX_OUTSIDE, cause)
-    excess = max(abs(before - after) for before, after in zip(given, box, strict=True))
-    remarks.append((Kind.BOX_CLIPPED if excess > 1 else Kind.BOX_TRIMMED, cause))
+    remarks.append((Kind.BOX_CLIPPED if _distance(given, box) > 1 else Kind.BOX_TRIMMED, cause))
     return box
+
+
+def _read_keypoints(given: list[Keypoint], size: Size | None, remarks: Remarks) -> list[Keypoint] | None:
+    height, width = size or (math.inf, math.inf)
+    points = []
+    for number, (x, y, visibility) in enumerate(given):
+        if visibility not in (0, 1, 2):
+            remarks.append((Kind.BAD_KEYPOINTS, f"has the visibility {visibility:g}, which is not 0, 1 or 2"))
+            return None
+        is_inside = -1 <= x <= width + 1 and -1 <= y <= height + 1
+        if visibility and is_inside:
+            points.append((min(max(x, 0), width), min(max(y, 0), height), visibility))
+            continue
+        if visibility:
+            remarks.append((Kind.KEYPOINT_OUTSIDE, f"has keypoint {number} outside the image"))
+        points.append(UNLABELLED)
+    return points
+
+
+def _quote(extent: Box) -> str:
+    return f"a segmentation from (x, y) {show(extent[:2])} to {show(extent[2:])}"
+
+
+def _clip(box: Box, size: Size | None) -> Box:
+    height, width = size or (math.inf, math.inf)
+    return max(box[0], 0), max(box[1], 0), min(box[2], width), min(box[3], height)
+
+
+def _area(box: Box) -> float:
+    return (box[2] - box[0]) * (box[3] - box[1])
 
 
 def _has_area(box: Box, size: Size | None) -> bool:
@@ -152,7 +152,20 @@ def _touch(a: Box, b: Box) -> bool:
     return a[0] <= b[2] and b[0] <= a[2] and a[1] <= b[3] and b[1] <= a[3]
 
 
-def _draw(shape: Segmentation, box: Box, size: Size, remarks: list[tuple[Kind, str]]) -> masks.Rle | None:
+def _distance(a: Box, b: Box) -> float:
+    """Returns how far apart the sides that differ most are."""
+    return max(abs(a[0] - b[0]), abs(a[1] - b[1]), abs(a[2] - b[2]), abs(a[3] - b[3]))
+
+
+def _disagree(a: Box, b: Box) -> bool:
+    """Judges two boxes that touch."""
+    if _distance(a, b) <= _ROUNDING_PIXELS:
+        return False
+    common = _area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
+    return common < _AGREEING_IOU * (_area(a) + _area(b) - common)
+
+
+def _draw(shape: Segmentation, box: Box, size: Size, remarks: Remarks) -> masks.Rle | None:
     """Returns a mask that is never blank, or None."""
     mask = shape.draw(size)
     if coco_mask.area(mask):

@@ -26,6 +26,16 @@ class Kind(Enum):
         "Different images with one id",
         f"Their annotations cannot be told apart. Give each image its own id, {_SKIP}",
     )
+    BAD_LABEL_FILE = (
+        "error",
+        "Label files that are missing or cannot be read",
+        "Restore or correct them, or pass --skip-invalid to convert without their images.",
+    )
+    AMBIGUOUS_IMAGE = (
+        "error",
+        "Label files and images that cannot be paired by name",
+        f"Give each image a name of its own and one label file, {_SKIP}",
+    )
     OUTSIDE_FOLDER = (
         "error",
         "Names that lead outside the image folder",
@@ -35,7 +45,7 @@ class Kind(Enum):
     UNREADABLE_IMAGE = "error", "Truncated or unreadable images", f"Replace the files, {_SKIP}"
     SIZE_MISMATCH = (
         "error",
-        "Images whose size differs from the JSON's",
+        "Images whose size differs from their annotations'",
         f"Their boxes would miss the objects. Use the images that were labelled, {_SKIP}",
     )
     IMAGE_TOO_LARGE = (
@@ -50,12 +60,9 @@ class Kind(Enum):
         f"Cut them into tiles, {_SKIP}",
     )
     UNKNOWN_IMAGE = "error", 'Annotations for no image in "images"', f"Add the images, {_SKIP}"
-    UNKNOWN_CATEGORY = "error", 'Annotations of no category in "categories"', f"Add the categories, {_SKIP}"
-    BAD_BOX = (
-        "error",
-        "Annotations with no usable box",
-        f"Give each a bbox of [x, y, width, height] in pixels, {_SKIP}",
-    )
+    UNKNOWN_CATEGORY = "error", "Annotations of a category that is not listed", f"Add the categories, {_SKIP}"
+    BAD_ANNOTATION = "error", "Annotations with a value that cannot be read", f"Correct them, {_SKIP}"
+    BAD_BOX = "error", "Annotations with no usable box", f"Correct their boxes, {_SKIP}"
     BAD_CROWD = "error", "Annotations whose iscrowd is neither 0 nor 1", f"Correct them, {_SKIP}"
     SEGMENTATION_TOO_LARGE = (
         "error",
@@ -79,6 +86,23 @@ class Kind(Enum):
         "Boxes that look like 0..1 fractions throughout the file",
         "They are read as pixels. If they are fractions, multiply them by the image's width and height.",
     )
+    MOSTLY_CROWDS = (
+        "warning",
+        "Crowds where objects are expected, which training leaves out and scoring ignores",
+        "If they are single objects, as CVAT's brush masks are, set their iscrowd to 0, or train with "
+        "skip_crowd_during_training: false.",
+    )
+    FIELD_NOT_HONOURED = (
+        "warning",
+        "Fields that may change what an annotation means, and are not acted on",
+        "The objects are trained and scored as ordinary ones, with their boxes as given. Remove or correct "
+        "those that should not be, or give them ignore: 1.",
+    )
+    FEW_LEVELS = (
+        "warning",
+        "16-bit images that use little of their range, and lose their detail as 8 bits",
+        "Pass --value-range LOW HIGH to spread those values over 0..255, as in --value-range 0 4095 for 12 bits.",
+    )
     EXIF_UNDECIDED = (
         "warning",
         "Images whose size does not tell whether their EXIF orientation was applied for labelling",
@@ -86,8 +110,23 @@ class Kind(Enum):
     )
     NO_CATEGORIES = (
         "warning",
-        "Classes made up, since the file lists no categories",
-        'List them under "categories" to name them.',
+        "Classes made up, since no categories are listed",
+        'To name them, list them under "categories" for COCO, or in data.yaml or classes.txt for YOLO.',
+    )
+    SIMILAR_CATEGORY_NAMES = (
+        "warning",
+        "Class names that differ only in letter case or spacing",
+        "They stay separate classes. If they are one, spell it one way, or list it once in classes.txt.",
+    )
+    CLASS_LISTS_DISAGREE = (
+        "warning",
+        "Lists of classes that disagree",
+        "The first is used. If the labels were drawn with the second, copy its names to the first.",
+    )
+    GAP_IN_CLASS_LIST = (
+        "warning",
+        "Empty lines amid a list of classes, skipped",
+        "The names after them move up. If a line stands for a class, give it a name.",
     )
     DUPLICATE_CATEGORY_NAME = (
         "warning",
@@ -104,6 +143,21 @@ class Kind(Enum):
         "warning",
         "Files listed under several image ids",
         "Each id becomes a record with only its own objects. Merge the entries if they are one image.",
+    )
+    LABELS_WITHOUT_IMAGE = (
+        "warning",
+        "Label files with no image, left out",
+        "Add the images under the same names, or remove the label files.",
+    )
+    MOSTLY_BACKGROUNDS = (
+        "warning",
+        "Most images have no label file, and are taken as backgrounds",
+        "Any object in them is trained as background. If they have labels, check where those lie.",
+    )
+    OTHER_FILE_NAMED = (
+        "warning",
+        "XML files whose <filename> is another image of the folder",
+        "Each is paired with the image of its own name. Rename it if <filename> is the right one.",
     )
     EMPTY_BOX = "warning", "Boxes with no area, left out", "Give them a positive width and height."
     BOX_OUTSIDE = "warning", "Boxes wholly outside their image, left out", "Check their coordinates."
@@ -122,6 +176,22 @@ class Kind(Enum):
         "Segmentations that lie wholly outside their box",
         "Both are kept, but the mask is empty within the box. Correct one of them before training on masks.",
     )
+    BOX_DISAGREES = (
+        "warning",
+        "Boxes that disagree with their segmentation, at an IoU under 0.7",
+        "Both are kept, and training cuts the mask to the box. Remove a wrong bbox to have it taken from the "
+        "segmentation, or pass --no-masks if the segmentations are wrong.",
+    )
+    BAD_KEYPOINTS = (
+        "warning",
+        "Unusable keypoints, left out",
+        "The objects keep their boxes. Give an x, a y and a visibility of 0, 1 or 2 for each point.",
+    )
+    KEYPOINT_OUTSIDE = (
+        "warning",
+        "Keypoints more than a pixel past the edge, taken as not labelled",
+        "Nothing is needed if the objects do run out of the picture.",
+    )
     NO_MASK = (
         "warning",
         "Objects with no mask, in a data set that has masks",
@@ -130,7 +200,7 @@ class Kind(Enum):
     )
     UNUSED_CAPTION = (
         "warning",
-        "Captions with no text or for no listed image, left out",
+        "Captions with no text or for no usable image, left out",
         "Check that the two files are of one split.",
     )
 
@@ -139,6 +209,20 @@ class Kind(Enum):
         "note",
         "Unused categories that get no label",
         "If another split uses them, convert it first and pass its manifest as --labels-from.",
+    )
+    CLASSES_FROM_FILES = (
+        "note",
+        "Classes found in these files alone, and labelled in the order of their names",
+        "A split that lacks one would get other labels. Convert it with --labels-from this one's manifest, or "
+        "list the classes in classes.txt.",
+    )
+    BACKGROUND = "note", "Images with no label file, taken as backgrounds", ""
+    IMAGE_WITHOUT_XML = "note", "Images with no XML file, left out", ""
+    PATH_MOVED = "note", "Paths found elsewhere than they say", ""
+    TAKEN_AS_CROWD = (
+        "note",
+        "Fields that make a crowd of an object, so that it is not trained on or scored",
+        "",
     )
     REPEATED_CATEGORY = "note", "Categories listed again, kept once", ""
     DUPLICATE_ANNOTATION_ID = "note", "Annotations that reuse an id, all kept", ""
@@ -152,16 +236,25 @@ class Kind(Enum):
     EXIF_APPLIED = "note", "Images turned upright by their EXIF orientation", ""
     EXIF_IGNORED = "note", "Images kept as stored despite their EXIF orientation", ""
     REENCODED = "note", "Images re-encoded so that TensorFlow reads them right", ""
+    SHRUNK = "note", "Images made smaller by --max-side", ""
+    VALUES_SCALED = "note", "Images scaled by --value-range", ""
+    VALUES_CLIPPED = "note", "Images with values outside --value-range, clipped", ""
+    VALUES_NOT_SCALED = "note", "8-bit images, which --value-range leaves as they are", ""
     FIELD_NOT_STORED = "note", "Annotation fields that records do not hold", ""
 
     def __init__(self, level: Level, title: str, remedy: str) -> None:
         self.level, self.title, self.remedy = level, title, remedy
 
 
+# What to report of one image or annotation. Each cause completes a sentence that starts with its name.
+Remarks = list[tuple[Kind, str]]
+
+
 class Invalid(Exception):
     """Ends the reading of one image or annotation. `cause` completes a sentence that starts with its name."""
 
     def __init__(self, kind: Kind, cause: str) -> None:
+        super().__init__(kind, cause)
         self.kind, self.cause = kind, cause
 
 
@@ -203,6 +296,9 @@ class Report:
         for kind, count in other._counts.items():
             self._record(kind, other._cases[kind], count)
 
+    def __contains__(self, kind: Kind) -> bool:
+        return kind in self._counts
+
     @property
     def has_errors(self) -> bool:
         return any(kind.level == "error" for kind in self._counts)
@@ -210,10 +306,14 @@ class Report:
     def findings(self) -> list[Finding]:
         """Returns errors, then warnings, then notes."""
         return [
-            Finding(kind.name.lower(), kind.level, kind.title, count, self._cases[kind], kind.remedy)
+            Finding(kind.name.lower(), kind.level, kind.title, count, self._as_utf8(kind), kind.remedy)
             for kind in Kind
             if (count := self._counts[kind])
         ]
+
+    def _as_utf8(self, kind: Kind) -> list[str]:
+        """A file's name may hold bytes that are not text, and JSON cannot."""
+        return [case.encode(errors="backslashreplace").decode() for case in self._cases[kind]]
 
     def _record(self, kind: Kind, cases: list[str], count: int) -> None:
         self._counts[kind] += count

@@ -1,20 +1,21 @@
 """The one pass over a data set's images and objects that both checking and converting make."""
 
+import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from pathlib import Path
 from typing import NamedTuple
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
 from tfinput.ingest import limits
-from tfinput.ingest.dataset import Dataset, Item, Options
-from tfinput.ingest.formats.coco.box_format import check_box_format
-from tfinput.ingest.formats.coco.segmentation import Size
+from tfinput.ingest.dataset import Dataset
 from tfinput.ingest.images import paths
-from tfinput.ingest.images.pictures import read_picture
+from tfinput.ingest.images.pictures import PictureOptions, read_picture, shrunk_size
+from tfinput.ingest.model.annotations import Item
+from tfinput.ingest.model.values import Size, show
 from tfinput.ingest.objects import MaskPolicy, read_object
 from tfinput.ingest.parallel import ordered_map
+from tfinput.ingest.progress import progress_bar
 from tfinput.ingest.report import Invalid, Kind, Report
 from tfinput.ingest.writing import tfrecord
 from tfinput.ingest.writing.record import encode_record
@@ -23,12 +24,15 @@ _JOB_IMAGES = 16
 _JOB_PIXELS = 16_000_000
 # Starting a worker takes about as long as this many jobs.
 _JOBS_PER_WORKER = 2
+# A class with fewer objects than this may be all crowds by chance.
+_TELLING_CROWDS = 5
 
 
 class KeptImage(NamedTuple):
     """What is known of an image that is kept. `labels` and `crowds` have one entry an object."""
 
     size: Size | None
+    stored_size: Size | None
     labels: list[int]
     crowds: list[bool]
     without_mask: int
@@ -36,8 +40,10 @@ class KeptImage(NamedTuple):
 
 class _Job(NamedTuple):
     items: list[Item]
-    options: Options
-    has_masks: bool
+    folder: Path | None
+    pictures: PictureOptions
+    masks: MaskPolicy
+    num_keypoints: int
     encode: bool
 
 
@@ -46,7 +52,6 @@ def scan(
     *,
     write: Callable[[int, bytes], None] | None = None,
     skip_invalid: bool = False,
-    progress: bool = False,
 ) -> list[KeptImage]:
     """Reads every item, adds to `dataset.report`, and returns the facts of the images that are kept.
 
@@ -57,30 +62,53 @@ def scan(
     def writing() -> bool:
         return write is not None and (skip_invalid or not dataset.report.has_errors)
 
+    source, options = dataset.source, dataset.options
+    pictures = PictureOptions(
+        options.exif or source.exif, options.max_side, options.value_range, source.size_source
+    )
+    # Drawing would triple the time of a check without images, only to find polygons that cover no pixel.
+    masks = MaskPolicy(kept=dataset.has_masks, required=bool(options.masks), drawn=source.images is not None)
+    num_keypoints = len(source.keypoints.names) if source.keypoints else 0
     groups = list(_groups(dataset.items))
-    jobs = (_Job(items, dataset.options, dataset.has_masks, writing()) for items in groups)
-    workers = len(groups) // _JOBS_PER_WORKER if dataset.options.images else 1
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    jobs = (_Job(items, source.images, pictures, masks, num_keypoints, writing()) for items in groups)
+    workers = len(groups) // _JOBS_PER_WORKER if source.images else 1
     outcomes: list[KeptImage | None] = []
     with (
-        Progress(
-            *columns, console=console, transient=True, disable=not (progress and console.is_terminal)
-        ) as bar,
+        progress_bar(
+            "Converting" if write else "Checking", len(dataset.items), shown=options.progress
+        ) as advance,
         closing(ordered_map(_run, jobs, workers)) as results,
     ):
-        task = bar.add_task("Converting" if write else "Checking", total=len(dataset.items))
         for done, report in results:
             dataset.report.merge(report)
             for facts, record in done:
                 if facts and write and writing():
                     write(len(outcomes), record)
                 outcomes.append(facts)
-            bar.advance(task, len(done))
+            advance(len(done))
 
     kept = [(item, facts) for item, facts in zip(dataset.items, outcomes, strict=True) if facts]
-    check_box_format([(item.annotations, facts.size) for item, facts in kept], dataset.report)
-    return [facts for _, facts in kept]
+    if source.check_boxes:
+        source.check_boxes([(item, facts.size) for item, facts in kept], dataset.report)
+    images = [facts for _, facts in kept]
+    _check_crowds(images, dataset)
+    return images
+
+
+def _check_crowds(images: list[KeptImage], dataset: Dataset) -> None:
+    """Reports a data set, or else a class, that training would get little or nothing of."""
+    objects = Counter(label for facts in images for label in facts.labels)
+    crowds = Counter(label for facts in images for label in itertools.compress(facts.labels, facts.crowds))
+    if 2 * crowds.total() > objects.total():
+        dataset.report.add(
+            Kind.MOSTLY_CROWDS, f"{crowds.total():,} of the {objects.total():,} objects are crowds"
+        )
+        return
+    for category in dataset.labels.classes:
+        if (count := crowds[category.label]) == objects[category.label] >= _TELLING_CROWDS:
+            dataset.report.add(
+                Kind.MOSTLY_CROWDS, f"all {count:,} objects of {show(category.name)} are crowds"
+            )
 
 
 def _groups(items: list[Item]) -> Iterator[list[Item]]:
@@ -109,38 +137,38 @@ def _run(job: _Job) -> tuple[list[tuple[KeptImage | None, bytes]], Report]:
 
 
 def _examine(item: Item, job: _Job, report: Report) -> tuple[KeptImage, bytes]:
-    folder, place, count = job.options.images, str(item), len(item.annotations)
+    folder, place, count = job.folder, str(item), len(item.annotations)
     if count > limits.OBJECTS:
         raise Invalid(Kind.TOO_MANY_OBJECTS, f"has {count:,} objects")
     size, picture = item.size, None
     if folder is not None:
         found = paths.find(folder, item.candidates)
-        picture = read_picture(folder / found, item.stated, job.options.exif, encode=job.encode)
+        picture = read_picture(folder / found, item.stated, job.pictures, encode=job.encode)
         size = picture.size
         for kind, cause in picture.remarks:
             report.add(kind, f"{place}, {cause}")
         if found != item.name:
             report.add(Kind.FOLDER_DROPPED, f"{place}, is read from {found}")
-    if item.size is None:
+    if item.size is None and job.pictures.size_source:
         report.add(Kind.SIZE_DERIVED, place)
-    if job.has_masks and size and count * size[0] * size[1] > limits.MASK_PIXELS:
+    if job.masks.kept and size and count * size[0] * size[1] > limits.MASK_PIXELS:
         raise Invalid(
             Kind.TOO_MANY_OBJECTS, f"has {count:,} masks of {size[1]}x{size[0]}; --no-masks drops them"
         )
 
-    # Drawing would triple the time of a check without images, only to find polygons that cover no pixel.
-    policy = MaskPolicy(kept=job.has_masks, required=bool(job.options.masks), drawn=picture is not None)
     objects = [
         instance
         for annotation, category in zip(item.annotations, item.categories, strict=True)
-        if (instance := read_object(annotation, category, place, size, policy, report))
+        if (instance := read_object(annotation, category, place, size, job.masks, report))
     ]
     facts = KeptImage(
         size,
+        size and shrunk_size(size, job.pictures.max_side),
         [each.category.label for each in objects],
         [each.is_crowd for each in objects],
         sum(not each.has_mask for each in objects),
     )
     if picture is None or not job.encode:
         return facts, b""
-    return facts, tfrecord.frame(encode_record(item, picture, objects, with_masks=job.has_masks))
+    record = encode_record(item, picture, objects, with_masks=job.masks.kept, num_keypoints=job.num_keypoints)
+    return facts, tfrecord.frame(record)

@@ -1,5 +1,6 @@
 """What a pass over a data set found, for people and for programs."""
 
+import math
 from collections import Counter
 
 import msgspec
@@ -7,11 +8,14 @@ import msgspec
 from tfinput.detection.records.schema import Category
 from tfinput.errors import escaped
 from tfinput.ingest.dataset import Dataset
+from tfinput.ingest.images.pictures import shrunk_size
 from tfinput.ingest.report import Finding
 from tfinput.ingest.scan import KeptImage
 
 _DEFAULT_MAX_NUM_INSTANCES = 100
 _SHOWN_CLASSES = 15
+# The long side of the default image_size, and how many times fewer pixels it must leave to be suggested.
+_USUAL_MAX_SIDE, _WORTHWHILE_SAVING = 1344, 3
 
 
 class Summary(msgspec.Struct, kw_only=True):
@@ -19,6 +23,7 @@ class Summary(msgspec.Struct, kw_only=True):
 
     ok: bool
     annotations: str
+    format: str
     images_checked: bool
     num_images: int
     num_objects: int
@@ -31,6 +36,8 @@ class Summary(msgspec.Struct, kw_only=True):
     images_over_default_max_num_instances: int
     num_classes: int
     categories: list[Category]
+    num_keypoints: int
+    suggested_max_side: int | None
     findings: list[Finding]
     # The paths of the shards and then of the manifest, once they are written.
     files: list[str] = []
@@ -42,6 +49,7 @@ class Summary(msgspec.Struct, kw_only=True):
             f"{self.num_objects - self.objects_without_mask:,} with masks)",
             f"Left out: {self.images_left_out:,} images, {self.objects_left_out:,} objects",
             self._most_objects(),
+            *self._hints(),
             f"num_classes: {self.num_classes}, with the background as label 0",
             *self._classes(),
         ]
@@ -57,6 +65,15 @@ class Summary(msgspec.Struct, kw_only=True):
                 f"{_DEFAULT_MAX_NUM_INSTANCES}, cuts objects from {over:,} of the images."
             )
         return line
+
+    def _hints(self) -> list[str]:
+        lines = [f"Keypoints an object: {self.num_keypoints}"] if self.num_keypoints else []
+        if side := self.suggested_max_side:
+            lines.append(
+                f"The images are large, and every epoch decodes them. If the model's input is at most {side} "
+                f"pixels a side, convert with --max-side {side} to store them smaller."
+            )
+        return lines
 
     def _classes(self) -> list[str]:
         lines = [
@@ -75,17 +92,26 @@ def summarize(dataset: Dataset, kept: list[KeptImage]) -> Summary:
     return Summary(
         ok=not dataset.report.has_errors,
         annotations=str(dataset.path),
-        images_checked=dataset.options.images is not None,
+        format=dataset.source.format,
+        images_checked=dataset.source.images is not None,
         num_images=len(kept),
         num_objects=sum(counts),
         num_crowds=sum(sum(facts.crowds) for facts in kept),
         images_without_objects=counts.count(0),
         objects_without_mask=sum(facts.without_mask for facts in kept),
-        images_left_out=dataset.listed_images - len(kept),
-        objects_left_out=dataset.listed_objects - sum(counts),
+        images_left_out=dataset.source.listed_images - len(kept),
+        objects_left_out=dataset.source.listed_objects - sum(counts),
         max_objects=max(counts, default=0),
         images_over_default_max_num_instances=sum(count > _DEFAULT_MAX_NUM_INSTANCES for count in counts),
         num_classes=1 + max((each.label for each in classes), default=0),
         categories=[msgspec.structs.replace(each, objects=by_label[each.label]) for each in classes],
+        num_keypoints=len(dataset.source.keypoints.names) if dataset.source.keypoints else 0,
+        suggested_max_side=None if dataset.options.max_side else _suggest_max_side(kept),
         findings=dataset.report.findings(),
     )
+
+
+def _suggest_max_side(kept: list[KeptImage]) -> int | None:
+    sizes = [facts.size for facts in kept if facts.size]
+    smaller = sum(math.prod(shrunk_size(size, _USUAL_MAX_SIDE)) for size in sizes)
+    return _USUAL_MAX_SIDE if sum(map(math.prod, sizes)) > _WORTHWHILE_SAVING * smaller else None

@@ -1,1 +1,4 @@
-"""Image files and masks: finding them (`paths`), verifying them (`pictures`), and encoding them (`masks`)."""
+"""Image files and masks: finding them (`paths`), verifying and re-encoding them (`pictures`), and drawing `masks`.
+
+`jpeg` tells whether a JPEG is whole, and `depth` brings 16-bit values to 8 bits.
+"""

@@ -3,11 +3,13 @@
 Most of a mask is empty, so decoding and compressing touch only the part that is not.
 """
 
+import math
 import struct
 import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 from pycocotools import mask as coco_mask
 
 Rle = dict[str, Any]
@@ -60,6 +62,26 @@ def decode_strip(rle: Rle) -> Strip:
     lengths = np.diff(np.minimum(ends, right * height), prepend=left * height)
     pixels = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
     return Strip(pixels.reshape(right - left, height).T, left, width)
+
+
+def shrink(strip: Strip, size: tuple[int, int]) -> Strip:
+    """Returns the mask at a smaller (height, width), with the pixels that it covers half of or more.
+
+    The half is of the best covered pixel, so that a mask thinner than a pixel does not vanish.
+    """
+    height, width = size
+    step = strip.width / width
+    # Two more columns on each side hold what the filter spreads, and the ring of zeros.
+    first = max(math.floor(strip.left / step) - 2, 0)
+    last = min(math.ceil((strip.left + strip.pixels.shape[1]) / step) + 2, width)
+    start, stop = math.floor(first * step), math.ceil(last * step)
+    source = np.zeros((len(strip.pixels), stop - start), np.float32)
+    source[:, strip.left - start : strip.left - start + strip.pixels.shape[1]] = strip.pixels
+    box = first * step - start, 0, last * step - start, len(source)
+    cover = np.asarray(
+        Image.fromarray(source).resize((last - first, height), Image.Resampling.BILINEAR, box=box)
+    )
+    return Strip(cover >= cover.max() / 2, first, width)
 
 
 def decode(rle: Rle) -> np.ndarray:

@@ -10,21 +10,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote
 
-from tfinput.ingest.formats.coco.annotations import ImageEntry, show
+from tfinput.ingest.model.values import show
 from tfinput.ingest.report import Invalid, Kind
 
 _URL = re.compile(r"[a-z][a-z0-9+]+://[^/]*/+(?P<path>[^?#]*)", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"/|[a-z]:/", re.IGNORECASE)
 
 
-def relative_name(entry: ImageEntry, folder: Path | None) -> str:
-    """Returns the entry's path under `folder`, with forward slashes and no `..`.
+def relative_name(given: str, folder: Path | None) -> str:
+    """Returns a name's or a URL's path under `folder`, with forward slashes and no `..`.
 
     Only the name is judged. Links inside the folder are the user's own, and are followed.
     """
-    given = entry.file_name or entry.coco_url
-    if not given or not isinstance(given, str):
-        raise Invalid(Kind.BAD_IMAGE_ENTRY, "has neither a file_name nor a coco_url, as a string")
     url = _URL.match(given)
     name = posixpath.normpath((unquote(url["path"]) if url else given).replace("\\", "/"))
     if _ABSOLUTE.match(name):

@@ -3,17 +3,16 @@
 import io
 import warnings
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from tfinput.ingest import limits
-from tfinput.ingest.formats.coco.segmentation import Size
-from tfinput.ingest.report import Invalid, Kind
-
-Exif = Literal["apply", "ignore"]
-StatedSize = tuple[int | None, int | None]
+from tfinput.ingest.images import depth, jpeg
+from tfinput.ingest.model.annotations import StatedSize
+from tfinput.ingest.model.options import Exif
+from tfinput.ingest.model.values import Size, as_number, show
+from tfinput.ingest.report import Invalid, Kind, Remarks
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -27,33 +26,57 @@ _UPRIGHT = {
 _SWAPS_SIDES = (5, 6, 7, 8)
 # MPO is a JPEG with more pictures after its end, as phones write.
 _JPEG = ("JPEG", "MPO")
-_JPEG_END, _PNG_END = b"\xff\xd9", b"IEND\xaeB`\x82"
+_PNG_END = b"IEND\xaeB`\x82"
+
+
+class PictureOptions(NamedTuple):
+    """`exif` settles the orientation where the stated size fits the image both as stored and upright.
+
+    `size_source` is what states that size, as in "the JSON".
+    """
+
+    exif: Exif | None
+    max_side: int | None
+    value_range: tuple[float, float] | None
+    size_source: str | None
 
 
 class Picture(NamedTuple):
-    """`remarks` are what to report, each a kind and a cause."""
+    """`size` is that of the image as it was labelled, and `stored_size` that of `data`."""
 
     data: bytes
     format: Literal["jpeg", "png"]
     size: Size
-    remarks: list[tuple[Kind, str]]
+    stored_size: Size
+    remarks: Remarks
 
 
-def check_size(height: int, width: int) -> None:
-    if height * width > limits.PIXELS or max(height, width) > limits.SIDE:
-        raise Invalid(Kind.IMAGE_TOO_LARGE, f"is {width:,}x{height:,} pixels")
+def stated_size(height: Any, width: Any) -> StatedSize:
+    """Reads an image's size from its annotations. Tools write 0 or nothing for a side that they do not know."""
+    sides = []
+    for name, value in (("height", height), ("width", width)):
+        number = as_number(value or 0)
+        if number is None or number < 0 or not number.is_integer():
+            raise Invalid(Kind.BAD_IMAGE_ENTRY, f"has the {name} {show(value)}")
+        sides.append(int(number))
+    _check_size(sides[0] or 1, sides[1] or 1)
+    return sides[0] or None, sides[1] or None
 
 
-def read_picture(path: Path, stated: StatedSize, exif: Exif | None, *, encode: bool) -> Picture:
-    """Reads an image that the JSON says is `stated` (height, width). Without `encode`, `data` is empty.
+def shrunk_size(size: Size, max_side: int | None) -> Size:
+    if max_side is None or max(size) <= max_side:
+        return size
+    height, width = (max(round(side * max_side / max(size)), 1) for side in size)
+    return height, width
 
-    `exif` settles the orientation where the stated size fits the image both as stored and upright.
-    """
+
+def read_picture(path: Path, stated: StatedSize, options: PictureOptions, *, encode: bool) -> Picture:
+    """Reads an image whose annotations say that it is `stated` (height, width). Without `encode`, `data` is empty."""
     try:
         with warnings.catch_warnings():
             # Pillow warns of large images, for which there is a limit here, and of odd metadata.
             warnings.simplefilter("ignore")
-            return _read(path, stated, exif, encode)
+            return _read(path, stated, options, encode)
     except (Invalid, MemoryError):
         raise
     except Image.DecompressionBombError:
@@ -65,61 +88,63 @@ def read_picture(path: Path, stated: StatedSize, exif: Exif | None, *, encode: b
         raise Invalid(Kind.UNREADABLE_IMAGE, f"cannot be read: {cause}") from None
 
 
-def _read(path: Path, stated: StatedSize, exif: Exif | None, encode: bool) -> Picture:
+def _check_size(height: int, width: int) -> None:
+    if height * width > limits.PIXELS or max(height, width) > limits.SIDE:
+        raise Invalid(Kind.IMAGE_TOO_LARGE, f"is {width:,}x{height:,} pixels")
+
+
+def _read(path: Path, stated: StatedSize, options: PictureOptions, encode: bool) -> Picture:
     if (length := path.stat().st_size) > limits.IMAGE_BYTES:
         raise Invalid(Kind.IMAGE_TOO_LARGE, f"is {length:,} bytes")
     if length == 0:
         raise Invalid(Kind.UNREADABLE_IMAGE, "is an empty file")
     data = path.read_bytes()
-    image, size = _verify(data)
-    remarks: list[tuple[Kind, str]] = []
+    image = Image.open(io.BytesIO(data))
+    is_jpeg, is_deep = image.format in _JPEG, depth.is_deep(image)
+    _verify(image, data)
+    remarks: Remarks = []
     orientation = image.getexif().get(ExifTags.Base.Orientation)
-    turn, size = _orient(orientation, size, stated, exif, remarks)
+    turn, size = _orient(orientation, (image.height, image.width), stated, options, remarks)
+    stored_size = shrunk_size(size, options.max_side)
+    if stored_size != size:
+        remarks.append((Kind.SHRUNK, f"goes from {size[1]}x{size[0]} to {stored_size[1]}x{stored_size[0]}"))
 
-    is_jpeg = image.format in _JPEG
-    if image.mode in ("I", "F") and image.format != "PNG":
-        raise Invalid(Kind.UNREADABLE_IMAGE, "has 32-bit pixels of no fixed range: save it with 8 or 16 bits")
     # TensorFlow misreads some BMPs, makes a GIF 4-D, and inverts CMYK that lacks Adobe's marker.
     decodable = image.format == "PNG" or (is_jpeg and (image.mode != "CMYK" or "adobe" in image.info))
     if not decodable:
         remarks.append((Kind.REENCODED, f"is a {image.format} file of mode {image.mode}"))
+    pixels: Image.Image = image
+    if is_deep:
+        pixels = depth.to_8_bits(image, data, options.value_range, remarks)
+    elif options.value_range:
+        remarks.append((Kind.VALUES_NOT_SCALED, "has 8 bits"))
     if not encode:
         data = b""
-    elif turn is not None or not decodable:
-        data = _reencode(Image.open(io.BytesIO(data)) if is_jpeg else image, turn, is_jpeg)
-    return Picture(data, "jpeg" if is_jpeg else "png", size, remarks)
+    elif turn is not None or not decodable or stored_size != size or (is_deep and options.value_range):
+        data = _reencode(pixels, turn, options.max_side, is_jpeg)
+    return Picture(data, "jpeg" if is_jpeg else "png", size, stored_size, remarks)
 
 
-def _verify(data: bytes) -> tuple[Image.Image, Size]:
-    """Decodes all of an image, a JPEG at an eighth of its size, and returns it with its true size."""
-    file = io.BytesIO(data)
-    image = Image.open(file)
-    size = image.height, image.width
-    check_size(*size)
-    # Pillow forgives a missing end and a PNG's wrong checksums. TensorFlow does not.
+def _verify(image: Image.Image, data: bytes) -> None:
+    """Decodes all of the file `data`, which `image` has opened. It is then loaded, unless it is a JPEG."""
+    _check_size(image.height, image.width)
     if image.format in _JPEG:
-        if data.find(_JPEG_END, file.tell()) < 0:
-            raise Invalid(Kind.UNREADABLE_IMAGE, f"is truncated after {len(data):,} bytes")
-        image.draft(None, (1, 1))
-        image.load()
-        return image, size
+        jpeg.verify(data)
+        return
+    # Pillow forgives a PNG's missing end and wrong checksums. TensorFlow does not.
     if image.format == "PNG":
         if data.rfind(_PNG_END) < 0:
             raise Invalid(Kind.UNREADABLE_IMAGE, f"is truncated after {len(data):,} bytes")
         Image.open(io.BytesIO(data)).verify()
     # Loading turns a TIFF upright, which may change its size.
     image.load()
-    return image, (image.height, image.width)
 
 
 def _orient(
-    orientation: int | None,
-    stored: Size,
-    stated: StatedSize,
-    exif: Exif | None,
-    remarks: list[tuple[Kind, str]],
+    orientation: int | None, stored: Size, stated: StatedSize, options: PictureOptions, remarks: Remarks
 ) -> tuple[Image.Transpose | None, Size]:
     """Returns the turn to make, if any, and the size after it."""
+    exif = options.exif
     upright = (stored[1], stored[0]) if orientation in _SWAPS_SIDES else stored
     fits_stored, fits_upright = (
         all(side in (None, actual) for side, actual in zip(stated, size, strict=True))
@@ -128,7 +153,7 @@ def _orient(
     if not fits_stored and not fits_upright:
         raise Invalid(
             Kind.SIZE_MISMATCH,
-            f"is {stored[1]}x{stored[0]}, and the JSON says {stated[1] or '?'}x{stated[0] or '?'}",
+            f"is {stored[1]}x{stored[0]}, and {options.size_source} says {stated[1] or '?'}x{stated[0] or '?'}",
         )
     if orientation is None or orientation not in _UPRIGHT:
         return None, stored
@@ -140,11 +165,13 @@ def _orient(
     return None, stored
 
 
-def _reencode(image: Image.Image, turn: Image.Transpose | None, as_jpeg: bool) -> bytes:
-    if image.mode.startswith("I"):
-        # Pillow would clip 16-bit grey to 255 rather than scale it.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+def _reencode(image: Image.Image, turn: Image.Transpose | None, max_side: int | None, as_jpeg: bool) -> bytes:
+    height, width = shrunk_size((image.height, image.width), max_side)
+    # A JPEG decodes faster at a half, a quarter or an eighth. Twice the size leaves the filter enough to work on.
+    draft = image.draft(None, (2 * width, 2 * height))
     image = image.convert("RGB")
+    if (width, height) != image.size:
+        image = image.resize((width, height), Image.Resampling.LANCZOS, box=draft[1] if draft else None)
     if turn is not None:
         image = image.transpose(turn)
     image.info.clear()

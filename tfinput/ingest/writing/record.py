@@ -3,17 +3,20 @@
 import hashlib
 
 from tfinput.detection.records import schema
-from tfinput.ingest.dataset import Item
 from tfinput.ingest.images import masks
 from tfinput.ingest.images.pictures import Picture
+from tfinput.ingest.model.annotations import UNLABELLED, Item
+from tfinput.ingest.model.values import Size
 from tfinput.ingest.objects import Instance
 from tfinput.ingest.writing.tfrecord import bytes_feature, example, float_feature, int_feature
 
 _NO_TILE = schema.Tile(b"", 0, 0)
 
 
-def encode_record(item: Item, picture: Picture, objects: list[Instance], *, with_masks: bool) -> bytes:
-    """Returns a serialized `tf.train.Example`."""
+def encode_record(
+    item: Item, picture: Picture, objects: list[Instance], *, with_masks: bool, num_keypoints: int = 0
+) -> bytes:
+    """Returns a serialized `tf.train.Example`. The objects are in the pixels of `picture.size`."""
     height, width = picture.size
     features = {
         schema.VERSION: int_feature([schema.RECORD_VERSION]),
@@ -21,8 +24,8 @@ def encode_record(item: Item, picture: Picture, objects: list[Instance], *, with
         schema.FORMAT: bytes_feature([picture.format.encode()]),
         schema.FILENAME: bytes_feature([item.name.encode()]),
         schema.SOURCE_ID: bytes_feature([str(item.id).encode()]),
-        schema.HEIGHT: int_feature([height]),
-        schema.WIDTH: int_feature([width]),
+        schema.HEIGHT: int_feature([picture.stored_size[0]]),
+        schema.WIDTH: int_feature([picture.stored_size[1]]),
         schema.SHA256: bytes_feature([hashlib.sha256(picture.data).hexdigest().encode()]),
         schema.CAPTION: bytes_feature(caption.encode() for caption in item.captions),
         schema.LABEL: int_feature([each.category.label for each in objects]),
@@ -33,8 +36,19 @@ def encode_record(item: Item, picture: Picture, objects: list[Instance], *, with
     # The keys go (ymin, xmin, ymax, xmax), and a box goes (x1, y1, x2, y2).
     for key, side, length in zip(schema.BOX, (1, 0, 3, 2), (height, width) * 2, strict=True):
         features[key] = float_feature([each.box[side] / length for each in objects])
+    if picture.stored_size != picture.size:
+        features |= {
+            key: int_feature([side]) for key, side in zip(schema.ORIGINAL_SIZE, picture.size, strict=True)
+        }
+    if num_keypoints:
+        points = [point for each in objects for point in each.keypoints or [UNLABELLED] * num_keypoints]
+        y_key, x_key, visibility_key = schema.KEYPOINT
+        features[y_key] = float_feature([y / height for _, y, _ in points])
+        features[x_key] = float_feature([x / width for x, _, _ in points])
+        features[visibility_key] = int_feature([int(visibility) for _, _, visibility in points])
+        features[schema.KEYPOINT_COUNT] = int_feature([num_keypoints] * len(objects))
     if with_masks:
-        encoded = [_encode_mask(each.mask) for each in objects]
+        encoded = [_encode_mask(each.mask, picture.stored_size) for each in objects]
         features[schema.MASK] = bytes_feature(png for png, _ in encoded)
         features[schema.TILE] = bytes_feature(tile.png for _, tile in encoded)
         features[schema.TILE_TOP] = int_feature([tile.top for _, tile in encoded])
@@ -42,9 +56,11 @@ def encode_record(item: Item, picture: Picture, objects: list[Instance], *, with
     return example(features)
 
 
-def _encode_mask(rle: masks.Rle | None) -> tuple[bytes, schema.Tile]:
+def _encode_mask(rle: masks.Rle | None, size: Size) -> tuple[bytes, schema.Tile]:
     if rle is None:
         return b"", _NO_TILE
     strip = masks.decode_strip(rle)
+    if tuple(rle["size"]) != size:
+        strip = masks.shrink(strip, size)
     tile = schema.encode_tile(strip.pixels)
     return masks.encode_png(strip), tile._replace(left=tile.left + strip.left)

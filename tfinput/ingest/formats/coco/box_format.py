@@ -1,13 +1,16 @@
 """Tells when a whole file's boxes are in another format than COCO's [x, y, width, height] in pixels."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfinput.ingest.formats.coco.annotations import Annotation, as_number, show
-from tfinput.ingest.formats.coco.segmentation import Size, read_segmentation
-from tfinput.ingest.objects import as_xywh, describe
+from tfinput.ingest.formats.coco.annotation import CocoAnnotation, as_xywh
+from tfinput.ingest.formats.coco.document import AnnotationEntry
+from tfinput.ingest.formats.coco.segmentation import read_segmentation
+from tfinput.ingest.model.annotations import Item
+from tfinput.ingest.model.values import Size, as_number, show
 from tfinput.ingest.report import Invalid, Kind, Report
 
 _SAMPLE = 2000
@@ -19,18 +22,20 @@ _SLACK_PIXELS = 1.5
 
 class _Box(NamedTuple):
     numbers: list[float]
-    annotation: Annotation
+    annotation: AnnotationEntry
     size: Size | None
 
 
-def check_box_format(images: Sequence[tuple[list[Annotation], Size | None]], report: Report) -> None:
-    """Judges an even sample of the annotations, which are given by image, each with its image's size."""
-    total = sum(len(annotations) for annotations, _ in images)
-    pairs = ((annotation, size) for annotations, size in images for annotation in annotations)
+def check_box_format(images: Sequence[tuple[Item, Size | None]], report: Report) -> None:
+    """Judges an even sample of the images' annotations. Each image comes with its size."""
+    total = sum(len(item.annotations) for item, _ in images)
+    pairs = ((annotation, size) for item, size in images for annotation in item.annotations)
     boxes = [
-        _Box(numbers, annotation, size)
-        for index, (annotation, size) in enumerate(pairs)
-        if index % (total // _SAMPLE + 1) == 0 and (numbers := as_xywh(annotation.bbox)) and any(numbers)
+        _Box(numbers, annotation.entry, size)
+        for annotation, size in itertools.islice(pairs, 0, None, total // _SAMPLE + 1)
+        if isinstance(annotation, CocoAnnotation)
+        and (numbers := as_xywh(annotation.entry.bbox))
+        and any(numbers)
     ]
 
     fractions = [box for box in boxes if all(-0.05 <= number <= 1.05 for number in box.numbers)]
@@ -64,4 +69,4 @@ def _better_as_corners(box: _Box) -> bool:
 
 def _case(box: _Box) -> str:
     annotation = box.annotation
-    return f"{describe(annotation)} (image {show(annotation.image_id)}) has the bbox {show(annotation.bbox)}"
+    return f"{annotation} (image {show(annotation.image_id)}) has the bbox {show(annotation.bbox)}"

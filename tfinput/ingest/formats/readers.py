@@ -1,0 +1,109 @@
+"""Tells which format `--annotations` names, and reads it."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from tfinput.errors import ConfigError, DataError
+from tfinput.ingest.formats import folders, unsupported
+from tfinput.ingest.formats.coco.reader import read_coco
+from tfinput.ingest.formats.voc.reader import read_voc
+from tfinput.ingest.formats.yolo.description import find_descriptions
+from tfinput.ingest.formats.yolo.reader import read_yolo
+from tfinput.ingest.model.annotations import AnnotationSet
+from tfinput.ingest.model.options import Format, Options
+from tfinput.ingest.report import Report
+
+_BY_EXTENSION: dict[str, Format] = {
+    ".yaml": "yolo",
+    ".yml": "yolo",
+    ".data": "yolo",
+    ".txt": "yolo",
+    ".xml": "voc",
+}
+# How a file of each format starts, once the NULs of UTF-16 are gone. Four bytes may be a byte order mark.
+_JSON_OBJECT = re.compile(rb'[\x80-\xff]{0,4}\s*\{\s*"')
+_SIGNS: dict[str, tuple[Format, re.Pattern[bytes]]] = {
+    ".json": ("coco", re.compile(rb'"(images|annotations|licenses)"\s*:\s*\[')),
+    ".xml": ("voc", re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)),
+    ".txt": (
+        "yolo",
+        re.compile(rb"^[\x80-\xff]{0,4}[ \t]*\d[\d.]*([ \t,;]+-?\.?\d[\d.e-]*){4}", re.MULTILINE),
+    ),
+}
+# How many files of each extension are opened to tell what a folder holds.
+_SAMPLE = 200
+
+
+def read_annotations(path: Path, options: Options, report: Report, *, need_names: bool) -> AnnotationSet:
+    format_ = options.format or (_folder_format(path) if path.is_dir() else _file_format(path))
+    if format_ == "yolo":
+        return read_yolo(path, options, report)
+    if format_ == "voc":
+        return read_voc(path, options, report)
+    if path.is_dir():
+        path = _coco_file(path, options.split)
+    elif options.split:
+        raise ConfigError(f"{path} is read as a COCO file, which holds one split. Leave --split out.")
+    return read_coco(path, options, report, need_names=need_names)
+
+
+def _file_format(path: Path) -> Format:
+    format_ = _BY_EXTENSION.get(path.suffix.lower())
+    if format_ is None or _JSON_OBJECT.match(_start(path)):
+        return "coco"
+    if message := unsupported.explain_file(path):
+        raise DataError(message)
+    return format_
+
+
+def _folder_format(folder: Path) -> Format:
+    by_extension = defaultdict(list)
+    for name in folders.files_under(folder):
+        by_extension[folders.extension(name)].append(name)
+    sample = {
+        extension: [folder / name for name in names[:: len(names) // _SAMPLE + 1]]
+        for extension, names in by_extension.items()
+    }
+    examples: dict[Format, Path] = {}
+    for extension, (format_, _) in _SIGNS.items():
+        if example := next(filter(_is_in_its_format, sample.get(extension, [])), None):
+            examples[format_] = example
+    if descriptions := find_descriptions(folder):
+        examples["yolo"] = descriptions[0]
+
+    if len(examples) > 1:
+        held = " and ".join(f"{name.upper()} ({path.relative_to(folder)})" for name, path in examples.items())
+        raise ConfigError(f"{folder} holds {held}. Choose with --format {' or --format '.join(examples)}.")
+    if examples:
+        return next(iter(examples))
+    for path in (path for extension in unsupported.EXTENSIONS for path in sample.get(extension, [])):
+        if message := unsupported.explain_file(path):
+            raise DataError(message)
+    raise DataError(
+        f"{folder} holds no annotations that tfinput can tell. Pass a COCO JSON file, a YOLO data.yaml, or a "
+        "folder of YOLO .txt or VOC .xml files, with --format if none of them has an object."
+    )
+
+
+def _is_in_its_format(path: Path) -> bool:
+    start = _start(path)
+    sign = _SIGNS[path.suffix.lower()][1]
+    return sign.search(start) is not None and unsupported.format_name(path.name, start) is None
+
+
+def _start(path: Path) -> bytes:
+    return unsupported.read_start(path).replace(b"\0", b"")
+
+
+def _coco_file(folder: Path, split: str | None) -> Path:
+    if split:
+        splits = folders.split_folders(folder, (), split)
+        folder = splits[folders.choose_split(folder, list(splits), split)]
+    files = [folder / name for name in folders.files_under(folder) if folders.extension(name) == ".json"]
+    if len(files) > 1:
+        files = list(filter(_is_in_its_format, files))
+    if len(files) != 1:
+        such_as = f", such as {files[0]}" if files else ""
+        raise ConfigError(f"{folder} holds {len(files)} COCO files. Pass one as --annotations{such_as}.")
+    return files[0]

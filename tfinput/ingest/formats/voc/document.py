@@ -1,0 +1,162 @@
+"""Reads one Pascal VOC XML file.
+
+Coordinates are taken as the box's edges, in pixels from 0, which is what labelling tools write. The original
+data set counts pixels from 1 and includes both ends, so its left and top edges lie a pixel further out.
+"""
+
+import functools
+import re
+import sys
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element
+
+import msgspec
+from defusedxml import DefusedXmlException, ElementTree
+
+from tfinput.ingest import limits
+from tfinput.ingest.formats import text_files, unsupported
+from tfinput.ingest.model.annotations import StatedObject
+from tfinput.ingest.model.values import Size, as_number, letters, show
+from tfinput.ingest.report import Invalid, Kind, Remarks
+
+_SIDES = ("xmin", "ymin", "xmax", "ymax")
+# In 1,234 the comma could also separate thousands, so that stays unread.
+_DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")
+
+
+class VocObject(msgspec.Struct, gc=False):
+    """`sides` are (xmin, ymin, xmax, ymax), each as its text if it is no number. `fault` makes it unusable."""
+
+    file: str
+    number: int
+    category: str
+    sides: tuple[float | str, ...]
+    fault: str | None = None
+    is_crowd: bool = False
+
+    def __str__(self) -> str:
+        return f"object {self.number} of {self.file}"
+
+    def quote_category(self) -> str:
+        return (
+            f"the name {show(self.category)}, which the list of classes lacks"
+            if self.category
+            else "no <name>"
+        )
+
+    def quote_box(self) -> str:
+        texts = (show(side) if isinstance(side, str) else f"{side:g}" for side in self.sides)
+        return "the bndbox " + ", ".join(f"{name} {text}" for name, text in zip(_SIDES, texts, strict=True))
+
+    def read(self, size: Size | None, wants_mask: bool, remarks: Remarks) -> StatedObject:
+        if self.fault:
+            raise Invalid(Kind.BAD_ANNOTATION, self.fault)
+        numbers = [side for side in self.sides if not isinstance(side, str)]
+        if len(numbers) < len(_SIDES):
+            raise Invalid(Kind.BAD_BOX, f"has {self.quote_box()}, which is not four numbers")
+        left, top, right, bottom = numbers
+        return StatedObject(size, (left, top, right, bottom), is_crowd=self.is_crowd)
+
+
+class VocDocument(NamedTuple):
+    """`other_fields` holds each object's elements besides its name and box."""
+
+    filename: str
+    height: str
+    width: str
+    objects: list[VocObject]
+    other_fields: list[dict[str, Any]]
+
+
+def read_document(path: str, name: str) -> VocDocument:
+    """Raises Invalid if the file is unusable. `name` is what messages call it."""
+    data = text_files.read_bytes(path)
+    root = _parse(data)
+    if _tag(root.tag) != "annotation" or b"<imagesize>" in data:
+        format_ = unsupported.format_name(path, data)
+        cause = (
+            f"is {format_}, not VOC"
+            if format_
+            else f"starts with {show(root.tag)}, where VOC has 'annotation'"
+        )
+        raise Invalid(Kind.BAD_LABEL_FILE, cause)
+    elements = [element for element in root.iter() if _tag(element.tag) == "object" and len(element)]
+    if len(elements) > limits.OBJECTS:
+        raise Invalid(Kind.TOO_MANY_OBJECTS, f"has {len(elements):,} objects")
+    if not elements and any(_tag(element.tag) == "bndbox" for element in root.iter()):
+        raise Invalid(Kind.BAD_LABEL_FILE, "has a <bndbox> outside any <object>")
+
+    top = _children(root)
+    size = _children(top.get("size", root))
+    return VocDocument(
+        _text(top.get("filename")).replace("\\", "/").rpartition("/")[2],
+        _text(size.get("height")),
+        _text(size.get("width")),
+        [_object(element, name, number) for number, element in enumerate(elements, 1)],
+        [_other_fields(element) for element in elements],
+    )
+
+
+def _parse(data: bytes) -> Element:
+    if not data.strip():
+        raise Invalid(Kind.BAD_LABEL_FILE, "is empty")
+    try:
+        # XML allows nothing before its declaration, and editors leave empty lines there.
+        return ElementTree.fromstring(data.lstrip() if data.lstrip().startswith(b"<?") else data)
+    except DefusedXmlException:
+        raise Invalid(Kind.BAD_LABEL_FILE, "declares an XML entity, which is refused") from None
+    except ElementTree.ParseError as error:
+        cause = f"is not valid XML: {error}"
+        if "invalid token" in cause:
+            cause += ". Write & as &amp;, and save it as UTF-8"
+        raise Invalid(Kind.BAD_LABEL_FILE, cause) from None
+    except (LookupError, ValueError):
+        raise Invalid(
+            Kind.BAD_LABEL_FILE, "declares an encoding that cannot be read: save it as UTF-8"
+        ) from None
+
+
+def _object(element: Element, file: str, number: int) -> VocObject:
+    """Only direct children count, since a <part> has a name and a box of its own."""
+    children = _children(element)
+    box = _children(children["bndbox"]) if "bndbox" in children else {}
+    tags = [_tag(child.tag) for child in (*element, *children.get("bndbox", ()))]
+    repeated = [tag for tag in ("name", "bndbox", *_SIDES) if tags.count(tag) > 1]
+    fault = f"has <{repeated[0]}> more than once" if repeated else None if box else "has no <bndbox>"
+    name = sys.intern(text_files.class_name(_text(children.get("name"))))
+    return VocObject(file, number, name, tuple(_number(_text(box.get(side))) for side in _SIDES), fault)
+
+
+def _other_fields(element: Element) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for child in element:
+        tag = _tag(child.tag)
+        if tag == "attributes":
+            # CVAT writes <attribute><name/><value/></attribute> for each.
+            pairs = [_children(each) for each in child]
+            fields[tag] = {_text(pair.get("name")): _text(pair.get("value")) for pair in pairs if pair}
+            fields[tag] |= {each.tag: _text(each) for each in child if not len(each)}
+        elif tag not in ("name", "bndbox", "object"):
+            fields[child.tag.rpartition("}")[2]] = _text(child)
+    return fields
+
+
+def _number(text: str) -> float | str:
+    number = as_number(text)
+    if number is None and _DECIMAL_COMMA.fullmatch(text):
+        number = as_number(text.replace(",", "."))
+    return text if number is None else number
+
+
+def _children(element: Element) -> dict[str, Element]:
+    return {_tag(child.tag): child for child in element}
+
+
+@functools.lru_cache(maxsize=1024)
+def _tag(tag: str) -> str:
+    """Drops the namespace and the spelling, so that xMin and x_min are xmin."""
+    return letters(tag.rpartition("}")[2])
+
+
+def _text(element: Element | None) -> str:
+    return "" if element is None else (element.text or "").strip()

@@ -1,0 +1,198 @@
+"""Finds the images and label files of a YOLO split.
+
+Paths in data.yaml and in lists of images often come from another machine, so one that leads nowhere is tried
+again without its leading folders. Labels lie where an image's path has labels for images, or else beside it.
+"""
+
+import functools
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tfinput.errors import DataError
+from tfinput.ingest.formats import folders, pairing, text_files
+from tfinput.ingest.model.values import show
+from tfinput.ingest.report import Kind, Report
+
+_LABELS = ("labels",)
+# Text files that are taken for labels only if there is an image of their name.
+_NOT_LABELS = re.compile(
+    r"(predefined_)?classes|labels|labelmap|readme.*|licen[sc]e.*|notes?|requirements|train|trainval|val|valid|test"
+)
+
+
+class Found(NamedTuple):
+    """The files of one name, by their whole paths. `listed` is its path in a list of images, if it is in one."""
+
+    labels: list[str]
+    images: list[str]
+    listed: str | None = None
+
+
+class _Place(NamedTuple):
+    """The folder of some images, and that of their labels. They may be one, or lack their files."""
+
+    images: Path
+    labels: Path
+
+
+def find_file(roots: Sequence[Path], written: str) -> Path | None:
+    return next((found for path in _readings(roots, written) if (found := _as_file(path))), None)
+
+
+class Finder:
+    """Finds files from the folders `roots`. `images` is the user's --images, which overrides where images lie."""
+
+    def __init__(self, source: Path, roots: Sequence[Path], images: Path | None, report: Report) -> None:
+        self._source, self._roots, self._report = source, roots, report
+        self._images = Path(os.path.abspath(images)) if images else None
+        self._by_stem = functools.cache(self._index)
+        self._places: dict[tuple[tuple[Path, ...], str], list[_Place]] = {}
+
+    def find(self, written: str) -> list[Found]:
+        """Returns what one entry of a split stands for: a folder, a list of images, or an image."""
+        if folders.is_image(written):
+            return [self._listed(tuple(self._roots), written)]
+        if folders.extension(written) == ".txt":
+            file = find_file(self._roots, written)
+            if file is None:
+                raise self._not_found(written)
+            roots = (file.parent, *self._roots)
+            return [self._listed(roots, line) for line in text_files.read_paths(file)]
+
+        for path in _readings(self._roots, written):
+            # On its own, the images of valid/images would be the folder of all splits.
+            is_too_short = folders.is_role(path.name) and path.parent in self._roots
+            if is_too_short and any(map(folders.is_split, written.split("/"))):
+                continue
+            if place := _place(path):
+                if path != _joined(self._roots[0], written):
+                    self._report.add(Kind.PATH_MOVED, f"{show(written)} is read from {path}")
+                return self._in_folders(place, written)
+        raise self._not_found(written)
+
+    def _not_found(self, written: str) -> DataError:
+        return DataError(
+            f"{self._source} names {show(written)}, which is not under {self._roots[0]}. Correct the path. "
+            "tfinput downloads nothing."
+        )
+
+    def _in_folders(self, place: _Place, written: str) -> list[Found]:
+        if self._images is None or self._images in (place.images, *place.images.parents):
+            found = _pair(place, recursive=True)
+            if self._images is None or any(each.images for each in found):
+                return found
+        own = "/".join(part for part in written.split("/") if not folders.is_role(part))
+        inner = (path for form in (written, own) for path in _readings([self._images], form, inside=True))
+        folder = folders.find_folder(inner) or self._images
+        # That folder may hold the images of other splits too, and those are no backgrounds.
+        root = self._roots[0]
+        others = [*folders.split_folders(root, ()).values(), folders.find_folder([root / "labels"])]
+        texts = (name for other in others if other for name in folders.files_under(other) if _is_text(name))
+        labelled = set(map(pairing.stem, texts))
+        found = _pair(place._replace(images=folder), recursive=True)
+        return [each for each in found if each.labels or pairing.stem(each.images[0]) not in labelled]
+
+    def _listed(self, roots: tuple[Path, ...], written: str) -> Found:
+        parent, name = posixpath.split(written)
+        if (roots, parent) not in self._places:
+            self._places[roots, parent] = self._possible_places(roots, parent)
+        for place in self._places[roots, parent]:
+            if found := self._look_up(place, name):
+                # The folder's other images must be here too. One of their name elsewhere is another image.
+                self._places[roots, parent] = [place]
+                return found._replace(listed=written)
+        return Found([], [], written)
+
+    def _look_up(self, place: _Place, name: str) -> Found | None:
+        stem = pairing.stem(name) if folders.is_image(name) else name
+        alike = self._by_stem(place).get(folders.loose(stem), [])
+        for each in alike:
+            if images := [image for image in each.images if os.path.basename(image) == name]:
+                return Found(each.labels, images)
+        fitting = [each for each in alike if stem in map(pairing.stem, each.images or each.labels)] or alike
+        labels = [label for each in fitting for label in each.labels]
+        return Found(labels, [image for each in fitting for image in each.images]) if fitting else None
+
+    def _possible_places(self, roots: tuple[Path, ...], written: str) -> list[_Place]:
+        places = list(filter(None, map(_place, [*_readings(roots, written), *roots])))
+        if self._images is None:
+            return places
+        folder = folders.find_folder(_readings([self._images], written, inside=True)) or self._images
+        labelled = (place.labels for place in places if _has_labels(place.labels))
+        return [_Place(folder, next(labelled, folder))]
+
+    @staticmethod
+    def _index(place: _Place) -> dict[str, list[Found]]:
+        by_stem = defaultdict(list)
+        for each in _pair(place, recursive=False):
+            by_stem[folders.loose(pairing.stem((each.images or each.labels)[0]))].append(each)
+        return by_stem
+
+
+def find_root(folder: Path, written: str) -> Path | None:
+    """Returns the folder that data.yaml's `path` means, where `folder` holds that file."""
+    return folders.find_folder(_readings([folder], written))
+
+
+def _readings(roots: Sequence[Path], written: str, *, inside: bool = False) -> Iterator[Path]:
+    """Yields the path as it is written, and then ever shorter ends of it. With `inside`, only the ends."""
+    if not inside:
+        yield from (_joined(root, written) for root in roots)
+    parts = [part for part in written.split("/") if part not in ("", ".", "..")]
+    for start in range(len(parts)):
+        yield from (root.joinpath(*parts[start:]) for root in roots)
+
+
+def _joined(root: Path, written: str) -> Path:
+    return Path(os.path.normpath(root / written))
+
+
+def _as_file(path: Path) -> Path | None:
+    found = folders.find(path)
+    return found if found and found.is_file() else None
+
+
+def _place(path: Path) -> _Place | None:
+    """Returns the images and labels that a folder stands for, whichever of the two it names."""
+    own = folders.find_folder([path])
+    images = folders.counterpart(path, _LABELS, folders.IMAGES) or own
+    labels = folders.counterpart(path, folders.IMAGES, _LABELS)
+    if labels is None or (own and not folders.entries(labels)):
+        labels = own
+    if own and images == labels:
+        inner_images = folders.find_folder(own / name for name in folders.IMAGES)
+        inner_labels = folders.find_folder([own / "labels"])
+        if inner_labels:
+            return _Place(inner_images or own, inner_labels)
+    either = images or labels
+    return _Place(images or either, labels or either) if either else None
+
+
+def _pair(place: _Place, *, recursive: bool) -> list[Found]:
+    images = list(filter(folders.is_image, folders.files_under(place.images, recursive=recursive)))
+    labels = list(filter(_is_text, folders.files_under(place.labels, recursive=recursive)))
+    return [
+        Found(
+            [f"{place.labels}/{name}" for name in each.labels],
+            [f"{place.images}/{name}" for name in each.images],
+        )
+        for each in pairing.match(labels, images)
+        if each.images or _may_be_labels(each.labels[0])
+    ]
+
+
+def _is_text(name: str) -> bool:
+    return folders.extension(name) == ".txt"
+
+
+def _may_be_labels(name: str) -> bool:
+    return _is_text(name) and not _NOT_LABELS.fullmatch(pairing.stem(name).lower())
+
+
+def _has_labels(folder: Path) -> bool:
+    return any(map(_may_be_labels, folders.entries(folder)))
