@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
@@ -17,7 +18,7 @@ from tfinput.pipeline.record_loop import RecordLoop
 from tfinput.pipeline.stacking import Paddings, stack_examples
 from tfinput.pipeline.task import BoundTask, Finish, Splits, UnboundTask
 from tfinput.settings import AnyCase, Mode
-from tfinput.sources import raw
+from tfinput.sources import files, raw
 from tfinput.sources.source import Source
 from tfinput.sources.tables.options import Format, TableOptions, format_by_name
 from tfinput.sources.tables.table import Table
@@ -71,11 +72,23 @@ class CustomTask(UnboundTask):
             return None
         return tf.function(self.written.finish, jit_compile=True)
 
+    def find(self, patterns: list[str], mode: Mode) -> list[str]:
+        # One photo may be linked into the folders of two classes.
+        return files.resolve(patterns, mode, links_differ=self.config.file_format == "raw")
+
     def open(self, paths: list[str], mode: Mode, splits: Splits) -> Source:
         kind = self._kind(paths, has_records=holds_records)
         if kind == "table":
             return read_whole_table(paths, self.config, mode)
-        return raw.RawFiles(paths) if kind == "raw" else Records(paths)
+        if kind == "tfrecord":
+            return Records(paths)
+        relative = all(
+            files.absolute(pattern, "") != files.absolute(pattern, "/")
+            for pattern in splits.patterns.of(mode)
+        )
+        return raw.RawFiles(
+            paths, [os.path.relpath(path, splits.start) for path in paths] if relative else None
+        )
 
     def bind(self, mode: Mode, source: Source | None, splits: Splits) -> "BoundCustomTask":
         parse = self.written.parse if isinstance(self.written, Task) else self.written

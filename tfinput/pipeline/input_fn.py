@@ -33,6 +33,7 @@ class InputFn(abc.ABC):
 
     prefetch: int
     finishes_on_device: bool
+    keras_keys: tuple[keras_feed.Keys | None, keras_feed.Keys | None] = (None, None)
 
     @abc.abstractmethod
     def batches(self, request: Request) -> tf.data.Dataset:
@@ -131,6 +132,8 @@ class InputFn(abc.ABC):
         request = Request(
             as_mode(mode), start_step=whole_number("start_step", start_step, 0), finished=not on_device
         )
+        inputs = self.keras_keys[0] if inputs is None else inputs
+        outputs = self.keras_keys[1] if outputs is None else outputs
         select = keras_feed.Selection(request.mode, inputs, outputs, self.label_weights)
         dataset = self.batches(request)
         if on_device:

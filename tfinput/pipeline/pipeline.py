@@ -28,7 +28,7 @@ class Pipeline(InputFn, Generic[TaskT]):
     def __init__(self, task: TaskT, config: StreamConfig, joined: Joined | None = None) -> None:
         self.task, self.config, self.joined = task, config, joined
         self.splits = Splits(task, config.files)
-        self.usual_prefetch = task.prefetch
+        self.usual_prefetch, self.keras_keys = task.prefetch, task.keras_keys
         self.prefetch = task.prefetch if config.prefetch is None else config.prefetch
         self.finishes_on_device = config.finish_on == "device" and task.finish is not None
         self._plans: dict[tuple[Mode, int | None], Plan] = {}

@@ -1,10 +1,14 @@
 """What a task supplies. It knows nothing of shuffling, sharding, resuming or mixing."""
 
 import abc
+import contextlib
 import dataclasses
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from tfinput.consumers.keras import Keys
+from tfinput.errors import DataError
 from tfinput.pipeline.config import Files
 from tfinput.pipeline.loop import Loop
 from tfinput.plan.plan import Sampling
@@ -26,10 +30,12 @@ class BoundTask(abc.ABC):
     Attributes:
         sampling: How the records fall into epochs and batches.
         class_names: What each label stands for. Tasks that feed one head must agree.
+        vocabularies: For each feature of token ids, a fingerprint of the vocabulary that numbers them.
     """
 
     sampling: Sampling = dataclasses.field(default_factory=Sampling)
     class_names: Mapping[Any, str] = dataclasses.field(default_factory=dict)
+    vocabularies: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @abc.abstractmethod
     def loop(self) -> Loop:
@@ -42,6 +48,10 @@ class BoundTask(abc.ABC):
 
 class UnboundTask(abc.ABC):
     """A task's settings. It keeps no state: what it has opened and bound is in the `Splits` that it is given."""
+
+    def find(self, patterns: list[str], mode: Mode) -> list[str]:
+        """Returns the files that a config's patterns mean."""
+        return files.resolve(patterns, mode)
 
     @abc.abstractmethod
     def open(self, paths: list[str], mode: Mode, splits: "Splits") -> Source: ...
@@ -60,6 +70,11 @@ class UnboundTask(abc.ABC):
         """How many batches to keep ready if the config does not say."""
         return USUAL_PREFETCH
 
+    @property
+    def keras_keys(self) -> tuple[Keys | None, Keys | None]:
+        """The `inputs` and `outputs` of `for_keras` if it is given none. None takes all."""
+        return None, None
+
     def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
         """Returns Keras sample weights for those labels of a finished batch that need their own."""
         return {}
@@ -74,15 +89,22 @@ class Splits:
 
     Attributes:
         opened: The sources so far.
+        start: The working directory when the config was loaded, from which its relative paths start.
     """
 
     def __init__(self, task: UnboundTask, patterns: Files) -> None:
-        self._task, self.patterns = task, patterns
+        self._task, self.patterns, self.start = task, patterns, os.getcwd()
         self.opened: dict[Mode, Any] = {}
         self._bound: dict[Mode, Any] = {}
 
     def paths(self, mode: Mode) -> list[str]:
-        return files.resolve(self.patterns.of(mode), mode)
+        """Returns absolute paths, so that a later change of directory does not matter."""
+        patterns = self.patterns.of(mode)
+        if os.getcwd() != self.start:
+            # A program may also load its config first, and then go to where the data is.
+            with contextlib.suppress(DataError):
+                return self._task.find([files.absolute(pattern, self.start) for pattern in patterns], mode)
+        return [files.absolute(path, os.getcwd()) for path in self._task.find(patterns, mode)]
 
     def source(self, mode: Mode) -> Any:
         if mode not in self.opened:

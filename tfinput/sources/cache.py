@@ -27,8 +27,8 @@ def cached(purpose: str, files: Sequence[str], compute: Callable[[], Arrays]) ->
 
     `compute` runs eagerly, even while Estimator is building a graph.
     """
-    key = repr((FORMAT_VERSION, purpose, [_identity(file) for file in files]))
-    path = _folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.v{FORMAT_VERSION}.npz"
+    key = repr((FORMAT_VERSION, purpose, [identity(file) for file in files]))
+    path = folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.v{FORMAT_VERSION}.npz"
     with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
         return dict(stored)
     start = time.monotonic()
@@ -39,12 +39,13 @@ def cached(purpose: str, files: Sequence[str], compute: Callable[[], Arrays]) ->
     return result
 
 
-def _folder() -> Path:
+def folder() -> Path:
     shared = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(os.environ.get("TFINPUT_CACHE") or Path(shared, "tfinput"))
 
 
-def _identity(file: str) -> tuple[str | int, ...]:
+def identity(file: str) -> tuple[str | int, ...]:
+    """Returns what changes when the file does."""
     if is_remote(file):
         remote = tf.io.gfile.stat(file)
         return file, remote.length, remote.mtime_nsec

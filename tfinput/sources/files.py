@@ -1,15 +1,21 @@
 """From the patterns in a config to the files they mean."""
 
 import fnmatch
+import functools
+import glob
 import os
+import posixpath
+import re
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import tensorflow as tf
 
-from tfinput.errors import DataError
+from tfinput.errors import ConfigError, DataError
 from tfinput.settings import Mode
 from tfinput.sources import manifest
 
+_MOST_SHARDS = 1_000_000
 _TFDS_INFO = "dataset_info.json"
 _TFDS_SPLITS = {"train": ["train"], "eval": ["validation", "test"], "predict": ["test", "validation"]}
 
@@ -28,10 +34,42 @@ def read_manifest(path: str) -> manifest.Manifest:
         return manifest.decode(file.read(), path)
 
 
-def resolve(patterns: list[str], mode: Mode) -> list[str]:
-    """Returns the files of each pattern, sorted, and each file once."""
-    found = (file for pattern in patterns for file in _resolve_one(os.path.expanduser(pattern), mode))
-    return list(dict.fromkeys(found))
+def absolute(path: str, start: str) -> str:
+    """Returns the path from the root, where a relative one begins at the folder `start`."""
+    return path if is_remote(path) else str(Path(start, os.path.expanduser(path)))
+
+
+def resolve(patterns: list[str], mode: Mode, *, links_differ: bool = False) -> list[str]:
+    """Returns the files of each pattern, sorted, and each file once, however its path is spelled.
+
+    With `links_differ`, a link to a file counts as a file of its own.
+    """
+    real_folder = functools.cache(os.path.realpath)
+
+    def identity(path: str) -> str:
+        local = path.removeprefix("file://")
+        if is_remote(local):
+            return posixpath.normpath(local)
+        if os.path.islink(local) and not links_differ:
+            return os.path.realpath(local)
+        return os.path.join(real_folder(os.path.dirname(local)), os.path.basename(local))
+
+    found: dict[str, str] = {}
+    for pattern in patterns:
+        _check_scheme(pattern)
+        for path in _resolve_one(os.path.expanduser(pattern), mode):
+            found.setdefault(identity(path), path)
+    return list(found.values())
+
+
+def _check_scheme(pattern: str) -> None:
+    scheme = pattern.partition("://")[0]
+    if is_remote(pattern) and scheme not in tf.io.gfile.get_registered_schemes():
+        raise ConfigError(
+            f"{pattern}: this TensorFlow cannot read {scheme}:// paths. For s3, az, hdfs and http, install "
+            "tensorflow-io in the version for your TensorFlow, and import tensorflow_io before tfinput.load. "
+            "Or mount the store as a folder."
+        )
 
 
 def _resolve_one(pattern: str, mode: Mode) -> list[str]:
@@ -52,10 +90,31 @@ def _resolve_one(pattern: str, mode: Mode) -> list[str]:
 
 
 def _glob(pattern: str) -> list[str]:
-    try:
-        return tf.io.gfile.glob(pattern)
-    except tf.errors.NotFoundError:
-        return []
+    """`**` stands for any number of folders that are not hidden. TensorFlow's own glob takes it for one."""
+    deep = re.fullmatch(r"(|.*?/)\*\*/?(.*)", pattern)
+    if not deep:
+        try:
+            return tf.io.gfile.glob(pattern)
+        except tf.errors.NotFoundError:
+            return []
+    above, below = deep[1], deep[2] if f"**/{deep[2]}" in pattern else f"*{deep[2]}"
+    folders = [
+        folder for folder in (_glob(above.rstrip("/")) if above else ["."]) if tf.io.gfile.isdir(folder)
+    ]
+    found, seen = [], set()
+    while folders:
+        folder = folders.pop(0)
+        # A link may lead back up.
+        if (real := os.path.realpath(folder)) not in seen:
+            seen.add(real)
+            found += _glob(f"{glob.escape(folder)}/{below}")
+            inside = (
+                f"{folder}/{name.rstrip('/')}"
+                for name in sorted(tf.io.gfile.listdir(folder))
+                if name[0] != "."
+            )
+            folders += filter(tf.io.gfile.isdir, inside)
+    return found
 
 
 def _is_data(path: str) -> bool:
@@ -69,6 +128,12 @@ def _missing_siblings(files: list[str], name_pattern: str) -> list[str]:
     sets = {(name["prefix"], len(name["number"]), name["count"], name["extension"] or "") for name in names}
     present, missing = set(files), []
     for prefix, width, count, extension in sorted(sets):
+        if int(count) > _MOST_SHARDS:
+            example = next(file for file in files if file.startswith(prefix) and f"-of-{count}" in file)
+            raise ConfigError(
+                f"The name of {example} promises {int(count):,} shards, and a data set has at most "
+                f"{_MOST_SHARDS:,}. If that number is no count, rename the file."
+            )
         paths = [f"{prefix}-{number:0{width}d}-of-{count}{extension}" for number in range(int(count) + 1)]
         # Some converters count from 1.
         promised = paths[1:] if paths[-1] in present else paths[:-1]
