@@ -8,10 +8,12 @@ import tensorflow as tf
 
 import tfinput
 from tests.commands import ROOT
+from tests.test_specs import assert_declared
 from tests.text.samples import write_samples
 from tfinput.detection.config import DetectionConfig
 from tfinput.ingest.convert import convert
 from tfinput.ingest.synthetic import draw_dataset
+from tfinput.pipeline.pipeline import Pipeline
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -38,6 +40,8 @@ def test_every_config_runs(samples, monkeypatch, config):
     input_fn = tfinput.load(config)
     features, labels = next(iter(input_fn("train")))
     assert features and labels and input_fn.steps("eval") > 0
+    if isinstance(input_fn, Pipeline):
+        assert_declared(input_fn, "train")
     assert len({tensor.shape[0] for tensor in tf.nest.flatten((features, labels))}) == 1
 
 
@@ -51,7 +55,7 @@ def test_every_example_runs(samples, monkeypatch, page):
 
 
 def test_every_detection_key_is_documented():
-    page = (ROOT / "docs/config.md").read_text(encoding="utf-8")
+    page = "".join(each.read_text(encoding="utf-8") for each in PAGES)
     assert [key for key in DetectionConfig.model_fields if f"`{key}`" not in page] == []
 
 

@@ -118,6 +118,30 @@ def test_a_sequence_s_mask_is_its_weight_only_on_its_own_steps(mixture):
         assert weight.any() == (x["task_id"][0, 0] == 2)
 
 
+@pytest.mark.parametrize("finish_on", ["host", "device"])
+def test_prediction_needs_no_training_files(mixture, finish_on):
+    def own(record, mode, seed):
+        return {"length": tf.strings.length(record["text"])}, {"label": record["label"]}
+
+    mixture.tasks["names"].save_dictionaries("names.json")
+    tasks = {name: {**task, "files": {"train": "absent.tsv"}} for name, task in TASKS.items()}
+    tasks["own"] = {"task": own, "files": {"train": "absent.csv"}, "batch_size": 2}
+    tasks["pairs"]["files"]["predict"] = TASKS["pairs"]["files"]
+    keys = {"task": "mixture", "tasks": tasks, "eval_task": "pairs", "finish_on": finish_on}
+    with pytest.raises(tfinput.DataError, match=r"No file matches absent\.tsv"):
+        serving = tfinput.load(keys)
+        serving.finish(next(iter(serving("predict"))))
+
+    tasks["names"]["dictionaries"] = "names.json"
+    serving = tfinput.load(keys)
+    features, _ = serving.finish(next(iter(serving("predict"))))
+    assert features.pop("length").numpy().tolist() == [0] * 4
+    tf.nest.map_structure(
+        np.testing.assert_array_equal, features, next(iter(mixture.evaluating("pairs")("predict")))
+    )
+    assert features["images"].shape == [4, 128, 192, 3]
+
+
 def test_two_detection_sets_share_batches():
     tasks = {"first": detection("first"), "second": detection("second")}
     input_fn = tfinput.load(task="mixture", mix_by="example", tasks=tasks, finish_on="device", num_epochs=1)

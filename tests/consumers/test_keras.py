@@ -65,6 +65,21 @@ def test_a_model_finishes_in_its_own_step_with_the_same_results(files, trained, 
         )
 
 
+def test_a_second_dataset_for_a_model_leaves_the_first_as_it_was(files):
+    class Hundredfold(Scaled):
+        def finish(self, features, labels):
+            features, labels = super().finish(features, labels)
+            return features, {"target": 100 * labels["target"]}
+
+    model, datasets = new_model(), []
+    for task in (Scaled, Hundredfold):
+        datasets.append(
+            numbered.load(files, task=task, finish_on="device").for_keras("eval", **KEYS, model=model)
+        )
+        assert model.evaluate(datasets[0], verbose=0)[1] == pytest.approx(0.45)
+    assert model.evaluate(datasets[1], verbose=0)[1] == pytest.approx(45)
+
+
 def test_without_a_model_the_host_finishes_and_says_so(files):
     with pytest.warns(UserWarning, match="Pass model="):
         x, y, weights = numbered.load(files, task=Scaled, finish_on="device").for_keras().element_spec

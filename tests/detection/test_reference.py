@@ -78,8 +78,8 @@ def test_dataset_parser_matches_the_reference(reference, monkeypatch):
     records = tf.data.TFRecordDataset(reference / "coco/records/train.tfrecord").take(1)
     dataset = records.map(lambda value: tfinput.dataset_parser(value, "train", UNSAMPLED, True))
     with np.load(reference / "coco/expected/train.npz") as expected:
-        for features, labels in dataset.as_numpy_iterator():
-            check_example(features, labels, expected, oracle.anchors(Recipe()))
+        [(features, labels)] = dataset.as_numpy_iterator()
+        check_example(features, labels, expected, oracle.anchors(Recipe()))
 
 
 def test_ground_truth_through_the_pipeline_scores_perfectly(reference, tmp_path):

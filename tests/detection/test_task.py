@@ -11,6 +11,7 @@ from tests.detection import oracle, records
 from tests.detection.records import examples, load, noise_image, record
 from tfinput.detection.records import facts
 from tfinput.ingest.convert import convert
+from tfinput.sources.tfrecord.survey import survey
 
 FULL = {"use_instance_mask": True, "shuffle": True, "batch_size": 4, "image_size": (320, 384)}
 
@@ -58,6 +59,29 @@ def test_finishing_in_a_compiled_step_equals_the_host(drawn, host_batches):
     step = tf.function(device.finish, jit_compile=True)
     compact = list(device().take(4))
     assert_same([step(*batch) for batch in compact], host_batches)
+
+
+def test_a_training_batch_keeps_its_noise_when_it_is_finished_without_labels(drawn, host_batches):
+    device = load(drawn / "train", **FULL, finish_on="device")
+    compact, _ = next(iter(device()))
+    assert compact["colour"].numpy()[:, 3].any()
+    assert_same(device.finish(compact), (host_batches[0][0], None))
+
+
+def test_one_bad_record_does_not_repeat_the_survey_or_lose_the_others(tmp_path, monkeypatch):
+    passes = []
+    monkeypatch.setattr(facts, "survey", lambda *args: passes.append(args[2:]) or survey(*args))
+    good = record(noise_image(9, 5), [0, 0, 4, 4], [2])
+    no_image = tf.train.Example.FromString(record(noise_image(4, 4), [[0, 0, 4, 4]] * 3))
+    no_image.features.feature["image/encoded"].bytes_list.value[0] = b"no image"
+    files = records.write(tmp_path, [good, b"no record", no_image.SerializeToString(), good])
+    input_fn = load(files, finish_on="device", group_by_orientation=True)
+    for mode in ("train", "eval"):
+        input_fn(mode)
+    # One pass over all, and a second look at the two that failed.
+    assert [[numbers.tolist() for numbers in each] for each in passes] == [[], [[1, 2]]]
+    census = input_fn.splits.source("train").census
+    assert (census.objects.tolist(), census.sizes[::3].tolist()) == ([1, 1, 3, 1], [[9, 5], [9, 5]])
 
 
 COUNT_COMPILATIONS = """
