@@ -35,6 +35,7 @@ def samples(tmp_path_factory):
 
 
 @pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*")), ids=lambda path: path.name)
+@pytest.mark.integration
 def test_every_config_runs(samples, monkeypatch, config):
     monkeypatch.chdir(samples)
     input_fn = tfinput.load(config)
@@ -46,6 +47,7 @@ def test_every_config_runs(samples, monkeypatch, config):
 
 
 @pytest.mark.parametrize("page", list(filter(python_blocks, PAGES)), ids=lambda path: path.name)
+@pytest.mark.integration
 def test_every_example_runs(samples, monkeypatch, page):
     monkeypatch.chdir(samples)
     # AutoGraph reads a function's source, so the examples have to be in a file.

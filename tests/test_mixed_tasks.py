@@ -14,6 +14,8 @@ from tests.text.samples import write_samples
 from tfinput.ingest.convert import convert
 from tfinput.ingest.synthetic import draw_dataset
 
+pytestmark = pytest.mark.integration
+
 ROOT = Path(__file__).parent.parent
 CONFIG = str(ROOT / "configs/mixture.yaml")
 

@@ -37,6 +37,7 @@ def test_help_does_not_import_tensorflow():
     assert "tensorflow" not in done.stderr
 
 
+@pytest.mark.integration
 def test_the_demo_prints_shapes_and_speed_and_draws_a_picture(tmp_path):
     text = printed("demo", "--output", tmp_path / "demo")
     assert re.search(r"images +float32 +\[4, 256, 320, 3\]", text) and "examples a second" in text
@@ -102,6 +103,7 @@ def test_preview_tints_the_mask_where_the_object_is(tmp_path):
     assert not tinted[43:57, 40:82].any() and not tinted[23:, :33].any()
 
 
+@pytest.mark.integration
 def test_bench_times_each_stage(drawn, tmp_path):
     text = printed(
         "bench",
@@ -121,6 +123,7 @@ def test_the_slowest_stage_is_the_one_that_adds_most():
     assert profiling.cores_needed(timings[-1], 174) == 1.4
 
 
+@pytest.mark.integration
 def test_a_bad_record_is_a_message_with_no_traceback(tmp_path):
     done = run("-m", "tfinput", "preview", config(tmp_path, numbered.write(tmp_path, [2])), check=False)
     assert done.returncode == 1 and "tfrecord: record 0" in done.stderr and "Traceback" not in done.stderr

@@ -11,6 +11,8 @@ from tests.commands import ROOT, run
 from tests.detection import records
 from tests.pipeline import numbered
 
+pytestmark = [pytest.mark.integration, pytest.mark.oldest_too]
+
 needs_estimator = pytest.mark.skipif(
     not hasattr(tf, "estimator"), reason="tf.estimator ended with TensorFlow 2.15"
 )

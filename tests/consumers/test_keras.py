@@ -110,6 +110,7 @@ def test_a_key_that_the_batch_lacks_is_named(files):
         numbered.load(files, task=Scaled).for_keras(outputs=["targets"])
 
 
+@pytest.mark.integration
 def test_the_example_learns_to_propose_the_objects(drawn, tmp_path):
     keys = {
         "image_size": [128, 160],

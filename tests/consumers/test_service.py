@@ -9,6 +9,8 @@ import tfinput
 from tests.detection import records
 from tests.pipeline import numbered
 
+pytestmark = pytest.mark.integration
+
 
 def test_servers_listen_on_loopback_alone(cluster):
     rows = [

@@ -10,6 +10,8 @@ from tests.commands import ROOT, free_port, run
 from tests.consumers.test_keras import KEYS, Scaled, new_model
 from tests.pipeline import numbered
 
+pytestmark = [pytest.mark.integration, pytest.mark.oldest_too]
+
 WORKER = ["-m", "tests.consumers.strategy_worker"]
 
 

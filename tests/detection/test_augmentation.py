@@ -71,6 +71,7 @@ def drawn_shapes(rng):
     ],
     ids=["flip", "jitter", "everything"],
 )
+@pytest.mark.integration
 def test_pixels_boxes_and_masks_stay_on_the_same_object(tmp_path, keys):
     rng = np.random.default_rng(0)
     files = records.write(tmp_path, [drawn_shapes(rng) for _ in range(12)])
@@ -98,6 +99,7 @@ def test_pixels_boxes_and_masks_stay_on_the_same_object(tmp_path, keys):
     assert len(agreement) > 50 and min(agreement) > 0.8 and np.mean(agreement) > 0.92
 
 
+@pytest.mark.integration
 def test_noise_is_gaussian_fresh_and_independent_of_the_flip(tmp_path):
     image = np.full((64, 96, 3), 255, np.uint8)
     files = records.write(tmp_path, [record(image, [0, 0, 20, 20])])

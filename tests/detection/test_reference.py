@@ -10,6 +10,8 @@ from tests.detection import oracle
 from tfinput.detection.config import Recipe
 from tfinput.ingest.convert import convert
 
+pytestmark = pytest.mark.integration
+
 UNSAMPLED = {
     "augment_input_data": False,
     "use_instance_mask": True,
@@ -62,6 +64,7 @@ def check_every_image(files, expected_path):
     return len(seen)
 
 
+@pytest.mark.oldest_too
 def test_every_image_matches_the_reference_from_both_kinds_of_records(reference, tmp_path, monkeypatch):
     # In a process of its own, so that XLA optimises as it does for users.
     monkeypatch.delenv("XLA_FLAGS")

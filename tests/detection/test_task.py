@@ -30,6 +30,7 @@ def host_batches(host):
     return list(host().take(4))
 
 
+@pytest.mark.integration
 def test_default_shapes_are_static_and_fit_for_a_tpu(drawn):
     keys = {"task": "detection", "files": drawn / "train", "batch_size": 2, "use_instance_mask": True}
     input_fn = tfinput.load(keys, dtype="bfloat16")
@@ -101,6 +102,7 @@ print(len(sizes), len(objects), counts[0], counts[-1], programs())
 """
 
 
+@pytest.mark.integration
 def test_mixed_sizes_and_object_counts_cause_no_further_compilation(drawn, tmp_path, monkeypatch):
     monkeypatch.setenv(
         "XLA_FLAGS", f"--xla_dump_to={tmp_path} --xla_dump_hlo_as_text --xla_backend_optimization_level=0"
@@ -116,6 +118,7 @@ def test_resumed_replicas_draw_the_same_augmentation_and_anchors(host, host_batc
     assert_same(tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), *shares), host_batches[3])
 
 
+@pytest.mark.integration
 def test_the_canvas_changes_no_value(drawn, tmp_path, host_batches, monkeypatch):
     monkeypatch.setattr(facts, "_QUICK_BYTES", 0)
     for shard in drawn.glob("*.tfrecord"):
@@ -162,6 +165,7 @@ def test_evaluation_gives_ground_truth_and_unaugmented_targets(tmp_path):
     assert np.bincount(oracle.flat(empty, "score_targets") + 1).tolist()[1:] == [256]
 
 
+@pytest.mark.integration
 def test_kept_crowds_keep_their_masks_and_classes_can_merge(tmp_path):
     masks = np.ones((2, 32, 48))
     files = records.write(
@@ -189,6 +193,7 @@ def test_source_ids_keep_their_digits_or_are_stable_hashes(tmp_path):
 
 
 @pytest.mark.parametrize("count", [9, 400])
+@pytest.mark.integration
 def test_cut_objects_are_reported_and_never_background(tmp_path, count):
     corners = np.random.default_rng(0).uniform(0, [56, 40], (count, 2))
     boxes = np.hstack([corners, corners + 8])
@@ -264,6 +269,7 @@ def test_asking_for_masks_that_the_manifest_lacks_fails_at_once(drawn, tmp_path)
 
 
 @pytest.mark.parametrize("finish_on", ["host", "device"])
+@pytest.mark.integration
 def test_orientation_groups_have_two_shapes_on_which_workers_agree(drawn, finish_on):
     input_fn = load(
         drawn / "train",
@@ -322,6 +328,7 @@ def test_facts_from_the_manifest_equal_those_from_a_pass(drawn, tmp_path):
     assert sorted(listed.census.labels.tolist()) == sorted(scanned.census.labels.tolist())
 
 
+@pytest.mark.integration
 def test_a_prepared_tfds_folder_is_a_source(tmp_path):
     import tensorflow_datasets as tfds
 

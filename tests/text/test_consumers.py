@@ -9,6 +9,8 @@ import tensorflow as tf
 
 import tfinput
 
+pytestmark = pytest.mark.integration
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -34,6 +36,7 @@ def test_the_service_gives_the_same_batches(config, cluster):
 
 
 @pytest.mark.skipif(not hasattr(tf, "estimator"), reason="tf.estimator ends with TensorFlow 2.15")
+@pytest.mark.oldest_too
 def test_estimator_builds_the_dataset_in_its_own_graph(config, tmp_path):
     name = "token_ids" if config["task"] == "pairs" else "text"
 

@@ -75,6 +75,11 @@ class UnboundTask(abc.ABC):
         """The `inputs` and `outputs` of `for_keras` if it is given none. None takes all."""
         return None, None
 
+    @property
+    def per_token_keys(self) -> tuple[str, ...]:
+        """The features and labels that are as long as `token_ids`, as their placeholders in a mixture then are."""
+        return ()
+
     def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
         """Returns Keras sample weights for those labels of a finished batch that need their own."""
         return {}

@@ -105,7 +105,7 @@ def _glob(pattern: str) -> list[str]:
     while folders:
         folder = folders.pop(0)
         # A link may lead back up.
-        if (real := os.path.realpath(folder)) not in seen:
+        if (real := os.path.realpath(folder.removeprefix("file://"))) not in seen:
             seen.add(real)
             found += _glob(f"{glob.escape(folder)}/{below}")
             inside = (
