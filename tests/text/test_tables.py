@@ -156,7 +156,7 @@ def test_query_ids(write, ids, expected):
 )
 def test_wrong_options(write, options):
     with pytest.raises(ConfigError, match=next(iter(options), "Set file_format")):
-        read(write("a.txt", TSV), **options)
+        read(write("a.dat", TSV), **options)
 
 
 def test_a_csv_field_may_be_long(write):
@@ -188,7 +188,7 @@ _TSV_TEXTS = st.text(st.sampled_from('ab "é\u2028\x85\f中'), max_size=4)
 )
 @pytest.mark.filterwarnings("ignore:.*doubled quotes")
 def test_rows_and_line_numbers_do_not_depend_on_where_blocks_end(tmp_path, monkeypatch, rows, ends, block):
-    monkeypatch.setattr("tfinput.sources.tables.lines._BLOCK_CHARACTERS", block)
+    monkeypatch.setattr("tfinput.sources.tables.lines.BLOCK_CHARACTERS", block)
     monkeypatch.setattr("tfinput.sources.tables.lines.HEAD_LINES", 2)
     body = "".join(f"{label}\t{a}\t{b}{end}" for (label, a, b), end in zip(rows, ends, strict=False))
     path, data = tmp_path / "a.tsv", f"label\ttext_a\ttext_b\n{body}".encode()

@@ -1,4 +1,5 @@
-"""Tables as a source. They are read and checked whole, and held in memory.
+"""Tables as a source.
 
-`formats` picks a file's reader, which yields `rows`. `table` stores them, and fetches them inside the graph.
+`find` lists the files. `formats` picks a file's reader (`delimited`, `json_rows`, `conll` or `columnar`), which
+yields `rows`. `table` checks those, holds them in memory, and fetches them inside the graph.
 """

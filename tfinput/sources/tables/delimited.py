@@ -27,14 +27,18 @@ class _Dialect(NamedTuple):
     width: int
     places: list[int | None]
     header: list[str] | None
+    extra_fields: bool = False
 
 
-def delimited_chunks(lines: Lines, wanted: Wanted, *, quoted: bool, keep_empty: bool) -> Iterator[Chunk]:
+def delimited_chunks(
+    lines: Lines, wanted: Wanted, *, quoted: bool, keep_empty: bool, extra_fields: bool
+) -> Iterator[Chunk]:
     if not any(line.strip() for line in lines.head):
         if any(line.strip() for line in lines.after(0)):
             raise lines.refuse(f"the first {HEAD_LINES} lines are blank. Remove them.")
         return
     dialect = (_by_position if wanted.by_position else _by_header)(lines, wanted, quoted)
+    dialect = dialect._replace(extra_fields=extra_fields)
     if not quoted:
         _warn_of_csv_quotes(lines)
     number = dialect.skip + 1
@@ -95,6 +99,8 @@ def _checked(
     records: Iterator[Row], lines: Lines, dialect: _Dialect, quoted: bool, keep_empty: bool
 ) -> Iterator[Row]:
     blank = None
+    # Without a header, the commonest width may be that of the rows with extra fields.
+    least = dialect.width if dialect.header else max(place or 0 for place in dialect.places) + 1
     for number, fields in records:
         if isinstance(fields, BadRow):
             yield number, fields
@@ -108,8 +114,8 @@ def _checked(
                 BadRow('is blank, and may or may not be an empty text. Remove it, or in CSV write "".'),
             )
         elif undecoded(text):
-            yield number, lines.not_decoded()
-        elif len(fields) != dialect.width:
+            yield number, lines.file.not_decoded()
+        elif len(fields) < least if dialect.extra_fields else len(fields) != dialect.width:
             yield number, _wrong_width(len(fields), dialect, quoted)
         elif fields == dialect.header and dialect.width > 1:
             yield number, BadRow("repeats the header. Remove it.")
@@ -136,6 +142,8 @@ def _csv_records(body: Iterable[str], dialect: _Dialect) -> Iterator[Row]:
             last = dialect.skip + reader.line_num
             reach = f", and runs on to line {last}" if last > number else ""
             remedy = 'Close each quoted field, and write a quote inside one as "".'
+            if dialect.separator == "\t":
+                remedy = f"If its quotes are ordinary text, set file_format: tsv. Otherwise: {remedy}"
             yield number, BadRow(f"is not valid CSV ({error}){reach}. {remedy}")
             # Each line that an open quote swallowed is a row lost, and must be counted as one.
             yield from ((line, BadRow("is inside an open quote.")) for line in range(number + 1, last + 1))
@@ -148,6 +156,12 @@ def _wrong_width(count: int, dialect: _Dialect, quoted: bool) -> BadRow:
         if quoted
         else f"Give it {dialect.width}. A text in TSV cannot hold a tab or a line break, even in quotes."
     )
+    if dialect.separator == "\t" and quoted:
+        remedy += " If its quotes are ordinary text, set file_format: tsv."
+    if count > dialect.width or (
+        dialect.header is None and count > max(place or 0 for place in dialect.places)
+    ):
+        remedy += " If some rows merely end in fields that are not used, set ignore_extra_fields: true."
     return BadRow(f"has {count} field{'s' * (count != 1)}, but {others} {dialect.width}. {remedy}")
 
 

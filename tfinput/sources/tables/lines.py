@@ -1,23 +1,92 @@
-"""Reads a text file in its stated encoding, and lets its first lines be looked at twice."""
+"""Opens a table's file, wherever it lies and also if it is gzipped, and reads its lines."""
 
+import contextlib
+import gzip
 import io
 import itertools
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import tensorflow as tf
 
 from tfinput.errors import DataError
 from tfinput.sources.files import open_binary
+from tfinput.sources.tables.options import GZIP_SUFFIX
 from tfinput.sources.tables.rows import BadRow
 
 # How far down a header may stand, and how many lines decide the width of a file without one.
 HEAD_LINES = 50
-_BLOCK_CHARACTERS = 1 << 17
+BLOCK_CHARACTERS = 1 << 17
+
+# Is told how many bytes of the file each read took.
+OnRead = Callable[[int], None]
+
+
+class TableFile(NamedTuple):
+    path: str
+    encoding: str
+    on_read: OnRead | None = None
+
+    @contextlib.contextmanager
+    def binary(self) -> Iterator[io.BufferedReader]:
+        try:
+            with open_binary(self.path) as file:
+                yield io.BufferedReader(_RawFile(file, self), 1 << 16)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise DataError(f"{self.path} is not a whole gzip file ({error}). Copy it again.") from None
+        except OSError as error:
+            raise DataError(f"Cannot read {self.path}: {error.strerror}.") from None
+
+    @contextlib.contextmanager
+    def text(self) -> Iterator[io.TextIOWrapper]:
+        """Bytes that do not decode stay in the text, as lone surrogates. Line ends stay as they are."""
+        with self.binary() as file:
+            stream: Any = gzip.GzipFile(fileobj=file) if self.path.lower().endswith(GZIP_SUFFIX) else file
+            try:
+                with io.TextIOWrapper(stream, self.encoding, "surrogateescape", newline="") as text:
+                    yield text
+            except UnicodeError as error:
+                raise DataError(f"{self.path} {self.not_decoded()} ({error})") from None
+
+    def not_decoded(self) -> BadRow:
+        return BadRow(
+            f"has bytes that are not {self.encoding}. Save the file as UTF-8, or set `encoding` to its own."
+        )
+
+
+class _RawFile(io.RawIOBase):
+    """Makes an `io` stream of TensorFlow's remote files too, and reports what is read."""
+
+    def __init__(self, file: Any, owner: TableFile) -> None:
+        self._file, self._owner = file, owner
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._file.seekable()
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._file.seek(offset, whence)
+        return self._file.tell()
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            data = self._file.read(len(buffer))
+        except tf.errors.OpError as error:
+            raise DataError(f"Cannot read {self._owner.path}: {error.message}.") from None
+        buffer[: len(data)] = data
+        if self._owner.on_read:
+            self._owner.on_read(len(data))
+        return len(data)
 
 
 class Lines:
-    """A file's lines, with their ends. Bytes that do not decode stay in their line, as lone surrogates."""
+    """A file's lines, with their ends. The first ones can be looked at before they are read."""
 
-    def __init__(self, path: str, encoding: str) -> None:
-        self.path, self._encoding = path, encoding
+    def __init__(self, file: TableFile) -> None:
+        self.file, self.path = file, file.path
         self._blocks = self._read()
         first: list[str] = []
         while len(first) < HEAD_LINES and (block := next(self._blocks, "")):
@@ -27,17 +96,9 @@ class Lines:
             self.head[0] = self.head[0].removeprefix("\ufeff")
 
     def _read(self) -> Iterator[str]:
-        try:
-            with open_binary(self.path) as file:
-                # TensorFlow's remote files are not `io` streams.
-                stream = file if isinstance(file, io.BufferedIOBase) else io.BytesIO(file.read())
-                with io.TextIOWrapper(stream, self._encoding, "surrogateescape", newline="") as text:
-                    while block := text.read(_BLOCK_CHARACTERS) + text.readline():
-                        yield block
-        except OSError as error:
-            raise DataError(f"Cannot read {self.path}: {error.strerror}.") from None
-        except UnicodeError as error:
-            raise DataError(f"{self.path} {self.not_decoded()} ({error})") from None
+        with self.file.text() as text:
+            while block := text.read(BLOCK_CHARACTERS) + text.readline():
+                yield block
 
     def after(self, count: int) -> Iterator[str]:
         return itertools.chain.from_iterable(map(split_lines, self.blocks_after(count)))
@@ -46,16 +107,11 @@ class Lines:
         """Yields the text below the first `count` lines, many whole lines at a time."""
         return itertools.chain(["".join(self.head[count:] + self._below_head)], self._blocks)
 
-    def not_decoded(self) -> BadRow:
-        return BadRow(
-            f"has bytes that are not {self._encoding}. Save the file as UTF-8, or set `encoding` to its own."
-        )
-
     def refuse(self, cause: str) -> DataError:
         """Returns the error for a file whose first lines make no sense. A wrong encoding comes first."""
         for number, line in enumerate(self.head, 1):
             if undecoded(line) or "\0" in line:
-                return DataError(f"{self.path}: line {number} {self.not_decoded()}")
+                return DataError(f"{self.path}: line {number} {self.file.not_decoded()}")
         return DataError(f"{self.path}: {cause}")
 
 
@@ -65,6 +121,8 @@ def split_lines(block: str) -> Iterator[str]:
 
 
 def undecoded(text: str) -> bool:
+    if text.isascii():
+        return False
     try:
         text.encode()
     except UnicodeEncodeError:

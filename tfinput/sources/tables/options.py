@@ -5,28 +5,37 @@ import dataclasses
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import pydantic
 
 from tfinput.errors import ConfigError
 from tfinput.settings import AnyCase, Settings
 
-Format = Literal["tsv", "csv", "jsonl", "conll"]
+Format = Literal["tsv", "csv", "jsonl", "json", "conll", "text", "parquet", "arrow"]
+# Either name reads both JSON Lines and an array, because files of both kinds end in .json.
+JSON = ("jsonl", "json")
+COLUMNAR = ("parquet", "arrow")
+GZIP_SUFFIX = ".gz"
+
 _EXTENSIONS: dict[str, Format] = {
     ".tsv": "tsv",
     ".tab": "tsv",
     ".csv": "csv",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
-    ".json": "jsonl",
+    ".json": "json",
     ".conll": "conll",
     ".conllu": "conll",
+    ".txt": "text",
+    ".parquet": "parquet",
+    ".arrow": "arrow",
+    ".feather": "arrow",
 }
 
 
 def format_by_name(path: str) -> Format | None:
-    return _EXTENSIONS.get(os.path.splitext(path)[1].lower())
+    return _EXTENSIONS.get(os.path.splitext(path.lower().removesuffix(GZIP_SUFFIX))[1])
 
 
 class TableOptions(Settings):
@@ -36,6 +45,7 @@ class TableOptions(Settings):
     columns: dict[str | int, str] = pydantic.Field(default_factory=dict)
     encoding: str = "utf-8"
     skip_bad_rows: bool = False
+    ignore_extra_fields: bool = False
 
     @pydantic.field_validator("columns", mode="before")
     @classmethod
@@ -64,18 +74,23 @@ class TableOptions(Settings):
         found = self.file_format or format_by_name(path)
         if found is None:
             raise ConfigError(
-                f"{path}: the extension names no format. Set file_format to tsv, csv, jsonl or conll."
+                f"{path}: the extension names no format. Set file_format to one of {', '.join(get_args(Format))}."
             )
         return found
 
 
 @dataclasses.dataclass(frozen=True)
 class Wanted:
-    """The columns that a task reads, under our names, and the config's `columns`."""
+    """The columns that a task reads, under our names, and the config's `columns`.
+
+    With `token_lines`, the `text` of a CoNLL sentence has a line for each token, with all its columns. Without,
+    it is the words alone.
+    """
 
     names: Sequence[str]
     required: Sequence[str]
     renames: Mapping[str | int, str]
+    token_lines: bool = True
 
     @property
     def by_position(self) -> bool:

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 from tfinput.errors import escaped
 from tfinput.sources.tables.options import Wanted
 
-_ROWS_A_CHUNK = 1024
+# A chunk ends at about either of these, so that long documents do not fill the memory.
+ROWS_A_CHUNK, CHARACTERS_A_CHUNK = 1024, 1 << 22
+_FIRST_CHUNK = 16
 
 
 class BadRow(ValueError):
@@ -24,7 +26,7 @@ class Chunk(NamedTuple):
     """Some neighbouring rows.
 
     Attributes:
-        lines: The line number of each row that could be split.
+        lines: The line number of each row that could be split. The rows of a JSON array may share one.
         columns: Those rows' values, a sequence for each of `Wanted.names`. None stands for an absent value.
         problems: The line number and the fault of each other row.
     """
@@ -52,10 +54,14 @@ class Encoded(Sequence[str]):
 
 
 def chunked(rows: Iterator[Row]) -> Iterator[Chunk]:
-    while some := list(itertools.islice(rows, _ROWS_A_CHUNK)):
-        good = {number: row for number, row in some if not isinstance(row, BadRow)}
+    count = _FIRST_CHUNK
+    while some := list(itertools.islice(rows, count)):
+        good = [(number, row) for number, row in some if not isinstance(row, BadRow)]
         problems = [(number, row) for number, row in some if isinstance(row, BadRow)]
-        yield Chunk(list(good), list(zip(*good.values(), strict=True)), problems)
+        columns = list(zip(*(row for _, row in good), strict=True))
+        yield Chunk([number for number, _ in good], columns, problems)
+        size = sum(sum(map(len, filter(None, values))) for values in columns)
+        count = min(ROWS_A_CHUNK, 4 * count, CHARACTERS_A_CHUNK * count // max(size, 1) + 1)
 
 
 def lacks(wanted: Wanted, header: Sequence[str]) -> BadRow:

@@ -1,11 +1,13 @@
 """Holds a table's rows compactly in memory, and fetches them by number inside the graph."""
 
 import array
+import contextlib
+import dataclasses
 import io
 import itertools
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -14,7 +16,8 @@ from tfinput.errors import DataError
 from tfinput.settings import Mode
 from tfinput.sources.source import Reader, Source
 from tfinput.sources.tables.formats import read_chunks
-from tfinput.sources.tables.options import TableOptions, Wanted
+from tfinput.sources.tables.lines import OnRead
+from tfinput.sources.tables.options import COLUMNAR, TableOptions, Wanted
 from tfinput.sources.tables.rows import BadRow, Chunk, Encoded
 from tfinput.tensors import Tensors
 from tfinput.tracing import without_autograph
@@ -126,14 +129,21 @@ class TextLists(Column):
         return fetch
 
 
-def add_rows(columns: Mapping[str, Column], values: Sequence[Sequence[Any]], check: Check | None) -> None:
-    """Converts and adds rows, given column by column. If one is bad, raises BadRow and adds none."""
+def _converted(
+    columns: Mapping[str, Column], values: Sequence[Sequence[Any]], check: Check | None
+) -> dict[str, Sequence[Any]]:
+    """Converts rows, given column by column, or raises BadRow."""
     converted = [column.convert_all(own) for column, own in zip(columns.values(), values, strict=True)]
     if check:
         for row in zip(*converted, strict=True):
             check(dict(zip(columns, row, strict=True)))
-    for column, own in zip(columns.values(), converted, strict=True):
-        column.extend(own)
+    return dict(zip(columns, converted, strict=True))
+
+
+def add_rows(columns: Mapping[str, Column], values: Sequence[Sequence[Any]], check: Check | None) -> None:
+    """Converts and adds rows, given column by column. If one is bad, raises BadRow and adds none."""
+    for name, own in _converted(columns, values, check).items():
+        columns[name].extend(own)
 
 
 def fetcher(columns: Mapping[str, Column]) -> Callable[[tf.Tensor], Tensors]:
@@ -171,6 +181,94 @@ class Table(Source):
         return Reader(fetch=fetcher(self.columns), open=tf.data.Dataset.from_tensors, name=name)
 
 
+class GoodRows(NamedTuple):
+    """Some rows of one file: their line numbers, and their converted values by column."""
+
+    path: str
+    lines: Sequence[int]
+    values: dict[str, Sequence[Any]]
+
+
+@dataclasses.dataclass
+class Scan:
+    """One pass over a table, which checks every row and keeps none.
+
+    Attributes:
+        files, options, mode: What to read. Prediction skips no row, whatever the options say.
+        columns: What converts the values of each column that is wanted.
+        optional: The columns that a file may lack.
+        check: Sees each row's converted values together, and may raise BadRow.
+        token_lines: As in `Wanted`.
+        skipped: How many bad rows `skip_bad_rows` has left out so far.
+    """
+
+    files: Sequence[str]
+    options: TableOptions
+    mode: Mode
+    columns: Mapping[str, Column]
+    optional: Sequence[str] = ()
+    check: Check | None = None
+    token_lines: bool = True
+    skipped: int = 0
+
+    def rows(self, on_read: OnRead | None = None) -> Iterator[GoodRows]:
+        required = [name for name in self.columns if name not in self.optional]
+        wanted = Wanted(list(self.columns), required, self.options.columns, self.token_lines)
+        for path in self.files:
+            unit = "row" if self.options.format_of(path) in COLUMNAR else "line"
+            first, good, bad = None, 0, 0
+            keep_empty = self.mode == "predict"
+            for chunk in read_chunks(path, self.options, wanted, keep_empty=keep_empty, on_read=on_read):
+                lines, values, problems = self._sorted_out(chunk)
+                if problems and first is None:
+                    first = f"{unit} {problems[0][0]} {problems[0][1]}"
+                    self._refuse_unless_skipping(f"{path}: {first}")
+                good, bad = good + len(lines), bad + len(problems)
+                if lines:
+                    yield GoodRows(path, lines, values)
+            self.skipped += bad
+            if bad:
+                warnings.warn(f"{path}: skipped {bad} bad row{'s' * (bad > 1)}, first {first}", stacklevel=1)
+            elif not good and len(self.files) > 1:
+                warnings.warn(f"{path} has no rows.", stacklevel=1)
+
+    def table(self) -> Table:
+        """Reads every row now, so that a bad one stops the run before it trains."""
+        lines = {path: array.array("i") for path in self.files}
+        for rows in self.rows():
+            lines[rows.path].extend(rows.lines)
+            for name, values in rows.values.items():
+                self.columns[name].extend(values)
+        return Table(self.columns, self.check, lines, self.skipped)
+
+    def _refuse_unless_skipping(self, problem: str) -> None:
+        if self.mode == "predict":
+            raise DataError(f"{problem} Prediction skips no row.")
+        if not self.options.skip_bad_rows:
+            raise DataError(f"{problem} To leave out such rows, set skip_bad_rows: true.")
+
+    def _sorted_out(
+        self, chunk: Chunk
+    ) -> tuple[Sequence[int], dict[str, Sequence[Any]], Sequence[tuple[int, BadRow]]]:
+        """Returns the good rows' lines and values, and the line and the fault of the others, in order."""
+        if not chunk.lines:
+            return [], {}, chunk.problems
+        with contextlib.suppress(BadRow):
+            return chunk.lines, _converted(self.columns, chunk.columns, self.check), chunk.problems
+        lines, problems = [], list(chunk.problems)
+        values: dict[str, Any] = {name: [] for name in self.columns}
+        for index, line in enumerate(chunk.lines):
+            try:
+                row = _converted(self.columns, [own[index : index + 1] for own in chunk.columns], self.check)
+            except BadRow as problem:
+                problems.append((line, problem))
+                continue
+            lines.append(line)
+            for name, own in row.items():
+                values[name] += own
+        return lines, values, sorted(problems, key=lambda problem: problem[0])
+
+
 def read_table(
     files: Sequence[str],
     options: TableOptions,
@@ -180,54 +278,8 @@ def read_table(
     optional: Sequence[str] = (),
     check: Check | None = None,
 ) -> Table:
-    """Reads every row now, so that a bad one stops the run before it trains.
-
-    Args:
-        files, options, mode: What to read. Prediction skips no row, whatever the options say.
-        columns: Where to put the values of each column that is wanted.
-        optional: The columns that a file may lack.
-        check: Sees each row's converted values together, and may raise BadRow.
-    """
-    wanted = Wanted(list(columns), [name for name in columns if name not in optional], options.columns)
-    lines, skipped = {path: array.array("i") for path in files}, 0
-    for path, kept in lines.items():
-        chunks = read_chunks(path, options, wanted, keep_empty=mode == "predict")
-        problems = (
-            f"line {line} {problem}"
-            for chunk in chunks
-            for line, problem in _add(columns, chunk, check, kept)
-        )
-        if (first := next(problems, None)) is None:
-            if not kept and len(files) > 1:
-                warnings.warn(f"{path} has no rows.", stacklevel=1)
-            continue
-        if mode == "predict":
-            raise DataError(f"{path}: {first} Prediction skips no row.")
-        if not options.skip_bad_rows:
-            raise DataError(f"{path}: {first} To leave out such rows, set skip_bad_rows: true.")
-        count = 1 + sum(1 for _ in problems)
-        skipped += count
-        warnings.warn(f"{path}: skipped {count} bad row{'s' * (count > 1)}, first {first}", stacklevel=1)
-    return Table(columns, check, lines, skipped)
-
-
-def _add(
-    columns: Mapping[str, Column], chunk: Chunk, check: Check | None, kept: "array.array[int]"
-) -> list[tuple[int, BadRow]]:
-    """Adds the chunk's good rows and notes their lines. Returns the line and the fault of the others, in order."""
-    problems = list(chunk.problems)
-    try:
-        if chunk.lines:
-            add_rows(columns, chunk.columns, check)
-            kept.extend(chunk.lines)
-    except BadRow:
-        for index, line in enumerate(chunk.lines):
-            try:
-                add_rows(columns, [values[index : index + 1] for values in chunk.columns], check)
-                kept.append(line)
-            except BadRow as problem:
-                problems.append((line, problem))
-    return sorted(problems, key=lambda problem: problem[0])
+    """Reads a table into `columns`. `Scan` explains the arguments."""
+    return Scan(files, options, mode, columns, optional, check).table()
 
 
 def in_chunks(

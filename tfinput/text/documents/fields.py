@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tfinput.errors import escaped
-from tfinput.sources.tables.formats import SPACE, cells
+from tfinput.sources.tables.conll import SPACE, cells
 from tfinput.sources.tables.rows import BadRow
 from tfinput.sources.tables.table import TextLists
 from tfinput.text.documents.config import Feature, Reading, Sequencer

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfinput.errors import DataError
 from tfinput.settings import validate
-from tfinput.sources.tables.formats import as_text
+from tfinput.sources.tables.json_rows import as_text
 from tfinput.sources.tables.rows import BadRow
 from tfinput.sources.tables.table import add_rows, fetcher
 from tfinput.tensors import Tensors

@@ -13,6 +13,7 @@ from tfinput.pipeline.chunk_loop import ChunkLoop
 from tfinput.pipeline.task import BoundTask, Splits, UnboundTask
 from tfinput.settings import Mode
 from tfinput.sources.cache import cached
+from tfinput.sources.tables.find import find_tables
 from tfinput.sources.tables.formats import read_chunks
 from tfinput.sources.tables.options import TableOptions, Wanted
 from tfinput.sources.tables.table import Table, read_table
@@ -37,6 +38,9 @@ class DocumentsTask(UnboundTask):
     @property
     def outputs(self) -> list[str]:
         return list(self.config.features)[len(self.config.inputs) :]
+
+    def find(self, patterns: list[str], mode: Mode) -> list[str]:
+        return find_tables(patterns, mode)
 
     def open(self, paths: list[str], mode: Mode, splits: Splits) -> Table:
         readings = self._natural_readings(paths) if self._fits_on(mode) else self.fitted_readings(splits)
@@ -116,7 +120,7 @@ class DocumentsTask(UnboundTask):
         config = self.config
         fields = list(dict.fromkeys(feature.field for feature in config.features.values()))
         wanted, with_lists = Wanted(fields, fields, config.columns), set()
-        for path in (path for path in files if config.format_of(path) == "jsonl"):
+        for path in (path for path in files if config.format_of(path) not in ("tsv", "csv", "text")):
             for chunk in read_chunks(path, config, wanted, keep_empty=False):
                 columns = zip(fields, chunk.columns, strict=False)
                 with_lists |= {field for field, values in columns if list in set(map(type, values))}

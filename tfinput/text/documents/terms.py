@@ -43,7 +43,7 @@ def elements(field: tf.RaggedTensor, sequencer: Sequencer) -> Pieces:
 
 
 def _cell(lines: tf.Tensor, column: int) -> tf.Tensor:
-    """Returns one cell of each line, as `formats.cells` splits it. The table has checked that it is there."""
+    """Returns one cell of each line, as `conll.cells` splits it. The table has checked that it is there."""
     has_tab = tf.strings.regex_full_match(lines, r"(?s).*\t.*")
     tabbed = tf.where(has_tab, lines, tf.strings.regex_replace(lines, " ", "\t"))
     cells = _alone(tabbed).cut(tf.strings.split(tabbed, "\t")).filled()

@@ -11,6 +11,8 @@ from types import ModuleType
 import numpy as np
 import tensorflow as tf
 
+from tfinput.sources.extras import import_text_extra
+
 _LONGEST_WORD = 100
 # Cleaning deletes control characters, which frees them to stand for the tokens that must not be split.
 _STAND_INS = {"[UNK]": "\x01", "[CLS]": "\x02", "[SEP]": "\x03", "[PAD]": "\x04", "[MASK]": "\x05"}
@@ -103,10 +105,4 @@ _eager_wordpiece = functools.lru_cache(maxsize=4)(_wordpiece)
 
 
 def _tensorflow_text() -> ModuleType:
-    try:
-        import tensorflow_text
-    except ImportError as error:
-        raise ImportError(
-            f"Sentence pairs need tensorflow-text ({error}). Install it with: pip install 'tfinput[text]'"
-        ) from error
-    return tensorflow_text
+    return import_text_extra("tensorflow_text", "vocab_path needs tensorflow-text")

@@ -1,0 +1,150 @@
+"""Reads Parquet and Arrow files, a batch of rows at a time."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tfinput.errors import DataError
+from tfinput.sources.extras import import_text_extra
+from tfinput.sources.tables.json_rows import as_text
+from tfinput.sources.tables.lines import TableFile
+from tfinput.sources.tables.options import Wanted
+from tfinput.sources.tables.rows import (
+    CHARACTERS_A_CHUNK,
+    ROWS_A_CHUNK,
+    BadRow,
+    Chunk,
+    Row,
+    chunked,
+    places_in,
+)
+
+_ARROW_FILE_MARK = b"ARROW1"
+
+
+def columnar_chunks(file: TableFile, wanted: Wanted, *, parquet: bool) -> Iterator[Chunk]:
+    """Yields chunks whose line numbers are the rows' numbers, from 1."""
+    if wanted.by_position:
+        raise DataError(f"{file.path}: its columns have names, not positions. Use columns: {{NAME: ours}}.")
+    with _opened(file, parquet) as (schema, batches):
+        fields = _fields(schema)
+        header = list(fields)
+        try:
+            places = places_in(wanted, header, file.path)
+        except BadRow as problem:
+            raise DataError(f"{file.path} {problem}") from None
+        paths = [None if place is None else fields[header[place]][0] for place in places]
+        first = 1
+        for batch in batches(list(dict.fromkeys(path[0] for path in paths if path))):
+            step = _rows_a_chunk(batch.num_rows, batch.nbytes)
+            for start in range(0, batch.num_rows, step):
+                part = batch.slice(start, step)
+                yield from _chunks(part, paths, range(first, first + part.num_rows))
+                first += part.num_rows
+
+
+def columnar_columns(file: TableFile, *, parquet: bool) -> dict[str, bool]:
+    """Returns the names that hold text, numbers or flat lists, and whether they hold lists."""
+    types = _pyarrow().types
+    with _opened(file, parquet) as (schema, _):
+        return {
+            name: lists > 0
+            for name, (_, lists, kind) in _fields(schema).items()
+            if lists < 2 and not (types.is_nested(kind) or _is_binary(kind))
+        }
+
+
+@contextlib.contextmanager
+def _opened(file: TableFile, parquet: bool) -> Iterator[tuple[Any, Callable[[list[str]], Iterator[Any]]]]:
+    """Gives the schema, and a function from the columns that are needed to record batches."""
+    pyarrow = _pyarrow()
+    with file.binary() as stream:
+        try:
+            if parquet:
+                # Without these two, a whole row group is read ahead.
+                table = _pyarrow(".parquet").ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20)
+                groups = map(table.metadata.row_group, range(table.num_row_groups))
+                step = _rows_a_chunk(table.metadata.num_rows, sum(each.total_byte_size for each in groups))
+                yield (
+                    table.schema_arrow,
+                    lambda names: table.iter_batches(step, columns=names, use_threads=False),
+                )
+            elif stream.peek(len(_ARROW_FILE_MARK)).startswith(_ARROW_FILE_MARK):
+                table = pyarrow.ipc.open_file(stream)
+                yield table.schema, lambda _: map(table.get_batch, range(table.num_record_batches))
+            else:
+                table = pyarrow.ipc.open_stream(stream)
+                yield table.schema, lambda _: iter(table)
+        except (pyarrow.ArrowException, OSError, UnicodeError) as error:
+            raise DataError(
+                f"{file.path} is not a whole {'Parquet' if parquet else 'Arrow'} file ({error}). "
+                "Copy it again, or correct file_format."
+            ) from None
+
+
+def _rows_a_chunk(rows: int, size: int) -> int:
+    return min(max(CHARACTERS_A_CHUNK * rows // max(size, 1), 1), ROWS_A_CHUNK)
+
+
+def _fields(
+    parent: Any, path: tuple[str, ...] = (), lists: int = 0
+) -> dict[str, tuple[tuple[str, ...], int, Any]]:
+    """Returns, by dotted name, each field's path, how many lists it lies in, and the type of its items."""
+    found: dict[str, tuple[tuple[str, ...], int, Any]] = {}
+    for field in parent:
+        kind, depth, own = field.type, lists, (*path, field.name)
+        while hasattr(kind, "value_field"):
+            kind, depth = kind.value_type, depth + 1
+        found[".".join(own)] = own, depth, kind
+        if _pyarrow().types.is_struct(kind):
+            found = _fields(kind, own, depth) | found
+    return found
+
+
+def _chunks(batch: Any, paths: Sequence[tuple[str, ...] | None], numbers: range) -> Iterator[Chunk]:
+    columns = [
+        [None] * len(numbers) if path is None else _values(batch.column(path[0]), path[1:]) for path in paths
+    ]
+    try:
+        yield Chunk(numbers, [list(map(_as_text, values)) for values in columns])
+    except BadRow:
+        yield from chunked(map(_row, numbers, zip(*columns, strict=True)))
+
+
+def _values(column: Any, keys: Sequence[str]) -> list[Any]:
+    pyarrow = _pyarrow()
+    if pyarrow.types.is_float32(column.type):
+        # As a Python float, 0.1 would be spelled 0.10000000149011612.
+        column = column.cast(pyarrow.string()).cast(pyarrow.float64())
+    values = column.to_pylist()
+    for key in keys:
+        values = [_inside(value, key) for value in values]
+    return values
+
+
+def _inside(value: Any, key: str) -> Any:
+    if isinstance(value, list):
+        return [_inside(item, key) for item in value]
+    return None if value is None else value[key]
+
+
+def _row(number: int, values: Sequence[Any]) -> Row:
+    try:
+        return number, list(map(_as_text, values))
+    except BadRow as problem:
+        return number, problem
+
+
+def _as_text(value: Any) -> Any:
+    try:
+        return value.decode() if isinstance(value, bytes) else as_text(value)
+    except UnicodeDecodeError:
+        raise BadRow("has bytes that are not UTF-8 text. Read another column.") from None
+
+
+def _is_binary(kind: Any) -> bool:
+    return "binary" in str(kind)
+
+
+def _pyarrow(module: str = "") -> Any:
+    return import_text_extra(f"pyarrow{module}", "Parquet and Arrow files need pyarrow")

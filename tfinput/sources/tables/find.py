@@ -1,0 +1,81 @@
+"""Finds the files of a table, which may be a folder that Hugging Face's `save_to_disk` wrote."""
+
+import os
+from typing import TypeVar
+
+import msgspec
+import tensorflow as tf
+
+from tfinput.errors import DataError
+from tfinput.settings import Mode
+from tfinput.sources import files
+from tfinput.sources.tables.options import format_by_name
+
+_STATE, _SPLIT_LIST = "state.json", "dataset_dict.json"
+_SPLITS = {
+    "train": ["train"],
+    "eval": ["validation", "valid", "dev", "test"],
+    "predict": ["test", "validation", "valid", "dev"],
+}
+
+T = TypeVar("T")
+
+
+class _Shard(msgspec.Struct):
+    filename: str
+
+
+class _State(msgspec.Struct):
+    shards: list[_Shard] = msgspec.field(name="_data_files")
+
+
+class _SplitList(msgspec.Struct):
+    splits: list[str]
+
+
+def is_table(pattern: str) -> bool:
+    """Whether a path or a pattern names tables, by its extension or as a saved data set."""
+    return format_by_name(pattern) is not None or _is_saved(os.path.expanduser(pattern))
+
+
+def find_tables(patterns: list[str], mode: Mode) -> list[str]:
+    """Returns what `files.resolve` does, and the Arrow files of each saved data set."""
+    found: list[str] = []
+    for pattern in map(os.path.expanduser, patterns):
+        found += _shards(pattern, mode) if _is_saved(pattern) else files.resolve([pattern], mode)
+    return list(dict.fromkeys(found))
+
+
+def _is_saved(folder: str) -> bool:
+    return _holds(folder, _SPLIT_LIST) or (_holds(folder, _STATE) and _holds(folder, "dataset_info.json"))
+
+
+def _holds(folder: str, name: str) -> bool:
+    return tf.io.gfile.exists(os.path.join(folder, name))
+
+
+def _shards(folder: str, mode: Mode) -> list[str]:
+    if _holds(folder, _SPLIT_LIST):
+        present = _read(folder, _SPLIT_LIST, _SplitList).splits
+        split = next((name for name in _SPLITS[mode] if name in present), None)
+        if split is None:
+            raise DataError(
+                f"{folder} has no split named {' or '.join(_SPLITS[mode])}, only {', '.join(present)}. "
+                f"Name a split's own folder, as in {os.path.join(folder, 'SPLIT')}."
+            )
+        folder = os.path.join(folder, split)
+    # The folder may also hold the results of `map` and `shuffle`, in Arrow files of their own.
+    names = [shard.filename for shard in _read(folder, _STATE, _State).shards]
+    for name in names:
+        if not _holds(folder, name):
+            raise DataError(f"{folder} lacks its shard {name}. Restore it, or save the data set again.")
+    return [os.path.join(folder, name) for name in names]
+
+
+def _read(folder: str, name: str, kind: type[T]) -> T:
+    path = os.path.join(folder, name)
+    try:
+        with files.open_binary(path) as file:
+            return msgspec.json.decode(file.read().decode("utf-8-sig"), type=kind)
+    except (OSError, tf.errors.OpError, UnicodeError, msgspec.DecodeError) as error:
+        raise DataError(f"Cannot read {path}: {error}. Save the data set again.") from None

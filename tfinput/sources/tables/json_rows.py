@@ -1,0 +1,183 @@
+"""Reads JSON Lines and JSON arrays of objects, a few records at a time."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from tfinput.errors import DataError, escaped
+from tfinput.sources.tables.lines import BLOCK_CHARACTERS, Lines, TableFile, undecoded
+from tfinput.sources.tables.options import Wanted
+from tfinput.sources.tables.rows import BadRow, Row, places_in
+
+# A record's line number, and the record or what is wrong with it.
+Record = tuple[int, dict[str, Any] | BadRow]
+
+_SPACE = re.compile(r"[ \t\r\n\ufeff]*")
+# A fault this near the end of what has been read may be no more than a literal or an escape cut in two.
+_LONGEST_CUT_TOKEN = 16
+
+
+def json_rows(file: TableFile, wanted: Wanted) -> Iterator[Row]:
+    if wanted.by_position:
+        raise DataError(f"{file.path}: JSON has names, not positions. Use columns: {{NAME: ours}}.")
+    dotted = any("." in spelling for name in wanted.names for spelling in wanted.spellings(name))
+    keys: list[str] | None = None
+    for number, record in _records(file):
+        try:
+            if isinstance(record, BadRow):
+                raise record
+            record = flattened(record) if dotted else record
+            if keys != list(record):
+                if keys and (missing := wanted.missing(list(record))):
+                    raise BadRow(f"lacks {missing[0]!r}, which earlier lines have. Add it, as null if empty.")
+                places = places_in(wanted, list(record), file.path)
+                keys = list(record)
+            values = list(record.values())
+            yield number, [None if place is None else as_text(values[place]) for place in places]
+        except BadRow as problem:
+            yield number, problem
+
+
+def json_columns(file: TableFile) -> dict[str, bool]:
+    """Returns the names that hold text, numbers or flat lists in every record, and whether they hold lists."""
+    has_lists: dict[str, bool] = {}
+    nested = set()
+    for _, record in _records(file):
+        # Reading the rows reports a record that is wrong.
+        for name, value in ({} if isinstance(record, BadRow) else flattened(record)).items():
+            items = value if isinstance(value, list) else [value]
+            has_lists[name] = has_lists.get(name, False) or items is value
+            if any(isinstance(item, list | dict) for item in items):
+                nested.add(name)
+    return {name: lists for name, lists in has_lists.items() if name not in nested}
+
+
+def flattened(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Adds each nested field under its dotted name. A list of objects gives a list for each of their fields."""
+    flat = dict(record)
+    for name, value in record.items():
+        if value and isinstance(value, list) and all(isinstance(item, dict) for item in value):
+            keys = dict.fromkeys(key for item in value for key in item)
+            value = {key: [item.get(key) for item in value] for key in keys}
+        if isinstance(value, dict):
+            for key, inner in flattened(value).items():
+                flat.setdefault(f"{name}.{key}", inner)
+    return flat
+
+
+def as_text(value: Any, *, nested: bool = False) -> Any:
+    """Returns a string, a list of strings, or None for null."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, list) and not nested:
+        return [as_text(item, nested=True) or "" for item in value]
+    if isinstance(value, list | dict):
+        raise BadRow(
+            f"holds {escaped(str(value)[:40])}. A value should be text, a number or a flat list of them. "
+            "Name a nested field with dots, as in columns: {outer.inner: NAME}."
+        )
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _records(file: TableFile) -> Iterator[Record]:
+    with file._replace(on_read=None).text() as text:
+        is_array = text.read(BLOCK_CHARACTERS).lstrip(" \t\r\n\ufeff").startswith("[")
+    return _array_records(file) if is_array else _line_records(file)
+
+
+def _line_records(file: TableFile) -> Iterator[Record]:
+    # A number keeps its spelling, as it does in a delimited file.
+    decode = msgspec.json.Decoder(dict[str, Any], float_hook=str).decode
+    for number, line in enumerate(Lines(file).after(0), 1):
+        if line.isspace() or not line:
+            continue
+        if undecoded(line) or "\0" in line:
+            yield number, file.not_decoded()
+            continue
+        try:
+            yield number, decode(line)
+        except (msgspec.DecodeError, RecursionError) as error:
+            remedy = "Write one whole object on each line, or one array of objects."
+            yield number, BadRow(f"is not a JSON object ({error}). {remedy}")
+
+
+def _array_records(file: TableFile) -> Iterator[Record]:
+    with file.text() as text:
+        cursor = _Cursor(file, text)
+        cursor.take("[")
+        more = cursor.peek() != "]" or not cursor.take("]")
+        while more:
+            line, value, spelled = cursor.value()
+            if undecoded(spelled):
+                yield line, file.not_decoded()
+            elif not isinstance(value, dict):
+                yield line, BadRow(f"has the item {escaped(spelled[:40])}. Each item should be an object.")
+            elif "\\u" in spelled and undecoded(json.dumps(value, ensure_ascii=False)):
+                yield line, BadRow("has half of a surrogate pair, which is no character. Remove it.")
+            else:
+                yield line, value
+            more = cursor.take(",]") == ","
+        if cursor.peek():
+            raise cursor.refuse("more follows the array")
+
+
+class _Cursor:
+    """Walks through JSON text that may be larger than memory, and all on one line."""
+
+    def __init__(self, file: TableFile, text: Any) -> None:
+        self._file, self._text = file, text
+        self._buffer, self._place, self._line = "", 0, 1
+        self._decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).raw_decode
+
+    def peek(self) -> str:
+        """Moves to the next character that is not whitespace and returns it, or "" at the end."""
+        while True:
+            self._move_to(_SPACE.match(self._buffer, self._place).end())  # type: ignore[union-attr]
+            if self._place < len(self._buffer) or not self._read_more():
+                return self._buffer[self._place : self._place + 1]
+
+    def take(self, marks: str) -> str:
+        mark = self.peek()
+        if not mark or mark not in marks:
+            raise self.refuse(f"expecting {' or '.join(map(repr, marks))}")
+        self._place += 1
+        return mark
+
+    def value(self) -> tuple[int, Any, str]:
+        """Returns the next value's line, the value, and its text."""
+        self.peek()
+        while True:
+            try:
+                value, end = self._decode(self._buffer, self._place)
+            except json.JSONDecodeError as error:
+                at_end = error.pos >= len(self._buffer) - _LONGEST_CUT_TOKEN
+                if (at_end or error.msg.startswith("Unterminated string")) and self._read_more():
+                    continue
+                self._move_to(error.pos)
+                raise self.refuse(error.msg) from None
+            except RecursionError:
+                raise self.refuse("it is nested too deeply") from None
+            if end < len(self._buffer) or not self._read_more():
+                found = self._line, value, self._buffer[self._place : end]
+                self._move_to(end)
+                return found
+
+    def refuse(self, cause: str) -> DataError:
+        where = f"{self._file.path}: line {self._line}"
+        if "\0" in self._buffer:
+            return DataError(f"{where} {self._file.not_decoded()}")
+        return DataError(f"{where} is not valid JSON ({cause}). Write one whole array of objects.")
+
+    def _move_to(self, place: int) -> None:
+        self._line += self._buffer.count("\n", self._place, place)
+        self._place = place
+
+    def _read_more(self) -> bool:
+        # Doubling keeps the time in proportion when one item spans many blocks.
+        more = self._text.read(max(BLOCK_CHARACTERS, len(self._buffer) - self._place))
+        if more:
+            self._buffer, self._place = self._buffer[self._place :] + more, 0
+        return bool(more)
