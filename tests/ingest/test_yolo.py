@@ -247,6 +247,8 @@ def test_names_stay_text_and_a_download_is_never_run(tmp_path):
         ("names: {cat: 0}", "one name for each number"),
         ("names: cat, dog", r"a list such as \[cat, dog\]"),
         ("names: [cat", "not valid YAML"),
+        ("names:\n\t0: cat", r"at line 3, near \['names:', '\\t0: cat'\]"),
+        ("nc:\xa01\nnames: [cat]", r"nc:\\xa01"),
         ("nc: 1e9", "at most 100,000"),
         (f"{NAMES}kpt_shape: [17]", r"kpt_shape is \['17'\]"),
         (f"{NAMES}kpt_shape: [2, 3]\nflip_idx: [1, 1]", "each number from 0 to 1 once"),

@@ -156,15 +156,16 @@ class _TextLoader(yaml.BaseLoader):
 
 def _read_yaml(path: Path) -> dict[str, Any]:
     try:
-        values = yaml.load(text_files.read_bytes(path, limits.YAML_BYTES), _TextLoader)
+        data = text_files.read_bytes(path, limits.YAML_BYTES)
+        values = yaml.load(data, _TextLoader)
     except Invalid as invalid:
         raise DataError(f"{path} {invalid.cause}.") from None
     except yaml.reader.ReaderError as error:
         raise DataError(
             f"{path} is not UTF-8 text at character {error.position}. Save it as UTF-8."
         ) from None
-    except yaml.YAMLError as error:
-        raise DataError(f"{path} is not valid YAML: {error}") from None
+    except yaml.MarkedYAMLError as error:
+        raise DataError(f"{path} is not valid YAML: {error.problem}{_place(data, error)}.") from None
     except RecursionError:
         raise DataError(f"{path} nests too deeply to be a YOLO data.yaml.") from None
     if not isinstance(values, dict):
@@ -172,6 +173,16 @@ def _read_yaml(path: Path) -> dict[str, Any]:
             f"{path} must hold keys and values, such as 'train: images/train' and 'names: [cat]'."
         )
     return values
+
+
+def _place(data: bytes, error: yaml.MarkedYAMLError) -> str:
+    """Quotes the lines so that a tab or a no-break space, the usual causes, can be seen."""
+    if error.problem_mark is None:
+        return ""
+    number = error.problem_mark.line + 1
+    # A key that lacks its space is only noticed on the next line.
+    lines = data.decode(errors="replace").splitlines()[max(number - 2, 0) : number]
+    return f", at line {number}, near {show(lines)}"
 
 
 def _read_darknet(path: Path) -> dict[str, Any]:
