@@ -5,7 +5,7 @@ import dataclasses
 import tensorflow as tf
 
 from tfinput.detection.geometry import Geometry
-from tfinput.detection.records import decoding
+from tfinput.detection.records import decoding, faults
 from tfinput.detection.records.config import RecordOptions
 from tfinput.detection.records.decoding import Record
 from tfinput.detection.sample import Objects, Sample
@@ -19,9 +19,11 @@ class Decoder:
         num_classes: What labels must be below, if that is known.
         reads_objects: False in prediction, where no fault of an object matters.
         keeps_crowds: Whether crowds are among the sample's objects.
-        logs_over: Logs each image with more objects than this, for when they cannot be counted beforehand.
+        logs_over: For records that cannot be counted beforehand. Logs each image with more objects than this,
+            and each that loses a box to `faults.mend`.
         tfds: Whether the keys are those of TensorFlow Datasets.
         converted: Whether manifests list all the records, which were checked as they were written.
+        may_be_shrunk: False if those manifests say that every image has its original size.
     """
 
     options: RecordOptions
@@ -31,21 +33,28 @@ class Decoder:
     logs_over: int | None = None
     tfds: bool = False
     converted: bool = False
+    may_be_shrunk: bool = True
 
     def __call__(self, serialized: tf.Tensor) -> Sample:
         record = self._read_converted(serialized) if self.converted else self._read_checked(serialized)
         image = decoding.decode_image(record.encoded)
+        size, original_size = tf.shape(image)[:2], record.original_size
+        if original_size is not None:
+            original_size = tf.where(original_size > 0, tf.cast(original_size, tf.int32), size)
         return Sample(
             image,
             record.objects,
             decoding.source_id(record, self.options.regenerate_source_id),
-            Geometry.identity(tf.shape(image)[:2]),
+            Geometry.identity(size),
+            original_size=original_size,
             masks_are_tiles=self.converted,
         )
 
     def read(self, serialized: tf.Tensor) -> Record:
-        """Returns the record, whose `problem` says if it cannot be used with these options."""
-        record = decoding.read_record(serialized, masks=self._reads_masks, tfds=self.tfds)
+        """Returns the record, whose `problem` says if it cannot be used with these options. It is not mended."""
+        record = decoding.read_record(
+            serialized, masks=self._reads_masks, tfds=self.tfds, label_offset=self.options.label_offset
+        )
         if not self.reads_objects:
             return record
         objects = self._wanted(record.objects)
@@ -63,13 +72,18 @@ class Decoder:
         checks = [
             tf.debugging.Assert(tf.equal(record.problem, ""), ["Image", record.source_id, record.problem])
         ]
-        if self.logs_over and self.reads_objects:
-            checks.append(_log_cut(record, self.logs_over))
+        if self.reads_objects:
+            stored = tf.size(record.objects.labels)
+            record = record._replace(objects=faults.mend(record.objects))
+            if self.logs_over:
+                checks += _logs(record, stored, self.logs_over)
         with tf.control_dependencies(checks):
             return record._replace(encoded=tf.identity(record.encoded))
 
     def _read_converted(self, serialized: tf.Tensor) -> Record:
-        record = decoding.read_converted(serialized, masks=self._reads_masks)
+        record = decoding.read_converted(
+            serialized, masks=self._reads_masks, original_size=self.may_be_shrunk
+        )
         return record._replace(objects=self._wanted(record.objects))
 
     def _wanted(self, objects: Objects) -> Objects:
@@ -80,14 +94,23 @@ class Decoder:
         )
 
 
-def _log_cut(record: Record, limit: int) -> tf.Tensor:
+def _logs(record: Record, stored: tf.Tensor, limit: int) -> list[tf.Tensor]:
+    """`stored` is how many objects the record had before it was mended."""
     count = tf.size(record.objects.labels)
 
-    def log() -> tf.Tensor:
-        text = (
-            f"objects, and keeps its first {limit} (max_num_instances). `tfinput inspect` counts such images."
-        )
-        with tf.control_dependencies([tf.print("Image", record.source_id, "has", count, text)]):
-            return tf.identity(count)
+    def log_if(condition: tf.Tensor, number: tf.Tensor, text: str) -> tf.Tensor:
+        def log() -> tf.Tensor:
+            words = "Image", record.source_id, "has", number, f"{text} `tfinput inspect` counts such images."
+            with tf.control_dependencies([tf.print(*words)]):
+                return tf.identity(count)
 
-    return tf.cond(count > limit, log, lambda: count)
+        return tf.cond(condition, log, lambda: count)
+
+    return [
+        log_if(count > limit, count, f"objects, and keeps its first {limit} (max_num_instances)."),
+        log_if(
+            stored > count,
+            stored - count,
+            "boxes that are inverted, empty or outside it, which are left out.",
+        ),
+    ]

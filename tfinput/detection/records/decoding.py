@@ -10,31 +10,41 @@ from tfinput.tracing import not_inlined
 
 
 class Record(NamedTuple):
-    """`problem` is a sentence if the record contradicts itself, and otherwise empty."""
+    """`problem` is a sentence if the record contradicts itself, and otherwise empty.
+
+    `original_size` is int64 [2], or zeros unless the image was stored smaller. It is None if it was not read.
+    """
 
     encoded: tf.Tensor
     source_id: tf.Tensor
     objects: Objects
     problem: tf.Tensor
+    original_size: tf.Tensor | None
 
 
-def _list_of(dtype: tf.DType) -> tf.io.FixedLenSequenceFeature:
+def list_of(dtype: tf.DType) -> tf.io.FixedLenSequenceFeature:
     return tf.io.FixedLenSequenceFeature([], dtype, allow_missing=True)
 
 
 _LISTS = {
-    **{key: _list_of(tf.float32) for key in (*schema.BOX, schema.AREA)},
-    **{key: _list_of(tf.int64) for key in (schema.LABEL, schema.IS_CROWD)},
+    **{key: list_of(tf.float32) for key in (*schema.BOX, schema.AREA)},
+    **{key: list_of(tf.int64) for key in (schema.LABEL, schema.IS_CROWD)},
 }
 _TILE_LISTS = {
-    schema.TILE: _list_of(tf.string),
-    **{key: _list_of(tf.int64) for key in (schema.TILE_TOP, schema.TILE_LEFT)},
+    schema.TILE: list_of(tf.string),
+    **{key: list_of(tf.int64) for key in (schema.TILE_TOP, schema.TILE_LEFT)},
 }
+_ORIGINAL_SIZE = {key: tf.io.FixedLenFeature([], tf.int64, 0) for key in schema.ORIGINAL_SIZE}
 
 
-def read_record(serialized: tf.Tensor, *, masks: bool, tfds: bool = False) -> Record:
-    """Reads the Object Detection API's keys, or with `tfds` those of TensorFlow Datasets' coco/2017."""
+def read_record(serialized: tf.Tensor, *, masks: bool, tfds: bool = False, label_offset: int = 0) -> Record:
+    """Reads the Object Detection API's keys, or with `tfds` those of TensorFlow Datasets' coco/2017.
+
+    `label_offset` is added only to other converters' labels, since ours and TFDS's are known to count from 1.
+    """
     stored = _tfds_fields(serialized) if tfds else _fields(serialized, masks)
+    if label_offset and not tfds:
+        stored[schema.LABEL] += label_offset * tf.cast(tf.equal(stored[schema.VERSION], 0), tf.int64)
     count = tf.size(stored[schema.LABEL])
 
     def fitted(key: str, default: object) -> tf.Tensor:
@@ -62,13 +72,14 @@ def read_record(serialized: tf.Tensor, *, masks: bool, tfds: bool = False) -> Re
         (tf.equal(stored[schema.ENCODED], ""), f"it has no {schema.ENCODED}. Is this a detection record?"),
         (uneven, "its lists of boxes, labels, crowds, areas and masks differ in length."),
     )
-    return Record(stored[schema.ENCODED], stored[schema.SOURCE_ID], objects, problem)
+    return Record(stored[schema.ENCODED], stored[schema.SOURCE_ID], objects, problem, _original_size(stored))
 
 
-def read_converted(serialized: tf.Tensor, *, masks: bool) -> Record:
+def read_converted(serialized: tf.Tensor, *, masks: bool, original_size: bool) -> Record:
     """Reads a record that a manifest vouches for. Its lists are complete, so it takes fewer ops."""
     features = {key: tf.io.FixedLenFeature([], tf.string) for key in (schema.ENCODED, schema.SOURCE_ID)}
-    stored = tf.io.parse_single_example(serialized, features | _LISTS | (_TILE_LISTS if masks else {}))
+    features |= _LISTS | (_TILE_LISTS if masks else {}) | (_ORIGINAL_SIZE if original_size else {})
+    stored = tf.io.parse_single_example(serialized, features)
     labels = stored[schema.LABEL]
     objects = Objects(
         boxes=tf.stack([stored[key] for key in schema.BOX], axis=1),
@@ -81,7 +92,14 @@ def read_converted(serialized: tf.Tensor, *, masks: bool) -> Record:
             axis=1,
         ),
     )
-    return Record(stored[schema.ENCODED], stored[schema.SOURCE_ID], objects, tf.constant(""))
+    return Record(
+        stored[schema.ENCODED], stored[schema.SOURCE_ID], objects, tf.constant(""), _original_size(stored)
+    )
+
+
+def _original_size(stored: dict[str, tf.Tensor]) -> tf.Tensor | None:
+    sides = [stored[key] for key in schema.ORIGINAL_SIZE if key in stored]
+    return tf.stack(sides) if sides else None
 
 
 def _fields(serialized: tf.Tensor, masks: bool) -> dict[str, tf.Tensor]:
@@ -90,9 +108,10 @@ def _fields(serialized: tf.Tensor, masks: bool) -> dict[str, tf.Tensor]:
         schema.ENCODED: tf.io.FixedLenFeature([], tf.string, ""),
         schema.SOURCE_ID: tf.io.FixedLenFeature([], tf.string, ""),
         **_LISTS,
+        **_ORIGINAL_SIZE,
     }
     if masks:
-        features |= {schema.MASK: _list_of(tf.string), **_TILE_LISTS}
+        features |= {schema.MASK: list_of(tf.string), **_TILE_LISTS}
     return tf.io.parse_single_example(serialized, features)
 
 
@@ -102,8 +121,8 @@ def _tfds_fields(serialized: tf.Tensor) -> dict[str, tf.Tensor]:
         {
             "image": tf.io.FixedLenFeature([], tf.string, ""),
             "image/id": tf.io.FixedLenFeature([], tf.int64),
-            "objects/bbox": _list_of(tf.float32),
-            **{f"objects/{key}": _list_of(tf.int64) for key in ("label", "area", "is_crowd")},
+            "objects/bbox": list_of(tf.float32),
+            **{f"objects/{key}": list_of(tf.int64) for key in ("label", "area", "is_crowd")},
         },
     )
     return {
@@ -146,6 +165,10 @@ def object_problem(objects: Objects, num_classes: int | None, masks: bool) -> tf
 def decode_image(encoded: tf.Tensor) -> tf.Tensor:
     """Returns uint8 [h, w, 3]."""
     return tf.ensure_shape(tf.io.decode_image(encoded, channels=3, expand_animations=False), [None, None, 3])
+
+
+def is_png(data: tf.Tensor) -> tf.Tensor:
+    return tf.equal(tf.strings.substr(data, 0, 4), b"\x89PNG")
 
 
 def png_size(png: tf.Tensor) -> tf.Tensor:

@@ -10,16 +10,20 @@ import msgspec
 import numpy as np
 import tensorflow as tf
 
-from tfinput.detection.records import decoding, schema
+from tfinput.detection.records import decoding, faults, schema
+from tfinput.detection.records.faults import Fault
 from tfinput.errors import DataError, escaped
 from tfinput.sources.cache import Arrays, cached
 from tfinput.sources.files import tfds_info
 from tfinput.sources.tfrecord.records import Listing, Records
 from tfinput.sources.tfrecord.survey import survey
 from tfinput.tensors import Tensors
+from tfinput.tracing import eagerly, without_autograph
 
 # Records with no manifest are read through at the first start only if there are this few bytes of them.
 _QUICK_BYTES = 1 << 30
+# More bytes than that are judged by the first records of a few files.
+_SAMPLED_FILES, _SAMPLED_RECORDS = 4, 512
 _COCO_CLASSES = 91
 
 
@@ -39,6 +43,34 @@ class Census:
     crowds: np.ndarray
     labels: np.ndarray
     failed: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Findings:
+    """What is wrong with the records that were looked at.
+
+    Attributes:
+        examined: How many those are.
+        faults: For each fault that was met, how many cases it has, and the first record with one.
+        names: The names that the records give each label, before any label_offset.
+    """
+
+    examined: int
+    faults: dict[Fault, tuple[int, int]]
+    names: dict[int, list[str]]
+
+    @classmethod
+    def of(cls, arrays: Arrays) -> "Findings":
+        counts, numbers = arrays["fault_counts"], arrays["examined"]
+        met = {
+            fault: (int(column.sum()), int(numbers[column > 0].min()))
+            for fault, column in zip(Fault, counts.T, strict=True)
+            if column.any()
+        }
+        names: dict[int, list[str]] = {}
+        for label, _, name in (pair.partition(" ") for pair in arrays["named_labels"].tolist()):
+            names.setdefault(int(label), []).append(name)
+        return cls(len(numbers), met, names)
 
 
 class DetectionRecords(Records):
@@ -88,16 +120,32 @@ class DetectionRecords(Records):
     def quick_to_count(self) -> bool:
         return self.listed or sum(int(file.offsets.max(initial=0)) for file in self.files) < _QUICK_BYTES
 
+    @property
+    def may_be_shrunk(self) -> bool:
+        return not self.listed or any(content.max_side for content in self.contents.values())
+
+    def findings(self, *, thorough: bool) -> Findings:
+        """Returns the faults of all the records, or unless `thorough` of a sample. Converted ones have none."""
+        if self.listed:
+            return Findings(len(self), {}, {})
+        return Findings.of(self._surveyed if thorough else self._sampled)
+
     @functools.cached_property
     def census(self) -> Census:
         if not self.listed:
-            return Census(**cached("detection census", self.paths, self._take_census))
+            return Census(**{field.name: self._surveyed[field.name] for field in dataclasses.fields(Census)})
         pairs = [(record, label) for record, labels in enumerate(self._listed("labels")) for label in labels]
         heights, widths, objects, crowds = (
             np.array(self._listed(name), np.int64) for name in ("heights", "widths", "objects", "crowds")
         )
         labels = np.array(pairs, np.int64).reshape(-1, 2)
         return Census(np.stack([heights, widths], axis=1), objects, crowds, labels, np.zeros(0, np.int64))
+
+    def place(self, number: int) -> str:
+        """Returns where a record is, in the words of the errors that loading raises."""
+        return eagerly(
+            lambda: self.reader().name(tf.constant(number, tf.int64)).numpy().decode(errors="replace")
+        )
 
     def read(self, serialized: tf.Tensor) -> decoding.Record:
         return decoding.read_record(serialized, masks=False, tfds=self.tfds_names is not None)
@@ -110,39 +158,91 @@ class DetectionRecords(Records):
             column += getattr(self.contents[file.listing.path].images, name)[first : first + len(file)]
         return column
 
-    def _take_census(self) -> Arrays:
-        def facts_of(number: tf.Tensor, serialized: tf.Tensor, measures: bool = True) -> Tensors:
-            record = self.read(serialized)
-            labels = tf.unique(record.objects.where(~record.objects.crowds).labels).y
-            return {
-                "number": number[None],
-                "sizes": image_size(record.encoded)[None] if measures else tf.ones([1, 2], tf.int32),
-                "objects": tf.shape(record.objects.labels),
-                "crowds": tf.math.count_nonzero(record.objects.crowds)[None],
-                "labels": tf.stack([tf.zeros_like(labels) + number, labels], axis=1),
-            }
+    @functools.cached_property
+    def _surveyed(self) -> Arrays:
+        return cached(f"detection census and {len(Fault)} faults", self.paths, self._take_census)
 
-        found, failed = survey(self, facts_of)
-        # The objects of a record whose image is broken still count.
-        parts = [
-            found,
-            survey(self, functools.partial(facts_of, measures=False), failed)[0] if failed.size else {},
-        ]
+    @functools.cached_property
+    def _sampled(self) -> Arrays:
+        return cached(f"a sample's {len(Fault)} faults", self.paths, self._take_sample)
+
+    @without_autograph
+    def _facts(
+        self, number: tf.Tensor, serialized: tf.Tensor, extras: bool = True, measures: bool = True
+    ) -> Tensors:
+        record = self.read(serialized)
+        size = image_size(record.encoded) if measures else tf.ones([2], tf.int32)
+        objects = faults.mend(record.objects)
+        labels = tf.unique(objects.where(~objects.crowds).labels).y
+        # An empty string is a record with no keys.
+        lists = faults.read_extras(serialized if extras else tf.constant(""))
+        return {
+            "number": number[None],
+            "has_image": (tf.io.is_jpeg(record.encoded) | decoding.is_png(record.encoded))[None],
+            "sizes": size[None],
+            "objects": tf.shape(objects.labels),
+            "crowds": tf.math.count_nonzero(objects.crowds)[None],
+            "labels": tf.stack([tf.zeros_like(labels) + number, labels], axis=1),
+            "fault_counts": faults.count_faults(record, size, lists)[None],
+            "named_labels": faults.named_labels(record, lists),
+        }
+
+    def _take_sample(self) -> Arrays:
+        sequence = self.reader().sequence
+        assert sequence
+        lengths = np.diff(self.firsts)
+        files = np.flatnonzero(lengths)
+        files = files[:: len(files) // _SAMPLED_FILES + 1]
+        counts = np.minimum(lengths[files], _SAMPLED_RECORDS // len(files))
+        starts = tf.data.Dataset.from_tensor_slices((files, self.firsts[files], counts)).flat_map(
+            without_autograph(lambda file, first, count: sequence(file, 0 * first, count).enumerate(first))
+        )
+        return _fault_arrays(list(starts.map(self._facts).ignore_errors().as_numpy_iterator()))
+
+    def _take_census(self) -> Arrays:
+        found, failed = survey(self, self._facts)
+        parts = [found]
+        if failed.size:
+            # The objects of a record whose image is broken still count.
+            unmeasured, _ = survey(self, functools.partial(self._facts, extras=False, measures=False), failed)
+            parts.append(unmeasured)
+            # Or only a key that loading does not read was at fault, as it may have any type.
+            if unmeasured and (again := unmeasured["number"][unmeasured["has_image"]]).size:
+                measured, _ = survey(self, functools.partial(self._facts, extras=False), again)
+                failed = np.setdiff1d(failed, measured.get("number", failed[:0]))
+                if measured:
+                    parts.append({key: measured[key] for key in ("number", "sizes")})
         ones = np.ones(len(self), np.int64)
         census = {"sizes": np.stack([ones, ones], axis=1), "objects": ones, "crowds": 0 * ones}
         for part in filter(None, parts):
-            for key, column in census.items():
-                column[part["number"]] = part[key]
-        labels = np.concatenate([np.zeros([0, 2], np.int64), *(part["labels"] for part in parts if part)])
-        return {**census, "labels": labels, "failed": failed}
+            for key in census.keys() & part.keys():
+                census[key][part["number"]] = part[key]
+        parts = [part for part in parts if "labels" in part]
+        labels = np.concatenate([np.zeros([0, 2], np.int64), *(part["labels"] for part in parts)])
+        return {
+            **census,
+            "labels": labels,
+            "failed": failed,
+            **_fault_arrays(parts),
+        }
+
+
+def _fault_arrays(parts: list[Arrays]) -> Arrays:
+    pairs = {pair.decode(errors="replace") for part in parts for pair in set(part["named_labels"])}
+    return {
+        "examined": np.concatenate([np.zeros(0, np.int64), *(part["number"] for part in parts)]),
+        "fault_counts": np.concatenate(
+            [np.zeros([0, len(Fault)], np.int64), *(part["fault_counts"] for part in parts)]
+        ),
+        "named_labels": np.array(sorted(pairs), str),
+    }
 
 
 def image_size(encoded: tf.Tensor) -> tf.Tensor:
     """Returns int32 (height, width). The stored keys may be absent or wrong, so it asks the image."""
-    is_png = tf.equal(tf.strings.substr(encoded, 0, 4), b"\x89PNG")
     from_header = [
         (tf.io.is_jpeg(encoded), lambda: tf.io.extract_jpeg_shape(encoded)[:2]),
-        (is_png, lambda: decoding.png_size(encoded)),
+        (decoding.is_png(encoded), lambda: decoding.png_size(encoded)),
     ]
     return tf.case(from_header, lambda: tf.shape(decoding.decode_image(encoded))[:2])
 
