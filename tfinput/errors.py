@@ -4,6 +4,9 @@ import difflib
 import unicodedata
 from collections.abc import Iterable
 
+# One wrong letter in five. Below this, "rotation" would pass for a misspelling of "saturation".
+_NEAR = 0.8
+
 
 class _UserError(ValueError):
     # Keeps AutoGraph from turning it into a StagingError when it is raised while tracing.
@@ -27,7 +30,21 @@ def escaped(text: object) -> str:
 
 
 def nearest_hint(word: str, known: Iterable[str]) -> str:
-    """Returns a sentence that offers the known word nearest to `word`, or lists them all."""
+    """Returns a sentence that offers the known word nearest to `word`, or lists them all if none is near."""
     choices = sorted(known)
-    nearest = difflib.get_close_matches(word.lower(), choices, n=1)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"The known ones are: {', '.join(choices)}."
+    near = nearest(word, choices)
+    return f"The known ones are: {', '.join(choices)}." if near is None else f"Did you mean {near!r}?"
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """Returns the known word of which `word` is a misspelling, or some whole words, if there is one."""
+    word = word.lower()
+
+    def likeness(choice: str) -> float:
+        return difflib.SequenceMatcher(None, choice.lower(), word).ratio()
+
+    def is_near(choice: str) -> bool:
+        has_its_words = set(word.split("_")) <= set(choice.lower().split("_"))
+        return has_its_words or likeness(choice) >= _NEAR or sorted(word) == sorted(choice.lower())
+
+    return max(filter(is_near, known), key=likeness, default=None)
