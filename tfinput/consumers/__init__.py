@@ -1,4 +1,5 @@
 """What trainers need besides a dataset.
 
-`keras` shapes batches for `fit`, `checkpoints` finds the step to resume at, and `service` runs tf.data's servers.
+`keras` shapes batches for `fit`, `keras_step` finishes them in a model's step, and `jax` in a JAX function.
+`checkpoints` finds the step to resume at, and `service` runs tf.data's servers.
 """

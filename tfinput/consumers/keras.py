@@ -1,126 +1,127 @@
-"""Shapes batches for Keras, and lets a Keras model finish them inside its own step."""
+"""Shapes batches for Keras: (x, y, sample_weight) from the keys that a user names."""
 
 import dataclasses
 import functools
-import itertools
-import warnings
+import math
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfinput.errors import ConfigError, nearest_hint
 from tfinput.settings import Mode
-from tfinput.tensors import IS_PADDING, Example, Tensors, visible
-from tfinput.tracing import without_autograph
+from tfinput.tensors import IS_PADDING, Tensors, visible
 
 Keys = str | Sequence[str] | Mapping[str, str]
-
-_STEPS = ("train", "test", "predict")
-# A compact element is a dict with one key, which tells a model's step whose batch it is.
-_compact_keys = (f"tfinput_compact_{number}" for number in itertools.count())
+# A weight by class number, or such a mapping by the name of an output.
+ClassWeight = Mapping[int, float] | Mapping[str, Mapping[int, float]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Selection:
-    """Turns a finished batch into (x, y, sample_weight), or into x for prediction."""
+    """Turns a finished batch into (x, y, sample_weight), or into x for prediction.
+
+    Attributes:
+        why_missing: Tells why a mode's batches lack a key, if it knows better than a near name would.
+    """
 
     mode: Mode
     inputs: Keys | None
     outputs: Keys | None
     label_weights: Callable[[Tensors, Tensors], Tensors]
+    why_missing: Callable[[str, Mode], str | None]
+    class_weight: ClassWeight | None = None
 
-    @without_autograph
     def __call__(self, features: Tensors, marked_labels: Tensors) -> Any:
         labels = visible(marked_labels)
         inputs = self.inputs if self.inputs is not None else [key for key in features if key != "valid"]
         # A second-stage detector takes labels as inputs, and an autoencoder a feature as its output.
         tensors = {**labels, **features}
-        x = _pick(inputs, "inputs", tensors, tensors.__getitem__)
+        x = tf.nest.map_structure(tensors.__getitem__, self._checked(inputs, "inputs", tensors))
         if self.mode == "predict":
             return x
-        outputs = self.outputs if self.outputs is not None else list(labels)
         tensors = {**features, **labels}
+        outputs = self._checked(
+            self.outputs if self.outputs is not None else list(labels), "outputs", tensors
+        )
         own_weights = self.label_weights(features, labels)
 
-        def weight(key: str) -> tf.Tensor:
-            factors = [features["valid"] if "valid" in features else tf.ones(tf.shape(tensors[key])[:1])]
+        def weight(key: Any, by_class: Mapping[int, float] | None) -> Any:
+            if isinstance(key, Mapping):
+                return {name: weight(inner, by_class) for name, inner in key.items()}
+            return tf.nest.map_structure(functools.partial(weight_of, key, by_class), tensors[key])
+
+        def weight_of(key: str, by_class: Mapping[int, float] | None, label: tf.Tensor) -> tf.Tensor:
+            factors = [features["valid"] if "valid" in features else tf.ones(tf.shape(label)[:1])]
             if key in own_weights:
                 factors.append(tf.cast(own_weights[key], tf.float32))
             if key + IS_PADDING in marked_labels:
                 factors.append(tf.cast(~marked_labels[key + IS_PADDING], tf.float32))
-            # Keras broadcasts weights from the right, so [B] would not meet a loss of [B, H, W].
-            rank = max(factor.shape.rank for factor in factors)
-            rank = rank if rank > 1 else tensors[key].shape.rank
-            return functools.reduce(tf.multiply, (_with_rank(factor, rank) for factor in factors))
+            if by_class is not None:
+                factors.append(_class_weights(label, by_class))
+            return _product(factors, label)
 
-        return (
-            x,
-            _pick(outputs, "outputs", tensors, tensors.__getitem__),
-            _pick(outputs, "outputs", tensors, weight),
+        y, by_output = (
+            tf.nest.map_structure(tensors.__getitem__, outputs),
+            self._class_weight_by_output(outputs),
         )
+        if isinstance(outputs, str):
+            return x, y, weight(outputs, by_output.get(outputs))
+        return x, y, {name: weight(key, by_output.get(name)) for name, key in outputs.items()}
 
-
-def _with_rank(weights: tf.Tensor, rank: int) -> tf.Tensor:
-    return weights[(..., *[None] * (rank - weights.shape.rank))]
-
-
-def _pick(keys: Keys, argument: str, known: Tensors, get: Callable[[str], tf.Tensor]) -> Any:
-    if isinstance(keys, str):
+    def _checked(self, keys: Keys, argument: str, known: Tensors) -> str | dict[str, Any]:
+        """Returns one key of the batch, or its keys by the model's names."""
+        if not isinstance(keys, str):
+            names = keys if isinstance(keys, Mapping) else {key: key for key in keys}
+            return {name: self._checked(key, argument, known) for name, key in names.items()}
         if keys not in known:
+            hint = self.why_missing(keys, self.mode) or nearest_hint(keys, known)
+            raise ConfigError(f"for_keras: {argument} names {keys!r}, which the batch lacks. {hint}")
+        return keys
+
+    def _class_weight_by_output(self, outputs: str | dict[str, Any]) -> Mapping[Any, Any]:
+        given, names = self.class_weight, [outputs] if isinstance(outputs, str) else list(outputs)
+        if given is None:
+            return {}
+        if isinstance(given, Mapping) and all(isinstance(each, Mapping) for each in given.values()):
+            for name in given:
+                if name not in names:
+                    hint = nearest_hint(str(name), names)
+                    raise ConfigError(f"for_keras: class_weight names {name!r}, which is no output. {hint}")
+            return given
+        if len(names) != 1:
             raise ConfigError(
-                f"for_keras: {argument} names {keys!r}, which the batch lacks. {nearest_hint(keys, known)}"
+                f"for_keras: class_weight must say which of the outputs {names} it weighs, "
+                "as in {'name': {0: 1.0, 1: 5.0}}."
             )
-        return get(keys)
-    names = keys if isinstance(keys, Mapping) else {key: key for key in keys}
-    return {name: _pick(key, argument, known, get) for name, key in names.items()}
+        return {names[0]: given}
 
 
-def warn_of_host_finish() -> None:
-    warnings.warn(
-        "finish_on is 'device', but for_keras has no model to finish the batches in, so the host does it. "
-        "Pass model=your_model.",
-        stacklevel=3,
+def _class_weights(labels: tf.Tensor, by_class: Mapping[int, float]) -> tf.Tensor:
+    """Returns the weight of each class number, or of each one-hot vector of floats. An unlisted class has 1."""
+    if not isinstance(by_class, Mapping) or not all(
+        isinstance(number, Integral) and number >= 0 and isinstance(weight, Real) and 0 <= weight < math.inf
+        for number, weight in by_class.items()
+    ):
+        raise ConfigError(
+            "for_keras: class_weight maps class numbers to weights of 0 or more, as in {0: 1.0, 1: 5.0}, "
+            f"and is {by_class!r}."
+        )
+    table = np.ones(max(by_class, default=0) + 2, np.float32)
+    table[list(by_class)] = list(by_class.values())
+    if labels.dtype.is_floating:
+        one_hot = labels.shape.rank > 1 and labels.shape[-1] != 1
+        labels = tf.argmax(labels, axis=-1) if one_hot else tf.round(labels)
+    numbers, unlisted = tf.cast(labels, tf.int32), len(table) - 1
+    return tf.gather(table, tf.where(numbers < 0, unlisted, tf.minimum(numbers, unlisted)))
+
+
+def _product(factors: list[tf.Tensor], label: tf.Tensor) -> tf.Tensor:
+    # Keras broadcasts weights from the right, so [B] would not meet a loss of [B, H, W].
+    rank = max(factor.shape.rank for factor in factors)
+    rank = rank if rank > 1 else label.shape.rank
+    return functools.reduce(
+        tf.multiply, (each[(..., *[None] * (rank - each.shape.rank))] for each in factors)
     )
-
-
-def finish_in_step(
-    model: Any, compact: tf.data.Dataset, finish: Callable[[Tensors, Tensors], Example], select: Selection
-) -> tf.data.Dataset:
-    """Makes the model's steps finish these compact batches first, and returns the batches.
-
-    Only this instance changes, so the model still saves and loads as the plain one that it is.
-    """
-
-    def finished(features: Tensors, labels: Tensors) -> Any:
-        return select(*finish(features, labels))
-
-    key = next(_compact_keys)
-    for kind in _STEPS:
-        _finishers_of(model, kind)[key] = finished
-    _build_from_spec(model, compact.map(finished).element_spec, select.mode)
-    return compact.map(without_autograph(lambda features, labels: {key: (features, labels)}))
-
-
-def _finishers_of(model: Any, kind: str) -> dict[str, Callable[[Tensors, Tensors], Any]]:
-    """Returns how one of the model's steps finishes each compact dataset, and wraps that step the first time."""
-    usual_step = getattr(model, f"{kind}_step")
-    if hasattr(usual_step, "finishers"):
-        return usual_step.finishers
-    finishers: dict[str, Callable[[Tensors, Tensors], Any]] = {}
-
-    def step(data: Any) -> Any:
-        key = next(iter(data), None) if isinstance(data, Mapping) else None
-        return usual_step(finishers[key](*data[key]) if key in finishers else data)
-
-    step.finishers = finishers  # type: ignore[attr-defined]
-    object.__setattr__(model, f"{kind}_step", step)
-    setattr(model, f"{kind}_function", None)
-    return finishers
-
-
-def _build_from_spec(model: Any, spec: Any, mode: Mode) -> None:
-    """Under a strategy, Keras 3 builds its losses from the first batch, which it would see unfinished."""
-    build = getattr(type(model), "_maybe_symbolic_build", None)
-    if build is not None and mode != "predict":
-        object.__setattr__(model, "_maybe_symbolic_build", lambda **_: build(model, data_batch=spec))

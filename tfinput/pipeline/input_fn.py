@@ -2,12 +2,15 @@
 
 import abc
 import dataclasses
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from tfinput.consumers import keras as keras_feed
+from tfinput.consumers import keras_step
+from tfinput.consumers.jax import holds_jax_arrays, in_jax
 from tfinput.plan.plan import Worker
 from tfinput.settings import Mode, as_mode, whole_number
 from tfinput.tensors import Example, Tensors, padding_marks, visible
@@ -51,6 +54,15 @@ class InputFn(abc.ABC):
     def steps(self, mode: str = "train") -> int:
         """Returns the number of batches in one pass over the data."""
 
+    @property
+    def hand_over(self) -> Callable[[Tensors, Tensors], tuple[Any, Any]] | None:
+        """A last change to a finished batch with labels, for a consumer that does not take two dicts."""
+        return None
+
+    def why_missing(self, key: str, mode: Mode) -> str | None:
+        """Returns the setting that would add a key to a mode's batches, as a sentence, if one would."""
+        return None
+
     def __call__(
         self,
         mode: str = "train",
@@ -86,16 +98,21 @@ class InputFn(abc.ABC):
             dataset = dataset.map(without_autograph(lambda features, labels: features))
         elif request.finished and padding_marks(dataset.element_spec[1]):
             dataset = dataset.map(without_autograph(lambda features, labels: (features, visible(labels))))
+        if request.mode != "predict" and request.finished and self.hand_over:
+            dataset = dataset.map(without_autograph(self.hand_over))
         return self._delivered(dataset, request)
 
-    def finish(self, features: Tensors, labels: Tensors | None = None) -> tuple[Tensors, Tensors | None]:
-        """Completes a batch of `finish_on: device`. Call it inside your compiled step.
+    def finish(self, features: Tensors, labels: Tensors | None = None) -> tuple[Any, Any]:
+        """Completes a batch of `finish_on: device`. Call it inside your compiled step, TensorFlow's or JAX's.
 
         With `finish_on: host` batches are complete already, and come back as they are.
         """
         if not self.finishes_on_device:
             return features, labels
-        features, finished_labels = self.finish_batch(dict(features), dict(labels or {}))
+        finish = in_jax(self.finish_batch) if holds_jax_arrays((features, labels)) else self.finish_batch
+        features, finished_labels = finish(dict(features), dict(labels or {}))
+        if labels and self.hand_over:
+            return self.hand_over(features, finished_labels)
         return features, None if labels is None else visible(finished_labels)
 
     def distribute(
@@ -114,32 +131,38 @@ class InputFn(abc.ABC):
         start_step: int = 0,
         *,
         model: Any = None,
+        class_weight: keras_feed.ClassWeight | None = None,
     ) -> tf.data.Dataset:
         """Returns (x, y, sample_weight) for `fit` and `evaluate`, or x for `predict`.
 
         Args:
             mode: As in the call.
             inputs: The keys of x. One name gives a tensor and a list a dict. A dict maps the model's names
-                to ours. By default, all features.
+                to ours. By default, all features, or those that a detection layout's models take.
             outputs: The keys of y and of its weights, in the same forms. By default, all labels.
             start_step: The first step to yield.
             model: With `finish_on: device`, the model whose step should finish the batches. The dataset
                 then yields compact ones.
+            class_weight: {class number: weight}, in place of the argument of `fit`, which refuses a dataset that
+                has weights. With several outputs, such a dict by the name of each that it weighs.
         """
-        on_device = self.finishes_on_device and model is not None
-        if self.finishes_on_device and not on_device:
-            keras_feed.warn_of_host_finish()
+        on_device = self.finishes_on_device
+        if on_device and (reason := keras_step.why_the_host_finishes(model, as_mode(mode))):
+            warnings.warn(reason, stacklevel=2)
+            on_device = False
         request = Request(
             as_mode(mode), start_step=whole_number("start_step", start_step, 0), finished=not on_device
         )
         inputs = self.keras_keys[0] if inputs is None else inputs
         outputs = self.keras_keys[1] if outputs is None else outputs
-        select = keras_feed.Selection(request.mode, inputs, outputs, self.label_weights)
+        select = keras_feed.Selection(
+            request.mode, inputs, outputs, self.label_weights, self.why_missing, class_weight
+        )
         dataset = self.batches(request)
         if on_device:
-            dataset = keras_feed.finish_in_step(model, dataset, self.finish_batch, select)
+            dataset = keras_step.finish_in_step(model, dataset, self.finish_batch, select)
         else:
-            dataset = dataset.map(select)
+            dataset = dataset.map(without_autograph(lambda *batch: select(*batch)))
         return self._delivered(dataset, request)
 
     def _delivered(self, dataset: tf.data.Dataset, request: Request) -> tf.data.Dataset:
