@@ -7,6 +7,7 @@ import yaml
 
 import tfinput
 from tests.commands import ROOT, run
+from tests.detection import records
 from tests.pipeline import numbered
 
 keras = tf.keras
@@ -41,6 +42,11 @@ def trained(files):
     model = new_model()
     model.fit(numbered.load(files, task=Scaled).for_keras(**KEYS), epochs=3, steps_per_epoch=2, verbose=0)
     return model
+
+
+@pytest.fixture(scope="module")
+def without_anchors(drawn):
+    return records.load(drawn / "train", anchor_targets="none")
 
 
 def test_padding_rows_have_no_weight_in_metrics(files):
@@ -105,9 +111,88 @@ def test_the_step_is_read_from_a_checkpoint_folder(trained, tmp_path):
     assert tfinput.checkpoint_step(tmp_path) == 6
 
 
-def test_a_key_that_the_batch_lacks_is_named(files):
-    with pytest.raises(tfinput.ConfigError, match=r"outputs names 'targets'.* Did you mean 'target'"):
-        numbered.load(files, task=Scaled).for_keras(outputs=["targets"])
+def test_a_key_that_the_batch_lacks_is_named_and_nothing_else_is_logged(files, caplog, monkeypatch):
+    monkeypatch.setattr(tf.get_logger(), "propagate", True)
+    model = new_model()
+    for keys, options in (({}, {}), ({"finish_on": "device"}, {"model": model})):
+        with pytest.raises(tfinput.ConfigError, match=r"^for_keras: outputs names 'targets'.* mean 'target'"):
+            numbered.load(files, task=Scaled, **keys).for_keras(outputs=["targets"], **options)
+    assert caplog.text == "" and "train_step" not in vars(model)
+
+
+@pytest.mark.parametrize(
+    ("key", "hint"),
+    [
+        ("gt_boxes", "only with eval_targets: true.$"),
+        ("gt_box", "only with eval_targets: true. Did you mean 'gt_boxes'"),
+        ("boxes", "only with eval_targets: true. Did you mean 'gt_boxes'"),
+        ("groundtruth_box", "lacks. Did you mean 'groundtruth_boxes'"),
+        ("image", "lacks. Did you mean 'images'"),
+    ],
+)
+def test_a_training_label_that_evaluation_lacks_points_to_eval_targets(without_anchors, key, hint):
+    with pytest.raises(tfinput.ConfigError, match=hint):
+        without_anchors.for_keras("eval", outputs=key)
+
+
+def test_on_torch_the_host_finishes_and_says_so(files, monkeypatch):
+    model = new_model()
+    monkeypatch.setattr(pytest.importorskip("keras").backend, "backend", lambda: "torch")
+    with pytest.warns(UserWarning, match="torch backend .* the host finishes"):
+        x, _, _ = numbered.load(files, task=Scaled, finish_on="device").for_keras(model=model).element_spec
+    assert list(x) == ["number"]
+
+
+def classified(record, mode, seed):
+    number = tf.strings.to_number(record, tf.int32)
+    labels = {
+        "sparse": number % 3,
+        "one_hot": tf.one_hot(number % 3, 3),
+        "tags": tf.stack([number % 3, -100]),
+    }
+    return {"x": tf.cast(number, tf.float32)[None]}, labels
+
+
+def test_class_weights_multiply_the_weights_of_rows(files):
+    input_fn, by_class = numbered.load(files, task=classified), {0: 0.5, 1: 4}
+    dataset = input_fn.for_keras("eval", class_weight=dict.fromkeys(["sparse", "one_hot", "tags"], by_class))
+    weights = tf.nest.map_structure(lambda *parts: np.concatenate(parts), *(batch[2] for batch in dataset))
+    expected, valid = [0.5, 4, 1] * 3 + [0.5, 0, 0], [1] * 10 + [0, 0]
+    np.testing.assert_array_equal(weights["sparse"], expected)
+    np.testing.assert_array_equal(weights["one_hot"][:, 0], expected)
+    np.testing.assert_array_equal(weights["tags"].T, [expected, valid])
+
+
+@pytest.mark.parametrize("output", ["sparse", "one_hot"])
+def test_class_weights_train_as_those_of_fit_do(files, output):
+    input_fn, by_class = numbered.load(files, task=classified, shuffle=False), {0: 0.5, 1: 4.0, 2: 1.0}
+    ours, theirs = (
+        keras.Sequential([keras.Input((1,)), keras.layers.Dense(3, "softmax", kernel_initializer="zeros")])
+        for _ in range(2)
+    )
+    for model in (ours, theirs):
+        model.compile(
+            "sgd", "sparse_categorical_crossentropy" if output == "sparse" else "categorical_crossentropy"
+        )
+    ours.fit(input_fn.for_keras("train", "x", output, class_weight=by_class), steps_per_epoch=2, verbose=0)
+    y = np.arange(8) % 3 if output == "sparse" else np.eye(3)[np.arange(8) % 3]
+    theirs.fit(np.arange(8.0)[:, None], y, batch_size=4, shuffle=False, class_weight=by_class, verbose=0)
+    np.testing.assert_allclose(ours.get_weights()[0], theirs.get_weights()[0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "class_weight", "message"),
+    [
+        (None, {0: 2}, "must say which of the outputs"),
+        (None, {"tag": {0: 2}}, "Did you mean 'tags'"),
+        ("sparse", {"cat": 2}, "maps class numbers to weights"),
+        ("sparse", {0: float("nan")}, "maps class numbers to weights"),
+        ("sparse", [1, 2], "maps class numbers to weights"),
+    ],
+)
+def test_a_wrong_class_weight_is_told_the_form(files, outputs, class_weight, message):
+    with pytest.raises(tfinput.ConfigError, match=message):
+        numbered.load(files, task=classified).for_keras(outputs=outputs, class_weight=class_weight)
 
 
 @pytest.mark.integration

@@ -14,7 +14,8 @@ from tfinput.pipeline.stacking import Padding, Paddings
 from tfinput.tensors import Example, Tensors
 from tfinput.tracing import without_autograph
 
-# Objects past max_num_instances keep a box each, up to this many. The last box then encloses all the rest.
+# Objects past max_num_instances keep a box each, up to this many, so that no anchor on them is a negative.
+# The last box then encloses all the rest.
 MAX_CUT_BOXES = 256
 
 
@@ -38,7 +39,8 @@ class Capacity:
 
     @classmethod
     def for_any_data(cls, recipe: Recipe) -> "Capacity":
-        return cls(recipe.padded_size, recipe.turned().padded_size, MAX_CUT_BOXES, recipe.max_num_instances)
+        cut_boxes = MAX_CUT_BOXES if recipe.has_anchors else 0
+        return cls(recipe.padded_size, recipe.turned().padded_size, cut_boxes, recipe.max_num_instances)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +56,10 @@ class Parser:
 
     @without_autograph
     def __call__(self, serialized: tf.Tensor, seed: tf.Tensor) -> Example:
-        sample = self.decoder(serialized)
+        return self.compact(self.decoder(serialized), seed)
+
+    def compact(self, sample: Sample, seed: tf.Tensor) -> Example:
+        """Transforms and packs a decoded sample, which need not come from a record."""
         transform_seed, finish_seed = tf.unstack(tf.random.experimental.stateless_split(seed))
         draws = Draws.of(transform_seed)
         for transform in transforms_of(self.recipe if self.training else self.recipe.unaugmented()):

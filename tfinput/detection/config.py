@@ -1,6 +1,8 @@
 """The keys of `task: detection`. docs/config.md explains each."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from numbers import Real
+from typing import Annotated, Any, Literal
 
 import pydantic
 
@@ -11,13 +13,45 @@ from tfinput.settings import Count, Fraction
 Positive = Annotated[float, pydantic.Field(gt=0)]
 Level = Annotated[int, pydantic.Field(ge=0, le=10)]
 Side = Annotated[Count, pydantic.Field(le=16384)]
+# (height, width). One number is a square.
+Size = Annotated[
+    tuple[Side, Side], pydantic.BeforeValidator(lambda size: (size, size) if isinstance(size, Real) else size)
+]
+LayoutName = Literal["sagemaker", "keras_hub", "model_garden", "detr"]
+
+# No pixels on the 0..1 scale spread this far, and those on the 0..255 scale nearly always do.
+_BYTE_SCALE_STDDEV = 10
+
+
+def _factors(ratio: float) -> tuple[float, float]:
+    """Returns the (x, y) factors that make a square `ratio` times as wide as high, and keep its area."""
+    return ratio**0.5, ratio**-0.5
+
+
+_WITHOUT_ANCHORS = {"noise_probability": 0.0, "anchor_targets": "none", "eval_targets": True}
+_LAYOUT_DEFAULTS: dict[str, dict[str, Any]] = {
+    "keras_hub": _WITHOUT_ANCHORS,
+    "detr": _WITHOUT_ANCHORS,
+    "model_garden": {"noise_probability": 0.0, "aspect_ratios": tuple(map(_factors, (0.5, 1.0, 2.0)))},
+}
+# Model Garden's RetinaNet has anchors of its own, and computes a loss in validation.
+_GARDEN_RETINANET_DEFAULTS = {
+    "min_level": 3,
+    "max_level": 7,
+    "num_scales": 3,
+    "anchor_scale": 4.0,
+    "rpn_positive_overlap": 0.5,
+    "rpn_negative_overlap": 0.5,
+    "eval_targets": True,
+}
 
 
 class Recipe(RecordOptions):
     """How a record becomes tensors."""
 
-    image_size: tuple[Side, Side] = (832, 1344)
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    layout: LayoutName = "sagemaker"
+    image_size: Size = (832, 1344)
+    dtype: Literal["float32", "bfloat16", "float16", "uint8"] = "float32"
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     stddev: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
     visualize_images_summary: bool = False
@@ -38,7 +72,7 @@ class Recipe(RecordOptions):
         (0.7, 1.4),
     )
     anchor_scale: Positive = 8.0
-    anchor_targets: Literal["dense", "sparse", "single_stage"] = "dense"
+    anchor_targets: Literal["dense", "sparse", "single_stage", "none"] = "dense"
     rpn_positive_overlap: Annotated[Fraction, pydantic.Field(gt=0)] = 0.7
     rpn_negative_overlap: Fraction = 0.3
     rpn_batch_size_per_im: Count = 256
@@ -58,6 +92,42 @@ class Recipe(RecordOptions):
     repeat_factor_threshold: Fraction = 0.0
     skip_empty_images: bool = False
 
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _add_layout_defaults(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        layout = str(values.get("layout"))
+        defaults = _LAYOUT_DEFAULTS.get(layout, {})
+        if layout == "model_garden" and values.get("anchor_targets") == "single_stage":
+            defaults = defaults | _GARDEN_RETINANET_DEFAULTS
+        return {**defaults, **values}
+
+    @pydantic.field_validator("anchor_targets", mode="before")
+    @classmethod
+    def _read_null_as_none(cls, targets: Any) -> Any:
+        return "none" if targets is None else targets
+
+    @pydantic.field_validator("aspect_ratios", mode="before")
+    @classmethod
+    def _refuse_plain_ratios(cls, ratios: Any) -> Any:
+        if isinstance(ratios, list | tuple) and ratios and all(isinstance(each, Real) for each in ratios):
+            pairs = [[round(factor, 4) for factor in _factors(each)] for each in ratios if each > 0]
+            raise ValueError(
+                f"each is a pair of (x, y) factors. For these widths over heights, write {pairs}"
+            )
+        return ratios
+
+    @pydantic.field_validator("mean", "stddev")
+    @classmethod
+    def _refuse_byte_scale(
+        cls, values: tuple[float, ...], info: pydantic.ValidationInfo
+    ) -> tuple[float, ...]:
+        if max(values) > (1 if info.field_name == "mean" else _BYTE_SCALE_STDDEV):
+            scaled = [round(value / 255, 4) for value in values]
+            raise ValueError(f"it is on the 0..1 scale, not 0..255. Divide by 255, which gives {scaled}")
+        return values
+
     @pydantic.model_validator(mode="after")
     def _check_ranges(self) -> "Recipe":
         for low, high in (("min_level", "max_level"), ("rpn_negative_overlap", "rpn_positive_overlap")):
@@ -69,12 +139,26 @@ class Recipe(RecordOptions):
             raise ValueError(
                 "group_by_orientation turns a landscape image_size, and this one is not wider than high."
             )
+        if self.layout == "model_garden" and self.anchor_targets == "sparse":
+            raise ValueError(
+                "Model Garden has no sparse targets. Use anchor_targets: dense for its Mask R-CNN, and "
+                "single_stage for its RetinaNet."
+            )
         return self
 
     @property
+    def has_anchors(self) -> bool:
+        return self.anchor_targets != "none"
+
+    @property
+    def has_groundtruth(self) -> bool:
+        """Whether evaluation has the groundtruth labels. Some layouts put the training labels in their place."""
+        return self.layout in ("sagemaker", "model_garden") or not self.eval_targets
+
+    @property
     def padded_size(self) -> tuple[int, int]:
-        """The (height, width) of `images`: image_size, rounded up to whole cells of the coarsest level."""
-        stride = 2**self.max_level
+        """The (height, width) of `images`: image_size, in whole cells of the coarsest anchors if there are any."""
+        stride = 2**self.max_level if self.has_anchors else 1
         height, width = (-(-side // stride) * stride for side in self.image_size)
         return height, width
 
@@ -98,6 +182,12 @@ class Recipe(RecordOptions):
 
 
 class DetectionConfig(Recipe, StreamConfig):
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _allow_no_files(cls, values: Any) -> Any:
+        """Serving needs none. A mode that does says so when it is first used."""
+        return {"files": {}, **values} if isinstance(values, Mapping) else values
+
     @property
     def recipe(self) -> Recipe:
         """The recipe alone, which is equal for configs that differ only in their stream."""

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfinput.detection.config import Recipe
 from tfinput.detection.layouts import sagemaker
+from tfinput.detection.layouts.layout import layout_of
 from tfinput.detection.targets.labels import proposal_targets, single_stage_targets
 from tfinput.detection.transforms.pixels import finish_images, stretch_images
 from tfinput.detection.xla import dimensions
@@ -46,8 +47,9 @@ def finish(features: Tensors, labels: Tensors, recipe: Recipe) -> Example:
     done["images"] = finish_images(features, recipe)
     if "stretch_from" in features:
         done["orig_images"] = stretch_images(features, recipe)
-    targets = _anchor_targets(labels, features["seed"], recipe) if "boxes" in labels else {}
-    return sagemaker.arrange(done, labels | targets, recipe)
+    if recipe.has_anchors and "boxes" in labels:
+        labels = labels | _anchor_targets(labels, features["seed"], recipe)
+    return layout_of(recipe).convert(*sagemaker.arrange(done, labels, recipe), recipe)
 
 
 def _anchor_targets(labels: Tensors, seed: tf.Tensor, recipe: Recipe) -> Tensors:

@@ -1,13 +1,28 @@
 """The input_fn of `task: detection`."""
 
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import tensorflow as tf
+from PIL import Image
 
 from tfinput.detection.config import DetectionConfig, Recipe
+from tfinput.detection.layouts.layout import layout_of
+from tfinput.detection.preview.sheet import contact_sheet
+from tfinput.detection.records.facts import DetectionRecords
+from tfinput.detection.serving.names import file_names
+from tfinput.detection.serving.preprocess import as_batch, preprocess
 from tfinput.detection.targets.anchors import Grid
-from tfinput.detection.task import DetectionTask
+from tfinput.detection.task import BoundDetection, DetectionTask
+from tfinput.errors import ConfigError, nearest, nearest_hint
+from tfinput.pipeline.input_fn import Request
 from tfinput.pipeline.memory import reuse_tensor_memory
 from tfinput.pipeline.pipeline import Pipeline
-from tfinput.settings import Mode
+from tfinput.settings import Mode, as_mode, whole_number
+from tfinput.tensors import Example, Tensors
+from tfinput.tracing import without_autograph
 
 
 def load_detection(config: DetectionConfig) -> "DetectionInputFn":
@@ -30,10 +45,105 @@ class DetectionInputFn(Pipeline[DetectionTask]):
     @property
     def num_classes(self) -> int:
         """With the background."""
+        return self.task.num_classes(self._labelled_records())
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        """The name of each label, as far as the records say. The background, 0, has none."""
+        return dict(self._labelled_records().class_names) if self.task.recipe.use_category else {1: "object"}
+
+    def preview(
+        self, step: int = 0, mode: str = "train", *, images: int = 16, anchors: bool = True
+    ) -> Image.Image:
+        """Returns a picture of what the model gets at a step: images, named boxes and masks.
+
+        Args:
+            step: The step whose batch is drawn.
+            mode: "train" or "eval".
+            images: The most images of the batch to draw.
+            anchors: Whether to draw the positive anchors, in thin white.
+        """
+        if mode not in ("train", "eval"):
+            raise ConfigError(f"preview draws the mode train or eval, not {mode!r}.")
+        count, request = (
+            whole_number("images", images, 1),
+            Request(as_mode(mode), start_step=whole_number("step", step, 0)),
+        )
+        # Every layout is a conversion of this one.
+        recipe = self.task.recipe.model_copy(update={"layout": "sagemaker", "eval_targets": True})
+        stream = self.config.model_copy(update={"service": None})
+        drawn = DetectionInputFn(dataclasses.replace(self.task, recipe=recipe), stream, self.joined)
+        batch = next(iter(drawn.batches(request)), None)
+        if batch is None:
+            raise ConfigError(f"The {mode} stream ends before step {step}.")
+        features, labels = tf.nest.map_structure(lambda rows: rows[:count].numpy(), batch)
+        names = drawn.splits.bound(request.mode).class_names
+        return contact_sheet(features, labels, recipe, names, anchors=anchors)
+
+    @without_autograph
+    def preprocess(self, images: Any) -> Tensors:
+        """Returns the finished features that prediction gives for these images. It opens no data files.
+
+        It also runs inside a `tf.function`, and so in a SavedModel.
+
+        Args:
+            images: The bytes of image files, [B], which are turned upright by their EXIF. Or uint8 RGB pixels,
+                [B, h, w, 3]. One image alone makes a batch of one.
+        """
+        return self._preprocess(as_batch(images))
+
+    def file_names(self, mode: str = "predict") -> dict[int, str]:
+        """Returns the file name of each of a mode's images, by its source id.
+
+        Records are read through once for it, and one that holds no name is left out.
+        """
+        return file_names(self.splits.source(as_mode(mode)), self.task.recipe.regenerate_source_id)
+
+    def batches(self, request: Request) -> tf.data.Dataset:
+        dataset = super().batches(request)
+        if request.mode == "eval" and not layout_of(self.task.recipe).pads_evaluation:
+            return dataset.map(_without_padding_rows)
+        return dataset
+
+    @property
+    def hand_over(self) -> Callable[[Tensors, Tensors], tuple[Any, Any]] | None:
+        return layout_of(self.task.recipe).hand_over
+
+    def why_missing(self, key: str, mode: Mode) -> str | None:
+        if mode != "eval" or self.task.recipe.eval_targets or key.startswith("ground"):
+            return None
+        features, labels = self.task.bind("train", None, self.splits).spec(None)
+        if nearest(key, [*features, *labels]) in features:
+            return None
+        hint = "" if key in labels else f" {nearest_hint(key, labels)}"
+        return f"Evaluation has the labels of training only with eval_targets: true.{hint}"
+
+    @functools.cached_property
+    def _preprocess(self) -> Callable[[tf.Tensor], Tensors]:
+        bound = self.task.bind("predict", None, self.splits)
+        assert isinstance(bound, BoundDetection)
+        return tf.function(
+            lambda images: preprocess(images, bound.parser), autograph=False, reduce_retracing=True
+        )
+
+    def _labelled_records(self) -> DetectionRecords:
         files = self.config.files
         mode: Mode = "train" if files.train else "eval" if files.eval else "predict"
-        return self.task.num_classes(self.splits.source(mode))
+        source = self.splits.source(mode)
+        if not isinstance(source, DetectionRecords):
+            raise ConfigError(
+                "Photos do not say what the classes are. Add the train or eval records to files."
+            )
+        return source
+
+
+@without_autograph
+def _without_padding_rows(features: Tensors, labels: Tensors) -> Example:
+    kept = tf.where(features["valid"] > 0)[:, 0]
+    return tf.nest.map_structure(lambda rows: tf.gather(rows, kept), (features, labels))
 
 
 def _anchors(recipe: Recipe) -> dict[int, tf.Tensor]:
+    if not recipe.has_anchors:
+        raise ConfigError("There are no anchors, since anchor_targets is none.")
     return {level: tf.constant(boxes) for level, boxes in Grid(recipe).boxes().items()}

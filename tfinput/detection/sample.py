@@ -22,6 +22,17 @@ class Objects(NamedTuple):
     masks: tf.Tensor
     mask_origins: tf.Tensor
 
+    @classmethod
+    def none(cls) -> "Objects":
+        return cls(
+            boxes=tf.zeros([0, 4]),
+            labels=tf.zeros([0], tf.int64),
+            crowds=tf.zeros([0], tf.bool),
+            areas=tf.zeros([0]),
+            masks=tf.zeros([0], tf.string),
+            mask_origins=tf.zeros([0, 2], tf.int64),
+        )
+
     def take(self, indices: tf.Tensor) -> "Objects":
         return Objects(*(tf.gather(field, indices) for field in self))
 

@@ -5,13 +5,15 @@ import warnings
 
 import numpy as np
 
-from tfinput.detection.compact import MAX_CUT_BOXES, Capacity, Parser
+from tfinput.consumers.keras import Keys
+from tfinput.detection.compact import Capacity, Parser
 from tfinput.detection.config import Recipe
 from tfinput.detection.finish import compiled_finish
-from tfinput.detection.layouts import sagemaker
+from tfinput.detection.layouts.layout import layout_of, output_spec
 from tfinput.detection.records.checks import check_labels_agree, check_masks_exist
 from tfinput.detection.records.decoder import Decoder
 from tfinput.detection.records.facts import Census, DetectionRecords
+from tfinput.detection.serving.photos import BoundPhotos, Photos, find_photos, is_photo
 from tfinput.pipeline.record_loop import RecordLoop
 from tfinput.pipeline.task import BoundTask, Finish, Splits, UnboundTask
 from tfinput.plan.plan import Sampling
@@ -28,7 +30,7 @@ class BoundDetection(BoundTask):
         return RecordLoop(parser, parser.padding(), lambda record, seed: parser.decoder.read(record).problem)
 
     def spec(self, rows: int | None) -> ExampleSpec:
-        return sagemaker.spec(self.parser, rows)
+        return output_spec(self.parser, rows)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,21 +41,33 @@ class DetectionTask(UnboundTask):
     def finish(self) -> Finish:
         return compiled_finish(self.recipe)
 
-    def open(self, paths: list[str], mode: Mode, splits: Splits) -> DetectionRecords:
+    @property
+    def keras_keys(self) -> tuple[Keys | None, Keys | None]:
+        return layout_of(self.recipe).keras_keys
+
+    def find(self, patterns: list[str], mode: Mode) -> list[str]:
+        return find_photos(patterns) if mode == "predict" else super().find(patterns, mode)
+
+    def open(self, paths: list[str], mode: Mode, splits: Splits) -> DetectionRecords | Photos:
+        if any(map(is_photo, paths)):
+            return Photos.checked(paths, mode)
         # Modes that read the same files have one index and one census.
         same = [source for source in splits.opened.values() if source.paths == paths]
         return same[0] if same else DetectionRecords(paths)
 
-    def bind(self, mode: Mode, source: DetectionRecords | None, splits: Splits) -> BoundDetection:
+    def bind(self, mode: Mode, source: DetectionRecords | Photos | None, splits: Splits) -> BoundTask:
         recipe, training = self.recipe, mode == "train"
-        keeps_crowds = mode == "eval" or not recipe.skip_crowd_during_training
+        groundtruth = mode == "eval" and recipe.has_groundtruth
+        keeps_crowds = groundtruth or not recipe.skip_crowd_during_training
         decoder = Decoder(
             recipe, recipe.num_classes, reads_objects=mode != "predict", keeps_crowds=keeps_crowds
         )
         targets = training or (mode == "eval" and recipe.eval_targets)
-        parser = Parser(recipe, decoder, Capacity.for_any_data(recipe), training, targets, mode == "eval")
+        parser = Parser(recipe, decoder, Capacity.for_any_data(recipe), training, targets, groundtruth)
         if source is None:
             return BoundDetection(parser)
+        if isinstance(source, Photos):
+            return BoundPhotos.of(parser, source)
 
         if mode != "predict":
             self._check(source, mode, splits)
@@ -127,5 +141,5 @@ def _fitted_capacity(recipe: Recipe, census: Census) -> Capacity:
     # A source that does not fit is shrunk to its view, which may be larger on its other side.
     canvas, portrait_canvas = (largest[side] if fit[side] else limits[side] for side in (0, 1))
     most, limit = int(census.objects.max(initial=1)), recipe.max_num_instances
-    cut_boxes = min(max(most - limit, 0), MAX_CUT_BOXES)
+    cut_boxes = min(max(most - limit, 0), Capacity.for_any_data(recipe).cut_boxes)
     return Capacity(canvas, portrait_canvas, cut_boxes, masks=min(most, limit), holds_all=all(fit))

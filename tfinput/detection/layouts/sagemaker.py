@@ -23,6 +23,11 @@ def arrange(features: Tensors, labels: Tensors, recipe: Recipe) -> Example:
     return features, labels
 
 
+def view_size(features: Tensors, recipe: Recipe) -> tf.Tensor:
+    """Returns float32 [B, 2]: the (height, width) of each image without its padding."""
+    return tf.minimum(features["image_info"][:, :2], recipe.image_size)
+
+
 def _bordered(crops: tf.Tensor, counts: tf.Tensor, rows: int) -> tf.Tensor:
     """Turns uint8 [B, n, M, M] into float32 [B, rows, M + 4, M + 4], 0..1, and -1 from row `counts` [B] on."""
     bordered = tf.pad(crops, [[0, 0], [0, rows - crops.shape[1]], [MASK_BORDER] * 2, [MASK_BORDER] * 2])
@@ -62,6 +67,8 @@ def spec(parser: Parser, rows: int | None) -> ExampleSpec:
 
     labels |= {"gt_boxes": tensor(objects, 4), "gt_classes": tensor(objects, 1)}
     labels |= {"cropped_gt_masks": masks} if recipe.use_instance_mask else {}
+    if not recipe.has_anchors:
+        return features, labels
     anchors = Grid(recipe)
     if recipe.anchor_targets == "sparse":
         drawn = min(recipe.rpn_batch_size_per_im, anchors.count)

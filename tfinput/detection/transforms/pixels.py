@@ -27,13 +27,13 @@ class _Taps(NamedTuple):
 
 
 def finish_images(features: dict[str, tf.Tensor], recipe: Recipe) -> tf.Tensor:
-    """Returns the normalised [B, H, W, 3] images of a compact batch, 0 outside each one's view."""
+    """Returns the [B, H, W, 3] images of a compact batch, 0 outside each one's view. Floats are normalised."""
     rows, columns = (_taps(features["geometry"][:, :, axis], recipe.padded_size[axis]) for axis in (0, 1))
     # Rows go first and straight from the bytes: writing out a float copy of the source costs more than this.
     tall = _blend_rows(_lines(features["canvas"]), rows, lambda values: _normalised(values, recipe))
     if "colour" in features:
         tall = _augmented(tall, features, rows, recipe)
-    return tf.cast(_blend_columns(tall, columns), recipe.dtype)
+    return _blend_columns(tall, columns, recipe.dtype)
 
 
 def _lines(pixels: tf.Tensor) -> tf.Tensor:
@@ -43,12 +43,16 @@ def _lines(pixels: tf.Tensor) -> tf.Tensor:
 
 
 def _normalised(values: tf.Tensor, recipe: Recipe) -> tf.Tensor:
-    """Takes 0..255 as [..., 3w]."""
-    width = dimensions(values)[-1] // 3
-    centre, spread = (
-        fusion_barrier(tf.tile(255 * tf.constant(each), [width])) for each in (recipe.mean, recipe.stddev)
-    )
-    return (tf.cast(values, tf.float32) - centre) / spread
+    """Takes 0..255 as [..., 3w], and returns float32 on the output's scale."""
+    values = tf.cast(values, tf.float32)
+    if recipe.dtype == "uint8":
+        return values
+    return (values - _along_line(recipe.mean, values)) / _along_line(recipe.stddev, values)
+
+
+def _along_line(colour: tuple[float, float, float], lines: tf.Tensor) -> tf.Tensor:
+    """Repeats a 0..1 colour as 0..255, for each pixel of [..., 3w]."""
+    return fusion_barrier(tf.tile(255 * tf.constant(colour), [dimensions(lines)[-1] // 3]))
 
 
 def _augmented(tall: tf.Tensor, features: dict[str, tf.Tensor], rows: _Taps, recipe: Recipe) -> tf.Tensor:
@@ -64,7 +68,13 @@ def _augmented(tall: tf.Tensor, features: dict[str, tf.Tensor], rows: _Taps, rec
             values = _jitter_colour(values, one["geometry"][0], one["colour"])
         values = _normalised(_lines(values), recipe)
         if recipe.adds_noise:
-            values *= _noise(dimensions(values), one["colour"][3], one["seed"])
+            noise = _noise(dimensions(values), one["colour"][3], one["seed"])
+            if recipe.dtype == "uint8":
+                # Noise scales a value's distance from the mean, as it does in normalised images.
+                centre = _along_line(recipe.mean, values)
+                values = (values - centre) * noise + centre
+            else:
+                values *= noise
         blended = _blend_rows(
             fusion_barrier(values[None]), _Taps(*(tf.gather(tap, example[None]) for tap in rows))
         )
@@ -75,14 +85,16 @@ def _augmented(tall: tf.Tensor, features: dict[str, tf.Tensor], rows: _Taps, rec
 
 
 def stretch_images(features: dict[str, tf.Tensor], recipe: Recipe) -> tf.Tensor:
-    """Returns the 0..1 images stretched to image_size, [B, h, w, 3]."""
+    """Returns the images stretched to image_size, [B, h, w, 3]. Floats are 0..1."""
     taps = []
     for axis, length in enumerate(recipe.image_size):
         source = features["stretch_from"][:, axis]
         zero, full = tf.zeros_like(source), tf.zeros_like(source) + length
         taps.append(_taps(tf.stack([source, zero, full, zero, full], axis=1), length))
-    stretched = _blend_columns(_blend_rows(_lines(features["canvas"]), taps[0]), taps[1])
-    return tf.cast(stretched / 255.0, recipe.dtype)
+    tall = _blend_rows(_lines(features["canvas"]), taps[0])
+    if recipe.dtype == "uint8":
+        return _blend_columns(tall, taps[1], "uint8")
+    return tf.cast(_blend_columns(tall, taps[1], "float32") / 255.0, recipe.dtype)
 
 
 def _taps(geometry: tf.Tensor, length: int) -> _Taps:
@@ -112,8 +124,8 @@ def _blend_rows(
     return tap(rows.low, rows.low_weight) + tap(rows.high, rows.high_weight)
 
 
-def _blend_columns(tall: tf.Tensor, columns: _Taps) -> tf.Tensor:
-    """Resamples [B, H, 3w] to [B, H, W, 3]."""
+def _blend_columns(tall: tf.Tensor, columns: _Taps, dtype: str) -> tf.Tensor:
+    """Resamples [B, H, 3w] to [B, H, W, 3] of `dtype`."""
     batch, height, length = dimensions(tall)
     pixels = tf.reshape(fusion_barrier(tall), [batch, height, length // 3, 3])
 
@@ -121,9 +133,11 @@ def _blend_columns(tall: tf.Tensor, columns: _Taps) -> tf.Tensor:
         return tf.gather(pixels, index, axis=2, batch_dims=1) * weight[:, None, :, None]
 
     blended = tap(columns.low, columns.low_weight) + tap(columns.high, columns.high_weight)
+    if dtype == "uint8":
+        blended = tf.cast(tf.clip_by_value(blended + 0.5, 0.0, 255.0), tf.uint8)
     # This reshape pins the layout. Left to choose, XLA writes column by column and then copies, at twice the cost.
     by_row = fusion_barrier(tf.reshape(blended, [batch * height, *blended.shape[2:]]))
-    return tf.reshape(by_row, dimensions(blended))
+    return tf.cast(tf.reshape(by_row, dimensions(blended)), dtype)
 
 
 def _jitter_colour(pixels: tf.Tensor, size: tf.Tensor, colour: tf.Tensor) -> tf.Tensor:

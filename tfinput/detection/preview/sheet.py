@@ -5,10 +5,11 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from tfinput.detection.config import Recipe
 from tfinput.detection.layouts.sagemaker import MASK_BORDER
+from tfinput.detection.preview.fonts import font_for
 from tfinput.detection.targets.anchors import Grid
 from tfinput.errors import escaped
 
@@ -21,11 +22,13 @@ _NAME_LENGTH = 32
 _MASK_OPACITY = 110
 
 
-def contact_sheet(features: Arrays, labels: Arrays, recipe: Recipe, names: Mapping[int, str]) -> Image.Image:
-    """Returns a batch's images in a grid, with named boxes, masks, and the positive anchors in thin white."""
+def contact_sheet(
+    features: Arrays, labels: Arrays, recipe: Recipe, names: Mapping[int, str], *, anchors: bool
+) -> Image.Image:
+    """Returns the images of a `sagemaker` batch in a grid, with named boxes, masks and, in white, positive anchors."""
     count, height, width, _ = features["images"].shape
     recipe = recipe if (height, width) == recipe.padded_size else recipe.turned()
-    anchors = np.concatenate([level.reshape(-1, 4) for level in Grid(recipe).boxes().values()])
+    anchors = anchors and recipe.has_anchors
     zoom = min(_CELL_WIDTH / max(height, width), 2)
     cell_width, cell_height = round(width * zoom) + _GAP, round(height * zoom) + _GAP + _CAPTION_HEIGHT
     columns = math.ceil(math.sqrt(count))
@@ -34,31 +37,36 @@ def contact_sheet(features: Arrays, labels: Arrays, recipe: Recipe, names: Mappi
     )
     for row in range(count):
         targets = {key: value[row] for key, value in labels.items()}
-        pixels = features["images"][row].astype(np.float32) * recipe.stddev + recipe.mean
-        picture = Image.fromarray(np.uint8(np.clip(pixels, 0, 1) * 255 + 0.5))
+        picture = Image.fromarray(_as_bytes(features["images"][row], recipe))
         picture = picture.resize((round(width * zoom), round(height * zoom)), Image.Resampling.BILINEAR)
-        positives = anchors[_positive_anchors(targets, recipe)]
+        positives = _positive_anchors(targets, recipe) if anchors else np.zeros([0, 4])
         objects = _draw_targets(picture, targets, positives, zoom, names)
         left, top = _GAP + row % columns * cell_width, _GAP + row // columns * cell_height
         sheet.paste(picture, (left, top + _CAPTION_HEIGHT))
-        caption = f"image {features['source_ids'][row]}: objects {objects}, positive anchors {len(positives)}"
+        caption = f"image {features['source_ids'][row]}: objects {objects}"
+        if anchors:
+            caption += f", positive anchors {len(positives)}"
         if "valid" in features and not features["valid"][row]:
             caption += " (padding row)"
-        ImageDraw.Draw(sheet).text((left, top), caption, "white", _font())
+        ImageDraw.Draw(sheet).text((left, top), caption, "white", font_for(caption))
     return sheet
 
 
-def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(13)
+def _as_bytes(image: np.ndarray, recipe: Recipe) -> np.ndarray:
+    if recipe.dtype == "uint8":
+        return image
+    pixels = image.astype(np.float32) * recipe.stddev + recipe.mean
+    return (np.clip(pixels, 0, 1) * 255 + 0.5).astype(np.uint8)
 
 
 def _positive_anchors(targets: Arrays, recipe: Recipe) -> np.ndarray:
+    """Returns their [n, 4] boxes."""
+    levels = Grid(recipe).boxes()
+    boxes = np.concatenate([level.reshape(-1, 4) for level in levels.values()])
     if recipe.anchor_targets == "sparse":
-        return targets["anchor_indices"][targets["score_targets"] > 0]
+        return boxes[targets["anchor_indices"][targets["score_targets"] > 0]]
     name = "class_targets" if recipe.anchor_targets == "single_stage" else "score_targets"
-    return np.flatnonzero(
-        np.concatenate([targets[f"{name}_{level}"].ravel() for level in Grid(recipe).levels]) > 0
-    )
+    return boxes[np.concatenate([targets[f"{name}_{level}"].ravel() for level in levels]) > 0]
 
 
 def _draw_targets(
@@ -88,9 +96,10 @@ def _draw_targets(
         (left, right), (top, bottom) = sorted(boxes[row, ::2].tolist()), sorted(boxes[row, 1::2].tolist())
         colour, name = _colour(classes[row]), escaped(names.get(classes[row], classes[row]))[:_NAME_LENGTH]
         draw.rectangle((left, top, right, bottom), outline=colour, width=2)
-        corner = (max(min(left + 1, picture.width - draw.textlength(name, _font())), 0), max(top - 15, 0))
-        draw.rectangle(draw.textbbox(corner, name, _font()), fill=colour)
-        draw.text(corner, name, "black", _font())
+        font = font_for(name)
+        corner = (max(min(left + 1, picture.width - draw.textlength(name, font)), 0), max(top - 15, 0))
+        draw.rectangle(draw.textbbox(corner, name, font), fill=colour)
+        draw.text(corner, name, "black", font)
     return len(rows)
 
 
