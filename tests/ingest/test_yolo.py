@@ -289,11 +289,11 @@ def test_files_that_do_not_pair_up_are_reported(tmp_path):
     tree = (
         dict.fromkeys(images) | dict.fromkeys(labels, DOG) | CLASSES | {"latin.txt": b"\xe9" + CAT.encode()}
     )
-    write_files(tmp_path, tree | {os.fsdecode(b"\xff.jpg"): None})
+    write_files(tmp_path, tree | {os.fsdecode(b"\xff/b.jpg"): None})
     summary, records = convert_files(tmp_path, skip_invalid=True)
     assert labels_by_name(records) == {name: [2] for name in images[:4]} | {"A.jpg": []}
     assert {finding.kind: finding.cases[0].split()[0] for finding in summary.findings} == {
-        "bad_image_entry": r"\udcff.jpg",
+        "bad_image_entry": r"\udcff/b.jpg",
         "bad_label_file": "latin.txt",
         "ambiguous_image": "twice.jpg",
         "labels_without_image": "orphan.txt",

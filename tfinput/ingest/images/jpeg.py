@@ -16,8 +16,8 @@ _MARKER = re.compile(rb"\xff([^\x00\x01\xd0-\xd8\xff])")
 _SEQUENTIAL, _PROGRESSIVE = (0xC0, 0xC1), 0xC2
 _SCAN, _END = 0xDA, 0xD9
 _COEFFICIENTS = 64
-# The decoder reads up to 8 bytes past the last one that it uses.
-_READ_AHEAD = bytes(8)
+# The decoder reads up to 8 bytes past the last one that it uses. Twice that is safe.
+_READ_AHEAD = bytes(16)
 
 
 def verify(data: bytes) -> None:

@@ -155,16 +155,16 @@ def _read_items(
         for each in found:
             advance(1)
             label = each.labels[0].removeprefix(root_prefix) if each.labels else None
-            place = label or _path(each)
+            name, place = _path(each).removeprefix(top), label or _path(each)
             try:
                 lines = _read_lines(each.labels[0], label, pose) if label else []
                 listed_objects += len(lines)
                 place = each.listed or _path(each).removeprefix(root_prefix)
                 _check_pair(each, has_images=images is not None)
+                pairing.check_name(name)
             except Invalid as invalid:
                 report.add(invalid.kind, f"{place} {invalid.cause}")
                 continue
-            name = _path(each).removeprefix(top)
             items.append(Item(name, name, candidates=[name], annotations=list(lines)))
             stems.append(_stem(each))
             if label is None:
@@ -190,7 +190,6 @@ def _check_pair(found: Found, *, has_images: bool) -> None:
         if found.listed:
             raise Invalid(Kind.MISSING_IMAGE, "is listed, and is not there")
         raise Invalid(Kind.LABELS_WITHOUT_IMAGE, "has no image of its name")
-    pairing.check_name(_path(found).rpartition("/")[2])
 
 
 def _read_lines(path: str, name: str, pose: PoseShape | None) -> list[YoloLine]:
