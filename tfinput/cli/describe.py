@@ -18,10 +18,10 @@ def describe(input_fn: InputFn, mode: Mode, *, recipe_is_chosen: bool) -> Iterat
         source = input_fn.splits.source(mode)
         yield f"Records for {mode}: {len(source):,}"
         if isinstance(input_fn, DetectionInputFn):
-            data, recipe = statistics.gather(source), input_fn.task.recipe
-            yield from statistics.describe(data, source.class_names, recipe.max_num_instances)
-            if recipe_is_chosen:
-                yield from statistics.describe_anchor_fit(data, recipe)
+            task = input_fn.task
+            yield from statistics.describe_records(
+                source, task.recipe, task.num_classes(source), mode, anchors=recipe_is_chosen
+            )
     if mode == "train" and isinstance(input_fn, Pipeline | Mixture) and (shares := input_fn.shares()):
         yield "In the first 1,000 steps:"
         for share in shares:

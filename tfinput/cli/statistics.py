@@ -1,17 +1,24 @@
 """Describes a set of detection records, and how well a recipe's anchors fit it."""
 
-from collections.abc import Iterator, Mapping
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
 
 from tfinput.detection.config import Recipe
+from tfinput.detection.records import faults
+from tfinput.detection.records.checks import describe_faults
+from tfinput.detection.records.decoder import Decoder
 from tfinput.detection.records.facts import DetectionRecords, image_size
 from tfinput.detection.targets.anchors import Grid
 from tfinput.detection.targets.matching import Boxes, best_anchors
 from tfinput.errors import DataError, escaped
+from tfinput.settings import Mode
 from tfinput.sources.cache import Arrays
 from tfinput.sources.tfrecord.survey import survey
+from tfinput.tensors import Tensors
 
 # COCO's bounds, on the side of a square of the box's area in source pixels.
 _SIZES = {
@@ -25,33 +32,86 @@ _POOR_FRACTION = 0.3
 _BOXES_A_CALL = 1 << 16
 
 
-def gather(source: DetectionRecords) -> Arrays:
-    """Returns each image's `sizes`, and each object's `record`, `boxes`, `labels` and `crowds`."""
+def describe_records(
+    source: DetectionRecords, recipe: Recipe, num_classes: int, mode: Mode, *, anchors: bool
+) -> Iterator[str]:
+    """Yields lines. Raises DataError after them if a record cannot be read at all."""
+    decoder = Decoder(
+        recipe, num_classes, reads_objects=True, keeps_crowds=True, tfds=source.tfds_names is not None
+    )
+    keeps_crowds = mode == "eval" or not recipe.skip_crowd_during_training
+    loading = dataclasses.replace(decoder, reads_objects=mode != "predict", keeps_crowds=keeps_crowds)
+    data, unreadable = _gather(source, decoder, loading)
+    problems = list(_describe_problems(source, loading, data, unreadable))
+    if data:
+        yield from _describe_contents(data, _class_names(source, recipe), recipe.max_num_instances)
+        yield from (f"Warning: {text}" for text in describe_faults(source, recipe, thorough=True))
+    if unreadable.size or not data:
+        raise DataError("\n".join(problems) or f"{', '.join(source.paths)}: there are no records.")
+    yield from problems
+    if anchors:
+        yield from _describe_anchor_fit(data, recipe)
 
-    def facts_of(number: tf.Tensor, serialized: tf.Tensor) -> dict[str, tf.Tensor]:
-        record = source.read(serialized)
-        boxes, labels, crowds = record.objects[:3]
-        size = image_size(record.encoded)[None]
+
+def _gather(source: DetectionRecords, decoder: Decoder, loading: Decoder) -> tuple[Arrays, np.ndarray]:
+    """Returns the facts of the records that can be read, and the numbers of the others.
+
+    Each has its `number`, `sizes` and `problem`, and each object its `row` in those, `boxes`, `labels` and `crowds`.
+    `decoder` reads every object, and `loading` only those that can stop the stream.
+    """
+
+    def facts_of(number: tf.Tensor, serialized: tf.Tensor) -> Tensors:
+        record = decoder.read(serialized)
+        objects = faults.mend(record.objects)
         return {
-            "sizes": size,
-            "record": tf.zeros_like(labels) + number,
-            "boxes": boxes,
-            "labels": labels,
-            "crowds": crowds,
+            "number": number[None],
+            "sizes": image_size(record.encoded)[None],
+            "problem": loading.read(serialized).problem[None],
+            "objects": tf.shape(objects.labels),
+            "boxes": objects.boxes,
+            "labels": objects.labels,
+            "crowds": objects.crowds,
         }
 
-    data, failed = survey(source, facts_of)
-    if failed.size:
-        place = source.reader().name(tf.constant(failed[0])).numpy().decode()
-        raise DataError(f"{place} is damaged or could not be parsed.")
-    if not data:
-        raise DataError(f"{', '.join(source.paths)}: there are no records.")
-    return data
+    data, unreadable = survey(source, facts_of)
+    if data:
+        data["row"] = np.repeat(np.arange(len(data["number"])), data["objects"])
+    return data, unreadable
 
 
-def describe(data: Arrays, names: Mapping[int, str], max_num_instances: int) -> Iterator[str]:
+def _describe_problems(
+    source: DetectionRecords, decoder: Decoder, data: Arrays, unreadable: np.ndarray
+) -> Iterator[str]:
+    """Counts the records that would stop loading, by the reason that it gives."""
+    problems = dict(zip(data["number"].tolist(), data["problem"], strict=True)) if data else {}
+    if unreadable.size:
+        told, _ = survey(
+            source,
+            lambda number, record: {"number": number[None], "problem": decoder.read(record).problem[None]},
+            unreadable,
+        )
+        problems |= dict.fromkeys(unreadable.tolist(), b"it is damaged or could not be parsed.")
+        for number, problem in zip(told.get("number", ()), told.get("problem", ()), strict=True):
+            problems[number] = (
+                problem or b"its image is damaged, or in a format that TensorFlow does not read."
+            )
+    for problem, count in Counter(filter(None, problems.values())).most_common():
+        first = source.place(min(number for number, own in problems.items() if own == problem))
+        yield f"Records that stop loading: {count:,}, such as {escaped(first)}: {problem.decode()}"
+
+
+def _class_names(source: DetectionRecords, recipe: Recipe) -> dict[int, str]:
+    if not recipe.use_category:
+        return {1: "object"}
+    stated = source.findings(thorough=True).names
+    return {
+        label + recipe.label_offset: ", ".join(names) for label, names in stated.items()
+    } | source.class_names
+
+
+def _describe_contents(data: Arrays, names: dict[int, str], max_num_instances: int) -> Iterator[str]:
     sizes, labels = data["sizes"], data["labels"]
-    per_image = np.bincount(data["record"], minlength=len(sizes))
+    per_image = data["objects"]
     empty, portrait = (per_image == 0).sum(), (sizes[:, 0] > sizes[:, 1]).sum()
     yield f"Images: {len(sizes):,}, of which {empty:,} empty and {portrait:,} portrait"
     yield f"Objects: {len(labels):,}, of which {data['crowds'].sum():,} crowds"
@@ -65,12 +125,12 @@ def describe(data: Arrays, names: Mapping[int, str], max_num_instances: int) -> 
         yield f"  {counts[index]:9,}  label {found[index]:<4} {escaped(names.get(found[index], ''))}".rstrip()
 
 
-def describe_anchor_fit(data: Arrays, recipe: Recipe) -> Iterator[str]:
+def _describe_anchor_fit(data: Arrays, recipe: Recipe) -> Iterator[str]:
     """Judges the objects that training keeps, at the fitting scale and without augmentation."""
     kept = ~(data["crowds"] & recipe.skip_crowd_during_training)
     if not kept.any():
         return
-    sizes, boxes = data["sizes"][data["record"][kept]], data["boxes"][kept]
+    sizes, boxes = data["sizes"][data["row"][kept]], data["boxes"][kept]
     turned = (sizes[:, 0] > sizes[:, 1]) & recipe.group_by_orientation
     scale = (np.where(turned[:, None], recipe.image_size[::-1], recipe.image_size) / sizes).min(axis=1)
     scaled = (boxes * np.tile(np.floor(sizes * scale[:, None]), 2)).astype(np.float32)

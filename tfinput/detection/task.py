@@ -10,7 +10,7 @@ from tfinput.detection.compact import Capacity, Parser
 from tfinput.detection.config import Recipe
 from tfinput.detection.finish import compiled_finish
 from tfinput.detection.layouts.layout import layout_of, output_spec
-from tfinput.detection.records.checks import check_labels_agree, check_masks_exist
+from tfinput.detection.records.checks import check_labels_agree, check_masks_exist, warn_of_faults
 from tfinput.detection.records.decoder import Decoder
 from tfinput.detection.records.facts import Census, DetectionRecords
 from tfinput.detection.serving.photos import BoundPhotos, Photos, find_photos, is_photo
@@ -77,6 +77,7 @@ class DetectionTask(UnboundTask):
             num_classes=num_classes,
             logs_over=None if source.quick_to_count else recipe.max_num_instances,
             tfds=source.tfds_names is not None,
+            may_be_shrunk=source.may_be_shrunk,
             # A num_classes below the manifests' leaves the labels to be checked.
             converted=source.listed and (not recipe.use_category or num_classes >= source.stated_classes),
         )
@@ -96,6 +97,7 @@ class DetectionTask(UnboundTask):
             check_labels_agree(opened for own_mode, opened in splits.opened.items() if own_mode != "predict")
         if recipe.use_instance_mask:
             check_masks_exist(source)
+        warn_of_faults(source, recipe)
         if (
             source.quick_to_count
             and (counts := self._object_counts(source.census, mode)).max(initial=0) > limit
