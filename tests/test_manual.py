@@ -40,7 +40,7 @@ def test_every_config_runs(samples, monkeypatch, config):
     monkeypatch.chdir(samples)
     input_fn = tfinput.load(config)
     features, labels = next(iter(input_fn("train")))
-    assert features and labels and input_fn.steps("eval") > 0
+    assert tf.nest.flatten(features) and labels and input_fn.steps("eval") > 0
     if isinstance(input_fn, Pipeline):
         assert_declared(input_fn, "train")
     assert len({tensor.shape[0] for tensor in tf.nest.flatten((features, labels))}) == 1

@@ -20,7 +20,8 @@ from tfinput.pipeline.task import BoundTask, Finish, Splits, UnboundTask
 from tfinput.settings import AnyCase, Mode
 from tfinput.sources import files, raw
 from tfinput.sources.source import Source
-from tfinput.sources.tables.options import Format, TableOptions, format_by_name
+from tfinput.sources.tables.find import find_tables, is_table
+from tfinput.sources.tables.options import Format, TableOptions
 from tfinput.sources.tables.table import Table
 from tfinput.sources.tables.whole import Row, read_whole_table, row_spec
 from tfinput.sources.tfrecord.records import Records
@@ -74,7 +75,9 @@ class CustomTask(UnboundTask):
 
     def find(self, patterns: list[str], mode: Mode) -> list[str]:
         # One photo may be linked into the folders of two classes.
-        return files.resolve(patterns, mode, links_differ=self.config.file_format == "raw")
+        if self.config.file_format == "raw":
+            return files.resolve(patterns, mode, links_differ=True)
+        return find_tables(patterns, mode)
 
     def open(self, paths: list[str], mode: Mode, splits: Splits) -> Source:
         kind = self._kind(paths, has_records=holds_records)
@@ -109,7 +112,7 @@ class CustomTask(UnboundTask):
         """Returns "tfrecord", "raw" or "table"."""
         if stated := self.config.file_format:
             return stated if stated in _RECORD_SPECS else "table"
-        tables = [path for path in paths if format_by_name(path) and not has_records(path)]
+        tables = [path for path in paths if is_table(path) and not has_records(path)]
         if tables and (others := set(paths) - set(tables)):
             raise ConfigError(
                 f"{tables[0]} is a table, and {min(others)} is not. Set file_format, or narrow `files`."
