@@ -15,8 +15,12 @@ from tfinput.pipeline.pipeline import Pipeline
 from tfinput.settings import validate
 from tfinput.text.documents.config import DocumentsConfig
 from tfinput.text.documents.input_fn import load_documents
+from tfinput.text.language_model.config import LanguageModelConfig
+from tfinput.text.language_model.task import load_language_model
 from tfinput.text.pairs.config import PairsConfig
 from tfinput.text.pairs.task import load_pairs
+from tfinput.text.tagging.config import TaggingConfig
+from tfinput.text.tagging.task import load_tagging
 
 
 def load(config: str | os.PathLike[str] | Mapping[str, Any] | None = None, **overrides: Any) -> InputFn:
@@ -47,5 +51,7 @@ _BUILDERS: dict[str, Callable[[dict[str, Any], str], InputFn]] = {
     "detection": lambda keys, origin: load_detection(validate(DetectionConfig, keys, origin)),
     "pairs": lambda keys, origin: load_pairs(validate(PairsConfig, keys, origin)),
     "documents": lambda keys, origin: load_documents(validate(DocumentsConfig, keys, origin)),
+    "language_model": lambda keys, origin: load_language_model(validate(LanguageModelConfig, keys, origin)),
+    "tagging": lambda keys, origin: load_tagging(validate(TaggingConfig, keys, origin)),
     "mixture": lambda keys, origin: build_mixture(keys, origin, _build),
 }

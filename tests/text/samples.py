@@ -31,6 +31,9 @@ def write_samples(folder):
     """Writes them under `folder`/data."""
     data, rng = Path(folder, "data"), random.Random(0)
     _write(data / "bert/vocab.txt", VOCABULARY)
+    write_tokenizer(data / "bert", {"mask_token": "[MASK]"})
+    # It stands in for a decoder's, which puts no marks around a text.
+    write_tokenizer(data / "gpt2", {"eos_token": "[SEP]"}, post_processor=None)
     for split, count in [("train", 400), ("dev", 50), ("test", 21)]:
         _write(data / f"mrpc/{split}.tsv", _pairs(rng, count, labelled=split != "test"))
     for split, count in [("train", 120), ("dev", 30)]:
@@ -40,6 +43,37 @@ def write_samples(folder):
         with open(data / f"news/{split}.csv", "w", encoding="utf-8", newline="") as file:
             rows = [(each["text"], each["genre"]) for each in articles]
             csv.writer(file).writerows([("text", "labels"), *rows])
+    for split, count in [("train", 300), ("dev", 40)]:
+        texts = [" ".join(rng.choices(WORDS, k=rng.randint(3, 300))) for _ in range(count)]
+        _write(data / f"corpus/{split}.jsonl", [json.dumps({"text": text}) for text in texts])
+
+
+def write_tokenizer(folder, config, **parts):
+    """Writes VOCABULARY as a tokenizer.json, whose stored truncation and padding must have no effect."""
+    ids = {token: number for number, token in enumerate(VOCABULARY)}
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    normalizer = {"clean_text": True, "handle_chinese_chars": True, "lowercase": True, "strip_accents": None}
+    padding = {"strategy": {"Fixed": 99}, "pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]"}
+    model = {"unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
+    tokenizer = {
+        "version": "1.0",
+        "truncation": {"max_length": 5, "strategy": "LongestFirst", "stride": 0, "direction": "Right"},
+        "padding": {**padding, "direction": "Right", "pad_to_multiple_of": None},
+        "added_tokens": [
+            {"id": ids[token], "content": token, "special": True, **flags} for token in SPECIALS
+        ],
+        "normalizer": {"type": "BertNormalizer", **normalizer},
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {
+            "type": "BertProcessing",
+            "sep": ["[SEP]", ids["[SEP]"]],
+            "cls": ["[CLS]", ids["[CLS]"]],
+        },
+        "model": {"type": "WordPiece", "vocab": ids, **model},
+    }
+    _write(folder / "tokenizer.json", [json.dumps(tokenizer | parts)])
+    _write(folder / "tokenizer_config.json", [json.dumps(config)])
+    return folder
 
 
 def _write(path, lines):

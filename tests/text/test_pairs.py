@@ -11,6 +11,7 @@ import tfinput
 from tests.text.plain_bert import packed
 from tests.text.samples import VOCABULARY
 from tfinput.text.pairs.buckets import choose_buckets
+from tfinput.text.tokenizers.wordpiece import shortened
 
 IDS = {token: number for number, token in enumerate(VOCABULARY)}
 
@@ -192,3 +193,88 @@ def test_an_uncased_vocabulary_without_lower_casing_warns(pairs_config):
 def test_wrong_keys(pairs_config, keys, message):
     with pytest.raises(tfinput.ConfigError, match=message):
         tfinput.load(pairs_config, **keys).steps("train")
+
+
+def test_a_cased_vocabulary_with_lower_casing_warns(pairs_config, write):
+    with pytest.warns(UserWarning, match="Set do_lower_case to false"):
+        tfinput.load(pairs_config, vocab_path=write("vocab.txt", "\n".join([*VOCABULARY, "The"])))
+
+
+def test_only_padding_that_cannot_run_is_refused(pairs_config):
+    for keys in {"pad_to": "max_len"}, {"pad_multiple": 10**9}, {"length_buckets": [8]}:
+        for mode in "train", "eval":
+            with pytest.raises(tfinput.ConfigError, match="the limit is"):
+                tfinput.load(pairs_config, max_len=10**9, **keys).steps(mode)
+    for keys in {}, {"length_buckets": [64]}:
+        assert max(shapes_of(batches_of(tfinput.load(pairs_config, max_len=10**9, **keys)("eval"))))[1] <= 64
+
+
+def labelled(write, name, labels):
+    return write(name, "label\ttext_a\n" + "".join(f"{label}\ta\n" for label in labels.split()))
+
+
+@pytest.mark.filterwarnings("error:.*label -1")
+def test_the_label_minus_one_is_pointed_out_unless_it_is_a_class(pairs_config, write):
+    def steps(labels, **keys):
+        return tfinput.load(
+            pairs_config, files=labelled(write, "a.tsv", labels), columns={}, batch_size=1, **keys
+        ).steps()
+
+    with pytest.warns(UserWarning, match=r"1 of 4 rows have the label -1.*label_map: \{0: 0, 1: 1, 2: 2\}"):
+        steps("0 1 2 -1")
+    with pytest.warns(UserWarning, match="skipped 1 bad row"):
+        assert steps("0 1 2 -1", label_map={0: 0, 1: 1, 2: 2}, skip_bad_rows=True) == 3
+    assert steps("1 -1") == steps("-1 0.5") == steps("-2 -1") == steps("-1 0", label_map=[-1, 0]) == 2
+
+
+@pytest.mark.parametrize(
+    ("train", "held_out", "dtype"),
+    [("1 2", "2.5", tf.float32), ("1.5", "2", tf.float32), ("1", "2", tf.int64)],
+)
+def test_train_and_eval_have_one_label_type(pairs_config, write, train, held_out, dtype):
+    files = {"train": labelled(write, "a.tsv", train), "eval": labelled(write, "b.tsv", held_out)}
+    for mode, labels in [("train", train), ("eval", held_out)]:
+        _, found = next(iter(tfinput.load(pairs_config, files=files, columns={}, shuffle=False)(mode)))
+        assert (found["label_ids"].dtype, found["label_ids"].numpy()[0]) == (dtype, float(labels.split()[0]))
+    assert tfinput.load(pairs_config, files={**files, "eval": "absent.tsv"}, columns={}).steps() == 1
+
+
+def test_a_conll_file_gives_its_words_and_not_its_tags(pairs_config, write):
+    keys = {"files": write("a.conll", "the O\nferry B-X\n"), "columns": {"text": "text_a"}, "batch_size": 1}
+    [batch] = batches_of(tfinput.load(pairs_config, **keys)("predict"))
+    assert [VOCABULARY[each] for each in batch["token_ids"][0]] == ["[CLS]", "the", "ferry", "[SEP]"]
+
+
+_PARTS = [
+    "ferry ",
+    "[SEP]",
+    "[SEP] ",
+    ",",
+    "中",
+    "x" * 150,
+    " " * 20,
+    "\x01",
+    "\x0b",
+    "é",
+    "\u0301 ",
+    "_",
+    "\n",
+    "a",
+]
+
+
+@given(st.lists(st.sampled_from(_PARTS), max_size=40).map("".join), st.integers(1, 6))
+def test_a_shortened_text_begins_with_the_same_ids(text, count):
+    assert packed(shortened(text, count), "", IDS, count + 2) == packed(text, "", IDS, count + 2)
+
+
+@pytest.mark.parametrize("cell", ["The ferry, leaving. ", "x", "中", " "])
+def test_a_huge_cell_is_not_kept_to_be_tokenised_at_every_step(pairs_config, write, cell):
+    text = cell * 20_000 + "old"
+    keys = {"files": write("a.tsv", f"text_a\ttext_b\n{text}\ta\n"), "columns": {}, "batch_size": 1}
+    input_fn = tfinput.load(pairs_config, **keys)
+    assert batches_of(input_fn("predict"))[0]["token_ids"][0].tolist() == packed(text, "a", IDS, 48)[0]
+    assert (
+        len(input_fn.splits.source("predict").reader().fetch(tf.zeros(1, tf.int64))["text_a"].numpy()[0])
+        < 1000
+    )

@@ -128,6 +128,7 @@ def test_a_column_that_is_nearly_ours_is_pointed_out(write):
         (["1", "0.5", "2e0"], None, None, [1.0, 0.5, 2.0]),
         (["1.0", "0"], "int", None, [1, 0]),
         (["1", "0"], "float", None, [1.0, 0.0]),
+        (["4,5", "-0,250", "3"], None, None, [4.5, -0.25, 3.0]),
         (["yes", "1", " no"], None, {"no": 0, "yes": 1, "1": 5}, [1, 5, 0]),
     ],
 )
@@ -143,6 +144,13 @@ def test_labels(write, spelled, label_type, label_map, expected):
 def test_a_label_is_never_rounded_or_guessed(write, labels, message):
     with pytest.raises(DataError, match=message):
         read(write("a.tsv", "label\ttext_a\n0.5\ta\n"), labels=labels)
+
+
+def test_a_comma_that_may_mark_thousands_needs_the_key(write):
+    path = write("a.csv", "label;text_a\n3,750;a\n")
+    with pytest.raises(DataError, match=r"decimals or thousands. Set decimal_comma"):
+        read(path)
+    assert read(path, labels=Labels(None, None, decimal_comma=True)) == [(3.75, "a", "")]
 
 
 @pytest.mark.parametrize(("ids", "expected"), [("70 3 70", [70, 3, 70]), ("Q7 3 Q7", [0, 1, 0])])

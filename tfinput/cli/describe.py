@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfinput.cli import statistics
+from tfinput.cli.text_report import describe_text
 from tfinput.detection.input_fn import DetectionInputFn
 from tfinput.errors import escaped
 from tfinput.mixing.mixture import Mixture
 from tfinput.pipeline.input_fn import InputFn
 from tfinput.pipeline.pipeline import Pipeline
 from tfinput.settings import Mode
+from tfinput.text.input_fn import TextInputFn
 
 
 def describe(input_fn: InputFn, mode: Mode, *, recipe_is_chosen: bool) -> Iterator[str]:
@@ -22,6 +24,8 @@ def describe(input_fn: InputFn, mode: Mode, *, recipe_is_chosen: bool) -> Iterat
             yield from statistics.describe_records(
                 source, task.recipe, task.num_classes(source), mode, anchors=recipe_is_chosen
             )
+        elif isinstance(input_fn, TextInputFn):
+            yield from describe_text(input_fn, mode)
     if mode == "train" and isinstance(input_fn, Pipeline | Mixture) and (shares := input_fn.shares()):
         yield "In the first 1,000 steps:"
         for share in shares:

@@ -11,6 +11,7 @@ from tfinput.cli.check import check
 from tfinput.cli.convert import convert
 from tfinput.cli.demo import demo
 from tfinput.cli.inspect import inspect
+from tfinput.cli.prepare import prepare
 from tfinput.cli.preview import preview
 from tfinput.errors import ConfigError, DataError, escaped
 
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, convert, check, inspect, preview, bench):
+for command in (demo, convert, check, prepare, inspect, preview, bench):
     app.command()(command)
 app.add_typer(serve.app, name="serve")
 

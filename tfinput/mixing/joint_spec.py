@@ -1,6 +1,6 @@
 """The one structure that all steps of a mixture have, and the placeholders that complete a batch to it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -11,6 +11,7 @@ from tfinput.tensors import Example, ExampleSpec, Specs
 from tfinput.tracing import without_autograph
 
 TASK_ID = "task_id"
+_TOKEN_IDS = "token_ids"
 
 
 def prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -24,10 +25,17 @@ def under(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class JointSpec:
-    """The union of some tasks' batches. Their keys have their final names already."""
+    """The union of some tasks' batches. Their keys have their final names already.
 
-    def __init__(self, specs: Mapping[str, ExampleSpec], placeholders: Placeholders) -> None:
+    The placeholder of a key in `per_token` is as long as the batch's `token_ids`, because so is the output of a
+    tagging or language-model head.
+    """
+
+    def __init__(
+        self, specs: Mapping[str, ExampleSpec], placeholders: Placeholders, per_token: Collection[str] = ()
+    ) -> None:
         self._empty = placeholders == "empty"
+        self._per_token = set() if self._empty else set(per_token)
         self._spec = (
             _union({name: spec[0] for name, spec in specs.items()}, "feature"),
             _union({name: spec[1] for name, spec in specs.items()}, "label"),
@@ -44,18 +52,41 @@ class JointSpec:
         """Applies `complete` to every batch. With a fixed batch size, all steps share one set of tensors."""
         spec = batches.element_spec
         rows = _static_rows(spec)
-        if rows is None:
+        if rows is None or self._lacks_tokens_of_varying_length(spec):
             return batches.map(without_autograph(lambda *example: self.complete(example, ids)))
         # Made in a map, they stay out of the graph. A map that only regroups its arguments runs no function.
         lacking = tf.data.Dataset.range(1).map(without_autograph(lambda _: self._lacking(spec, rows, ids)))
-        endless = lacking.flat_map(
-            without_autograph(lambda *made: tf.data.Dataset.from_tensors(made).repeat())
-        )
+
+        def repeated(*made: Any) -> tf.data.Dataset:
+            # Not from_tensors, which is stateful, and so makes the pipeline serial under op determinism.
+            return tf.data.Dataset.range(1).repeat().map(without_autograph(lambda _: made))
+
+        endless = lacking.flat_map(without_autograph(repeated))
+        endless = endless.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
         return tf.data.Dataset.zip((batches, endless)).map(without_autograph(_merged))
 
+    def _lacks_tokens_of_varying_length(self, spec: ExampleSpec) -> bool:
+        lacking = {
+            key for specs, own in zip(self._spec, spec, strict=True) for key in specs if key not in own
+        }
+        return (
+            bool(lacking & self._per_token) and _TOKEN_IDS in spec[0] and spec[0][_TOKEN_IDS].shape[1] is None
+        )
+
+    def _tokens(self, features: Mapping[str, Any]) -> int | tf.Tensor:
+        """Returns the length of a batch's `token_ids`, or of their placeholder."""
+        if _TOKEN_IDS not in features:
+            return self._spec[0][_TOKEN_IDS].shape[1] or 1
+        return features[_TOKEN_IDS].shape[1] or tf.shape(features[_TOKEN_IDS])[1]
+
     def _lacking(self, present: Example, rows: int | tf.Tensor, ids: Mapping[str, int]) -> Example:
+        def placeholder(key: str, spec: tf.TensorSpec) -> tf.Tensor:
+            if key in self._per_token:
+                return tf.zeros([rows, self._tokens(present[0])], spec.dtype)
+            return self._placeholder(spec, rows)
+
         features, labels = (
-            {key: self._placeholder(spec, rows) for key, spec in specs.items() if key not in own}
+            {key: placeholder(key, spec) for key, spec in specs.items() if key not in own}
             for specs, own in zip(self._spec, present, strict=True)
         )
         if "valid" in features:

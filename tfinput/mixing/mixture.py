@@ -3,11 +3,14 @@
 import copy
 import dataclasses
 import functools
+import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfinput.consumers.keras import Keys
 from tfinput.errors import ConfigError, escaped, nearest_hint
 from tfinput.mixing.config import MixConfig
 from tfinput.mixing.datasets import PlainDataset, check_batched
@@ -16,7 +19,7 @@ from tfinput.mixing.joint_spec import TASK_ID, JointSpec, prefixed, under
 from tfinput.pipeline.input_fn import InputFn, Request
 from tfinput.pipeline.joined import REPORTED_STEPS, Share
 from tfinput.pipeline.pipeline import Pipeline
-from tfinput.settings import as_mode, whole_number
+from tfinput.settings import Mode, as_mode, whole_number
 from tfinput.tensors import Example, ExampleSpec, Specs, Tensors, visible
 from tfinput.tracing import without_autograph
 
@@ -39,7 +42,7 @@ class Mixture(InputFn):
         usual = min(task.usual_prefetch for task in tasks.values())
         self.prefetch = usual if config.prefetch is None else config.prefetch
         self.finishes_on_device = any(task.finishes_on_device for task in tasks.values())
-        self._evaluated = config.evaluated
+        self._evaluated: str | None = config.evaluated
         # Only the rows of a task's training batch depend on a request, so the first that asks settles these.
         self._known_specs: dict[str, ExampleSpec] = {}
         self._known_features: dict[str, Specs] = {}
@@ -51,12 +54,18 @@ class Mixture(InputFn):
         features, labels = self.batches(Request("train")).element_spec
         return features, visible(labels)
 
-    def evaluating(self, task: str) -> "Mixture":
-        """Returns the same mixture, with `task` as the one that evaluation and prediction run."""
-        if task not in self.tasks:
+    def evaluating(self, task: str | None) -> "Mixture":
+        """Returns the same mixture, with `task` as the one that evaluation and prediction run.
+
+        With None they run every task in turn, and the host finishes the batches.
+        """
+        if task is not None and task not in self.tasks:
             raise ConfigError(f"The mixture has no task {task!r}. {nearest_hint(task, self.tasks)}")
         twin = copy.copy(self)
         twin._evaluated = task
+        twin.finishes_on_device = task is not None and any(
+            each.finishes_on_device for each in self.tasks.values()
+        )
         return twin
 
     def shares(self, step: int = 0) -> list[Share]:
@@ -70,8 +79,33 @@ class Mixture(InputFn):
         ]
 
     def steps(self, mode: str = "train") -> int:
-        """Returns the steps in which the main task makes one pass, or those of the evaluated task."""
-        return self._steps_for(1) if as_mode(mode) == "train" else self.tasks[self._evaluated].steps(mode)
+        """Returns the steps in which the main task makes one pass, or those of the evaluated tasks."""
+        if as_mode(mode) == "train":
+            return self._steps_for(1)
+        return sum(self.tasks[name].steps(mode) for name in self._held_out(as_mode(mode)))
+
+    def for_keras(
+        self,
+        mode: str = "train",
+        inputs: Keys | None = None,
+        outputs: Keys | None = None,
+        start_step: int = 0,
+        **options: Any,
+    ) -> tf.data.Dataset:
+        """As for any input_fn. By default a head whose task names one label as its output gives that alone."""
+        only = {
+            name: task.keras_keys[1]
+            for name, task in self.tasks.items()
+            if isinstance(task.keras_keys[1], str)
+        }
+        if outputs is None and only and as_mode(mode) != "predict":
+            outputs = [
+                f"{self.config.heads[name]}.{key}"
+                for name, (_, labels) in self._specs().items()
+                for key in visible(labels)
+                if key == only.get(name, key)
+            ]
+        return super().for_keras(mode, inputs, outputs, start_step, **options)
 
     def batches(self, request: Request) -> tf.data.Dataset:
         return self._mixed(request) if request.mode == "train" else self._unmixed(request)
@@ -164,12 +198,45 @@ class Mixture(InputFn):
 
     def _unmixed(self, request: Request) -> tf.data.Dataset:
         name = self._evaluated
+        if name is None:
+            return self._in_turn(request)
         stream = _stream(name, self.tasks[name], request)
         if self.finishes_on_device and not request.finished:
             joint = self._joint({name: stream.element_spec}, compact=True)
             return joint.completed(_renamed(stream, functools.partial(self._slotted, name)), self._id(name))
         joint = self._joint_around(name, stream.element_spec, request.batch_size)
         return joint.completed(_renamed(stream, functools.partial(self._named, name)), self._id(name))
+
+    def _held_out(self, mode: Mode) -> list[str]:
+        """Returns the tasks that evaluation or prediction runs."""
+        if self._evaluated is not None:
+            return [self._evaluated]
+        names = [name for name, task in self.tasks.items() if _has_files(task, mode)]
+        if not names:
+            raise ConfigError(f"No task of the mixture has files for {mode}. Add files: {{{mode}: PATTERN}}.")
+        return names
+
+    def _in_turn(self, request: Request) -> tf.data.Dataset:
+        names, heads, streams, first = self._held_out(request.mode), self.config.heads, {}, request.start_step
+        for name in names:
+            task = self.tasks[name]
+            streams[name] = _stream(name, task, dataclasses.replace(request, start_step=first, finished=True))
+            first = first and max(first - _steps_of(task, request), 0)
+        specs = {name: stream.element_spec for name, stream in streams.items()}
+        for other in (other for other in self.tasks if other not in names):
+            specs[other] = self._features(other, request.batch_size), {}
+            if request.mode == "eval" and heads[other] not in map(heads.get, names):
+                specs[other] = self._specs(request.batch_size)[other]
+                warnings.warn(
+                    f"Task {other!r} has no files for eval, so the metrics of head {heads[other]!r} will be 0.",
+                    stacklevel=1,
+                )
+        joint = self._joint(specs)
+        completed = [
+            joint.completed(_renamed(stream, functools.partial(self._named, name)), self._id(name))
+            for name, stream in streams.items()
+        ]
+        return functools.reduce(tf.data.Dataset.concatenate, completed)
 
     def _finish_unmixed(self, name: str, features: Tensors, labels: Tensors) -> Example:
         features, finished_labels = self._finished(name, self._own_part(name, features, labels))
@@ -197,6 +264,7 @@ class Mixture(InputFn):
                 _check_member(name, spec)
             _check_heads(specs, self.config.heads)
             _check_classes(self.tasks, self.config.heads)
+            _warn_of_vocabularies(self.tasks)
             self._joint(specs)
             self._known_specs.update(specs)
         return self._known_specs
@@ -212,7 +280,15 @@ class Mixture(InputFn):
 
     def _joint(self, specs: Mapping[str, ExampleSpec], compact: bool = False) -> JointSpec:
         rename = self._slotted if compact else self._named
-        return JointSpec({name: rename(name, spec) for name, spec in specs.items()}, self.config.placeholders)
+        per_token = [
+            named
+            for name, task in self.tasks.items()
+            if isinstance(task, Pipeline)
+            for key in task.task.per_token_keys
+            for named in (key, f"{self.config.heads[name]}.{key}")
+        ]
+        renamed = {name: rename(name, spec) for name, spec in specs.items()}
+        return JointSpec(renamed, self.config.placeholders, per_token)
 
     def _joint_around(self, name: str, spec: ExampleSpec, batch_size: int | None = None) -> JointSpec:
         """Returns the structure of one task's evaluation or prediction, in which the other heads are idle."""
@@ -295,6 +371,30 @@ def _check_classes(tasks: Mapping[str, Member], heads: Mapping[str, str]) -> Non
                     f"Head {heads[name]!r} would learn label {label} as '{escaped(first_meaning)}' from task "
                     f"{first!r}, but as '{escaped(meaning)}' from {name!r}. Use one label map, or two heads."
                 )
+
+
+def _warn_of_vocabularies(tasks: Mapping[str, Member]) -> None:
+    known: dict[str, tuple[str, str]] = {}
+    for name, task in tasks.items():
+        vocabularies = task.splits.bound("train").vocabularies if isinstance(task, Pipeline) else {}
+        for key, fingerprint in vocabularies.items():
+            first, first_fingerprint = known.setdefault(key, (name, fingerprint))
+            if fingerprint != first_fingerprint:
+                warnings.warn(
+                    f"Tasks {first!r} and {name!r} fill {key!r} from different vocabularies, so one id means two "
+                    "tokens to a shared encoder. Give them the same tokenizer.",
+                    stacklevel=1,
+                )
+
+
+def _has_files(task: Member, mode: Mode) -> bool:
+    return not isinstance(task, Pipeline) or bool(getattr(task.config.files, mode) or task.config.files.eval)
+
+
+def _steps_of(task: Member, request: Request) -> int:
+    if isinstance(task, Pipeline):
+        return task.plan(request.mode, request.batch_size).schedule.steps(1)
+    return task.steps(request.mode)
 
 
 def _examples(task: Member) -> int:

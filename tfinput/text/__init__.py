@@ -1,4 +1,6 @@
 """The text tasks, which read tables.
 
-`pairs` feeds BERT, `documents` feeds models of several fields, and `tokenizers` turns text into ids.
+`pairs` feeds encoders, `tagging` token classifiers, `language_model` causal and masked models, and `documents`
+models of several fields. The first three share `config`, `task`, `layouts` and `statistics`, and `tokenizers`
+turns their text into ids.
 """

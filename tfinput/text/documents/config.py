@@ -10,6 +10,7 @@ import pydantic
 from tfinput.pipeline.config import StreamConfig
 from tfinput.settings import AnyCase, Count, FilePath, Settings
 from tfinput.sources.tables.options import TableOptions
+from tfinput.text.config import oversized
 
 Processor = Literal["bow", "tokenngrambow", "bowsequence", "multilabeltags", "label"]
 SEQUENCES = ("tokenngrambow", "bowsequence", "multilabeltags")
@@ -136,4 +137,9 @@ class DocumentsConfig(TableOptions, StreamConfig):
         for key, uses in collections.Counter([*(name for name, _ in named), *masks, "valid"]).items():
             if uses > 1:
                 raise ValueError(f"a batch would have two keys named {key!r}. Give one a `name` of its own.")
+        for _, feature in named:
+            if feature.is_sequence and (
+                problem := oversized("window_length", feature.window_length, self.batch_size)
+            ):
+                raise ValueError(problem)
         return self

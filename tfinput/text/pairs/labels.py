@@ -2,6 +2,7 @@
 
 import array
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from tfinput.sources.tables.table import Column, Fetch
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_COMMA_NUMBER = re.compile(r"[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _LARGEST_EXACT_INTEGER = 2**53
 _REMEMBERED_LABELS = 10_000
@@ -22,8 +25,10 @@ _REMEMBERED_LABELS = 10_000
 class Labels(Column):
     """int64 if every label is spelled as an integer or is in the map, and float32 otherwise."""
 
-    def __init__(self, label_type: str | None, label_map: Mapping[str, int] | None) -> None:
-        self._type, self._map = label_type, label_map
+    def __init__(
+        self, label_type: str | None, label_map: Mapping[str, int] | None, decimal_comma: bool = False
+    ) -> None:
+        self._type, self._map, self._decimal_comma = label_type, label_map, decimal_comma
         self._values = array.array("d")
         self._known: dict[str, int | float] = {}
         self.are_floats = label_type == "float"
@@ -53,6 +58,14 @@ class Labels(Column):
         has = f"has the label {escaped(text[:40])!r}"
         if self._map is not None:
             raise BadRow(f"{has}, which label_map lacks. {nearest_hint(text, self._map)}")
+        if _MAYBE_THOUSANDS.fullmatch(text) and not self._decimal_comma:
+            raise BadRow(
+                f"{has}, whose comma may mark decimals or thousands. Set decimal_comma: true, or remove the comma."
+            )
+        if self._decimal_comma and "." in text:
+            raise BadRow(f"{has}, but decimal_comma is set. Write it with a comma, and no other mark.")
+        if _COMMA_NUMBER.fullmatch(text):
+            text = text.replace(",", ".")
         if not _NUMBER.fullmatch(text):
             raise BadRow(f"{has}, which is not a number such as 1 or 0.5. For names, set label_map.")
         number = float(text)
@@ -67,9 +80,25 @@ class Labels(Column):
         self.are_floats = self.are_floats or float in set(map(type, values))
         self._values.extend(values)
 
+    def numbers(self) -> np.ndarray:
+        return np.array(self._values).astype(np.float32 if self.are_floats else np.int64)
+
     def fetcher(self) -> Fetch:
-        labels = tf.constant(np.array(self._values).astype(np.float32 if self.are_floats else np.int64))
-        return lambda rows: tf.gather(labels, rows)
+        return _gatherer(self.numbers())
+
+
+def warn_of_missing_labels(labels: np.ndarray, paths: Sequence[str]) -> None:
+    """SNLI, and GLUE's test sets, write -1 for "no label". Beside nothing but 1, it is a class."""
+    if labels.dtype.kind != "i" or not len(labels) or labels.min() != -1:
+        return
+    if (classes := np.unique(labels).tolist()[1:]) != [1]:
+        kept = ", ".join(f"{label}: {label}" for label in classes[:20]) + ", ..." * (len(classes) > 20)
+        remedy = f"To leave them out, set label_map: {{{kept}}} and skip_bad_rows: true. " if classes else ""
+        warnings.warn(
+            f"{', '.join(paths)}: {np.count_nonzero(labels == -1):,} of {len(labels):,} rows have the label -1, which "
+            f"often means that there is none. {remedy}If -1 is a class, list it in label_map.",
+            stacklevel=1,
+        )
 
 
 class QueryIds(Column):
@@ -93,11 +122,19 @@ class QueryIds(Column):
         if self.present:
             self._rows.extend(self._numbers.setdefault(value, len(self._numbers)) for value in values)
 
-    def fetcher(self) -> Fetch | None:
+    def numbers(self) -> np.ndarray | None:
         if not self.present:
             return None
         numbers = np.array(self._rows, np.int64)
         if all(map(_INTEGER.fullmatch, self._numbers)):
             numbers = np.array(list(map(int, self._numbers)), np.int64)[numbers]
-        ids = tf.constant(numbers)
-        return lambda rows: tf.gather(ids, rows)
+        return numbers
+
+    def fetcher(self) -> Fetch | None:
+        numbers = self.numbers()
+        return None if numbers is None else _gatherer(numbers)
+
+
+def _gatherer(numbers: np.ndarray) -> Fetch:
+    constant = tf.constant(numbers)
+    return lambda rows: tf.gather(constant, rows)

@@ -1,21 +1,42 @@
-"""Tokenises pairs, and joins each into one row of ids."""
+"""Tokenises pairs inside the graph, and joins each into one row of ids."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import tensorflow as tf
 
+from tfinput.sources.tables.rows import Encoded
+from tfinput.sources.tables.table import Texts
 from tfinput.tensors import Tensors
 from tfinput.text.pairs.config import PairsConfig
-from tfinput.text.tokenizers.wordpiece import BertTokenizer
+from tfinput.text.tokenizers.tokenizer import Tokenizer
+from tfinput.text.tokenizers.wordpiece import BertTokenizer, shortened
 
 # The column that follows text_a, by the suffix of the features that the two make.
 SECOND_TEXTS = {"": "text_b", "_neg": "text_b_neg"}
 
+_LONG_TEXT_PER_TOKEN, _LONG_TEXT = 32, 4096
 
-def packer(config: PairsConfig, vocabulary: dict[str, int]) -> Callable[[Tensors], Tensors]:
+
+class ShortenedTexts(Texts):
+    """Keeps no more of a very long text than can reach a row, or every epoch would tokenise it whole."""
+
+    def __init__(self, max_len: int) -> None:
+        super().__init__()
+        self._max_len, self._long = max_len, max(_LONG_TEXT, _LONG_TEXT_PER_TOKEN * max_len)
+
+    def convert_all(self, values: Sequence[Any]) -> Sequence[str]:
+        texts = super().convert_all(values)
+        stored: Sequence[Any] = texts.items if isinstance(texts, Encoded) else texts
+        if max(map(len, stored)) <= self._long:
+            return texts
+        return [shortened(text, self._max_len) if len(text) > self._long else text for text in texts]
+
+
+def packer(config: PairsConfig, tokenizer: Tokenizer) -> Callable[[Tensors], Tensors]:
     """Returns a graph function from columns to what `_pack` gives, for each pair that a row has."""
     tokenize = BertTokenizer(
-        vocabulary, lower_case=config.do_lower_case, keep_special_tokens=config.keep_special_tokens
+        tokenizer.vocabulary, lower_case=config.do_lower_case, keep_special_tokens=config.keep_special_tokens
     )
 
     def pack(columns: Tensors) -> Tensors:
@@ -24,13 +45,13 @@ def packer(config: PairsConfig, vocabulary: dict[str, int]) -> Callable[[Tensors
             name + suffix: tensor
             for suffix, column in SECOND_TEXTS.items()
             if column in columns
-            for name, tensor in _pack(first, tokenize(columns[column]), vocabulary, config.max_len).items()
+            for name, tensor in _pack(first, tokenize(columns[column]), tokenizer, config.max_len).items()
         }
 
     return pack
 
 
-def _pack(a: tf.RaggedTensor, b: tf.RaggedTensor, vocabulary: dict[str, int], max_len: int) -> Tensors:
+def _pack(a: tf.RaggedTensor, b: tf.RaggedTensor, tokenizer: Tokenizer, max_len: int) -> Tensors:
     """Joins the ids of n pairs into [CLS] a [SEP] b [SEP].
 
     Returns:
@@ -41,7 +62,7 @@ def _pack(a: tf.RaggedTensor, b: tf.RaggedTensor, vocabulary: dict[str, int], ma
     b_start = kept_a + 2
     length = b_start + kept_b + tf.sign(kept_b)
     # Each row is five pieces of one pool: [CLS], a, [SEP], b, and [SEP] again if there is a b.
-    marks = [vocabulary["[CLS]"], vocabulary["[SEP]"]]
+    marks = [tokenizer.vocabulary["[CLS]"], tokenizer.vocabulary["[SEP]"]]
     pool = tf.concat([marks, a.values, b.values], axis=0)
     zero, one = tf.zeros_like(length), tf.ones_like(length)
     b_in_pool = 2 + a.row_splits[-1] + b.row_starts()
@@ -50,7 +71,7 @@ def _pack(a: tf.RaggedTensor, b: tf.RaggedTensor, vocabulary: dict[str, int], ma
     ids = tf.gather(pool, tf.ragged.range(starts, starts + sizes).values)
     rows = tf.RaggedTensor.from_row_lengths(ids, length, validate=False)
     return {
-        "ids": rows.to_tensor(vocabulary["[PAD]"]),
+        "ids": rows.to_tensor(tokenizer.pad_id),
         "length": tf.cast(length, tf.int32),
         "b_start": tf.cast(b_start, tf.int32),
     }

@@ -5,7 +5,9 @@ So a plain text goes straight to it, and any other is first rewritten into a pla
 """
 
 import functools
-from collections.abc import Callable
+import itertools
+import re
+from collections.abc import Callable, Mapping
 from types import ModuleType
 
 import numpy as np
@@ -16,6 +18,7 @@ from tfinput.sources.extras import import_text_extra
 _LONGEST_WORD = 100
 # Cleaning deletes control characters, which frees them to stand for the tokens that must not be split.
 _STAND_INS = {"[UNK]": "\x01", "[CLS]": "\x02", "[SEP]": "\x03", "[PAD]": "\x04", "[MASK]": "\x05"}
+SPECIAL_TOKENS = tuple(_STAND_INS)
 
 # The insides of RE2 character classes.
 _CJK = (
@@ -32,11 +35,24 @@ _NOT_PLAIN = rf"(?s).*(?:[^{_PLAIN}]|[0-9A-Za-z]{{{_LONGEST_WORD + 1}}}).*"
 _DELETED = r"[^\t\n\r\p{L}\p{M}\p{N}\p{P}\p{S}\p{Z}]|\x{FFFD}"
 _MAYBE_LONG = rf"(?s).*[^ \x{{4E00}}-\x{{9FFF}}]{{{_LONGEST_WORD + 1}}}.*"
 
+# For Python's re. Each match gives a token or more, and ends where a word does. Brackets may be a special token's.
+_COMMON_CJK = r"\u4e00-\u9fa5"
+_TOKEN_END = re.compile(rf"[{_COMMON_CJK}!-/:-@\\^-`{{-~]|[^\W_]\S{{0,3}}[ \t\n\r]")
+_LONG_WORD = re.compile(rf"([0-9A-Za-z]{{{_LONGEST_WORD + 1}}})[0-9A-Za-z]+")
+_LONG_GAP = re.compile(r"[ \t\n\r]{9,}")
+
+
+def shortened(text: str, tokens: int) -> str:
+    """Returns a text that is quicker to tokenise, and has the same first `tokens` ids, or all if it has fewer."""
+    # The margin covers letters that Python knows and the graph's older Unicode tables delete.
+    end = next(itertools.islice(_TOKEN_END.finditer(text), 2 * tokens, None), None)
+    return _LONG_GAP.sub(" ", _LONG_WORD.sub(r"\1", text[: end and end.end()]))
+
 
 class BertTokenizer:
     """Turns texts into WordPiece ids. It holds a tensor, so each graph needs its own."""
 
-    def __init__(self, vocabulary: dict[str, int], *, lower_case: bool, keep_special_tokens: bool) -> None:
+    def __init__(self, vocabulary: Mapping[str, int], *, lower_case: bool, keep_special_tokens: bool) -> None:
         self._lower_case, self._keep_special_tokens = lower_case, keep_special_tokens
         self._text = _tensorflow_text()
         stand_ins = {mark: vocabulary.get(token, vocabulary["[UNK]"]) for token, mark in _STAND_INS.items()}

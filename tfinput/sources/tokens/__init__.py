@@ -1,0 +1,5 @@
+"""Rows of token ids as a source. They are made once, kept on disk, and never held in memory.
+
+`store` builds a folder of the cache exactly once. `writer` lays the rows out in it, and `rows` reads them inside
+the graph.
+"""

@@ -1,0 +1,27 @@
+"""What tokenising a table finds out about it, for `tfinput inspect`."""
+
+import msgspec
+import numpy as np
+
+
+class Statistics(msgspec.Struct):
+    """An example is a pair, a sentence or a document.
+
+    Attributes:
+        lengths: How many examples have each number of tokens, with their marks and before any are cut or split.
+        unknown: How many tokens are the unknown one.
+        labels: How often each tag occurs, in order of first appearance. Only tagging counts them.
+    """
+
+    lengths: dict[int, int] = {}
+    unknown: int = 0
+    labels: dict[str, int] = {}
+
+    def count_lengths(self, lengths: np.ndarray) -> None:
+        for length, count in zip(
+            *(each.tolist() for each in np.unique(lengths, return_counts=True)), strict=True
+        ):
+            self.lengths[length] = self.lengths.get(length, 0) + count
+
+    def count_unknown(self, ids: np.ndarray, unknown_id: int | None) -> None:
+        self.unknown += 0 if unknown_id is None else int(np.count_nonzero(ids == unknown_id))

@@ -1,0 +1,144 @@
+"""`task: tagging`: a tag for each word, on the first of its pieces."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+
+import tensorflow as tf
+
+from tfinput.consumers.keras import Keys
+from tfinput.errors import ConfigError
+from tfinput.pipeline.chunk_loop import ChunkLoop
+from tfinput.pipeline.task import BoundTask, Splits
+from tfinput.settings import Mode
+from tfinput.sources.tables.table import Column, Scan
+from tfinput.sources.tokens.rows import TokenRows
+from tfinput.tensors import Example, ExampleSpec, Tensors
+from tfinput.text import layouts
+from tfinput.text.config import class_names
+from tfinput.text.input_fn import TextInputFn
+from tfinput.text.tagging.columns import Tags, Words, are_numbers, check_sentence, numbered
+from tfinput.text.tagging.config import TaggingConfig
+from tfinput.text.tagging.windows import NO_WORD, write_windows
+from tfinput.text.task import TARGET_WEIGHTS, TARGETS, TokenTask, stored_statistics
+from tfinput.text.tokenizers.loading import load_tokenizer
+
+_UNTAGGED = -1
+
+
+def load_tagging(config: TaggingConfig) -> "TaggingInputFn":
+    task = TaggingTask(config, load_tokenizer(config))
+    task.check_room(task.tokenizer.single.size)
+    return TaggingInputFn(task, config)
+
+
+class TaggingInputFn(TextInputFn["TaggingTask"]):
+    @property
+    def class_names(self) -> dict[int, str]:
+        """The tag that each target stands for. It is empty if the files hold numbers and there is no label_map."""
+        return _names(self.task.label_map(self.splits))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TaggingTask(TokenTask):
+    config: TaggingConfig
+
+    @property
+    def keras_keys(self) -> tuple[Keys | None, Keys | None]:
+        return layouts.KEYS[self.config.layout], TARGETS
+
+    @property
+    def per_token_keys(self) -> tuple[str, ...]:
+        return "word_ids", TARGETS, TARGET_WEIGHTS
+
+    def label_map(self, splits: Splits) -> Mapping[str, int] | None:
+        """Returns the config's, or one of the training files' tags, or None if those are numbers already."""
+        if self.config.label_map:
+            return self.config.label_map
+        if splits.patterns.train is None:
+            raise ConfigError(
+                "Tags are numbered from files: {train: ...}. Add that, or list them in label_map."
+            )
+        tags = stored_statistics(splits.source("train")).labels
+        return None if are_numbers(tags) else numbered(tags)
+
+    def open(self, paths: list[str], mode: Mode, splits: Splits) -> TokenRows:
+        config, predicts = self.config, mode == "predict"
+        known = self.label_map(splits) if mode == "eval" else None if predicts else config.label_map
+        numbers = mode == "eval" and known is None
+
+        def scan() -> Scan:
+            columns: dict[str, Column] = {"words": Words()}
+            if not predicts:
+                origin = "label_map" if config.label_map else "the training files"
+                columns["tags"] = Tags(known, numbers=numbers, known_from=origin)
+            return Scan(
+                paths, config, mode, columns, check=None if predicts else check_sentence, token_lines=False
+            )
+
+        fill = functools.partial(
+            write_windows, tokenizer=self.tokenizer, max_len=config.max_len, keep_empty=predicts
+        )
+        return self.stored(paths, (predicts, known and sorted(known), numbers), scan, fill)
+
+    def bind(self, mode: Mode, source: TokenRows | None, splits: Splits) -> "BoundTagging":
+        label_map, targets = None, None
+        if source is not None and mode != "predict":
+            label_map = self.label_map(splits)
+            targets = [label_map[tag] if label_map else int(tag) for tag in stored_statistics(source).labels]
+        return BoundTagging(
+            self.config,
+            self.tokenizer.pad_id,
+            targets,
+            has_sentence_ids=mode != "train",
+            class_names=_names(label_map),
+            vocabularies=self.vocabularies,
+        )
+
+
+def _names(label_map: Mapping[str, int] | None) -> dict[int, str]:
+    return {number: name for number, name in sorted(class_names(label_map or {}).items()) if number >= 0}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class BoundTagging(BoundTask):
+    """`targets` has the target of each stored tag, or is None for a stream without labels."""
+
+    config: TaggingConfig
+    pad_id: int
+    targets: Sequence[int] | None
+    has_sentence_ids: bool
+
+    def spec(self, rows: int | None) -> ExampleSpec:
+        width = self.config.max_len if self.config.pad_to == "max_len" else None
+        features = layouts.input_specs(self.config.layout, rows, width)
+        ids = features["word_ids"] = features["token_ids"]
+        if self.has_sentence_ids:
+            features["sentence_ids"] = tf.TensorSpec([rows], tf.int64)
+        return features, {} if self.targets is None else {
+            TARGETS: ids,
+            TARGET_WEIGHTS: tf.TensorSpec(ids.shape),
+        }
+
+    def loop(self) -> ChunkLoop:
+        return ChunkLoop(self._parse, self._collate)
+
+    def _parse(self, stored: Tensors, seeds: tf.Tensor) -> Example:
+        features = {**stored, "ids": tf.cast(stored["ids"], tf.int32)}
+        if self.targets is None:
+            return features, {}
+        return features, {TARGETS: tf.gather([_UNTAGGED, *self.targets], features.pop("tags"))}
+
+    def _collate(self, stored: Tensors, labels: Tensors) -> Example:
+        layout, width = self.config.layout, layouts.padded_width(self.config, stored["length"])
+        ids, dtype = layouts.fitted(stored["ids"], width, self.pad_id), layouts.ID_DTYPES[layout]
+        features = layouts.model_inputs(layout, ids, tf.range(width) < stored["length"][:, None])
+        features["word_ids"] = tf.cast(layouts.fitted(stored["words"], width, NO_WORD), dtype)
+        if self.has_sentence_ids:
+            features["sentence_ids"] = stored["sentence"]
+        if not labels:
+            return features, {}
+        # A negative number, such as the usual -100, marks a word that has no tag.
+        targets = layouts.fitted(labels[TARGETS], width, _UNTAGGED)
+        weights = tf.cast(targets >= 0, tf.float32)
+        return features, {TARGETS: tf.cast(tf.maximum(targets, 0), dtype), TARGET_WEIGHTS: weights}

@@ -1,0 +1,69 @@
+"""What the tasks with a tokenizer have in common."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from tfinput.errors import ConfigError
+from tfinput.pipeline.task import USUAL_PREFETCH, UnboundTask
+from tfinput.settings import Mode
+from tfinput.sources.tables.find import find_tables
+from tfinput.sources.tables.options import TableOptions
+from tfinput.sources.tables.table import Scan
+from tfinput.sources.tokens.rows import TokenRows
+from tfinput.sources.tokens.store import Fill, stored_rows
+from tfinput.tensors import Tensors
+from tfinput.text.statistics import Statistics
+from tfinput.text.tokenizers.tokenizer import Tokenizer
+
+TARGETS, TARGET_WEIGHTS = "targets", "target_weights"
+_TOKENS_AHEAD, _MOST_BATCHES_AHEAD = 1 << 20, 64
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TokenTask(UnboundTask):
+    """`config` is the task's own, which has the keys of `TokenOptions` and of `StreamConfig`."""
+
+    config: Any
+    tokenizer: Tokenizer
+
+    def find(self, patterns: list[str], mode: Mode) -> list[str]:
+        return find_tables(patterns, mode)
+
+    @property
+    def prefetch(self) -> int:
+        # Batches come in bursts, one for each call of `parse`. With only two ready, the reader waits that out.
+        return min(max(_TOKENS_AHEAD // self.tokens_a_batch, USUAL_PREFETCH), _MOST_BATCHES_AHEAD)
+
+    @property
+    def tokens_a_batch(self) -> int:
+        return self.config.max_len * max((self.config.batch_size or {0: _TOKENS_AHEAD}).values())
+
+    @property
+    def vocabularies(self) -> dict[str, str]:
+        return {"token_ids": self.tokenizer.fingerprint}
+
+    def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
+        return {TARGETS: labels[TARGET_WEIGHTS]} if TARGET_WEIGHTS in labels else {}
+
+    def statistics(self, source: Any, mode: Mode) -> Statistics:
+        return stored_statistics(source)
+
+    def check_room(self, marks: int, texts: int = 1) -> None:
+        if self.config.max_len < marks + texts:
+            raise ConfigError(
+                f"The tokenizer adds {marks} tokens of its own to a row, so max_len must be at least {marks + texts}."
+            )
+
+    def stored(self, paths: list[str], settings: object, scan: Callable[[], Scan], fill: Fill) -> TokenRows:
+        """As `stored_rows`. `settings` need not hold the tokenizer, max_len, or how the table is read."""
+        config, tokenizer = self.config, self.tokenizer
+        table = config.model_dump(include=set(TableOptions.model_fields)), list(map(config.format_of, paths))
+        tokens = tokenizer.digest, sorted(tokenizer.special_ids), tokenizer.end_id, tokenizer.pad_id
+        return stored_rows(paths, (type(self).__name__, table, tokens, config.max_len, settings), scan, fill)
+
+
+def stored_statistics(rows: TokenRows) -> Statistics:
+    return msgspec.convert(rows.contents.facts["statistics"], Statistics, str_keys=True)

@@ -1,0 +1,133 @@
+"""A tokenizer of any kind, and the marks that it puts around texts."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from tfinput.sources.tokens.writer import ranges
+
+
+class Runs(NamedTuple):
+    """The values of n runs, end to end, and their lengths, int64 [n]."""
+
+    values: np.ndarray
+    lengths: np.ndarray
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def slices(self, starts: np.ndarray, sizes: np.ndarray) -> "Runs":
+        return Runs(self.values[ranges(starts, sizes)], sizes)
+
+    def cut_to(self, sizes: np.ndarray) -> "Runs":
+        return self.slices(self.starts, sizes)
+
+    def holding(self, values: np.ndarray) -> "Runs":
+        return Runs(values, self.lengths)
+
+    def filled(self, value: int) -> "Runs":
+        return self.holding(np.full(len(self.values), value, np.int32))
+
+
+def joined(*parts: Runs | Sequence[int]) -> Runs:
+    """Returns, for each of n rows, its run of each part, one after the other. A plain list is in every row."""
+    given = [part for part in parts if isinstance(part, Runs)]
+    rows, dtype = len(given[0].lengths), given[0].values.dtype
+    runs = [
+        part
+        if isinstance(part, Runs)
+        else Runs(np.tile(np.array(part, dtype), rows), np.full(rows, len(part)))
+        for part in parts
+        if len(part)
+    ]
+    if len(runs) == 1:
+        return runs[0]
+    lengths = np.sum([run.lengths for run in runs], axis=0)
+    values, starts = np.empty(lengths.sum(), dtype), np.cumsum(lengths) - lengths
+    for run in runs:
+        values[ranges(starts, run.lengths)] = run.values
+        starts = starts + run.lengths
+    return Runs(values, lengths)
+
+
+class Template(NamedTuple):
+    """What a tokenizer adds to one text or to a pair.
+
+    Attributes:
+        marks: The ids before each text, and then those after the last.
+        mark_segments: Their segment ids.
+        segments: The segment id of each text.
+    """
+
+    marks: Sequence[Sequence[int]]
+    mark_segments: Sequence[Sequence[int]]
+    segments: Sequence[int]
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.marks))
+
+    def ids(self, *texts: Runs) -> Runs:
+        return _interleaved(self.marks, texts)
+
+    def segment_ids(self, *texts: Runs) -> Runs:
+        filled = [text.filled(segment) for text, segment in zip(texts, self.segments, strict=True)]
+        return _interleaved(self.mark_segments, filled)
+
+    def around(self, text: Runs, value: int) -> Runs:
+        """Returns values that go with one text's tokens, with `value` in the place of each mark."""
+        return _interleaved([[value] * len(marks) for marks in self.marks], [text])
+
+
+def _interleaved(marks: Sequence[Sequence[int]], texts: Sequence[Runs]) -> Runs:
+    return joined(*(part for pair in zip(marks, texts, strict=False) for part in pair), marks[-1])
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Tokenizer:
+    """Attributes that are ids are None where nothing names such a token.
+
+    Attributes:
+        digest: Changes with anything that changes what `encode` or the templates give.
+        encode: From texts to their ids, int32, without marks. It runs eagerly.
+        special_ids: The ids that stand for no text, such as those of the marks.
+    """
+
+    digest: str
+    vocabulary: Mapping[str, int]
+    encode: Callable[[Sequence[str]], Runs]
+    single: Template
+    pair: Template
+    special_ids: frozenset[int]
+    unknown_id: int | None
+    end_id: int | None
+    mask_id: int | None
+    pad_id: int
+
+    @functools.cached_property
+    def tokens(self) -> list[str]:
+        """The token of each id, or "" if it has none."""
+        tokens = [""] * (max(self.vocabulary.values()) + 1)
+        for token, id_ in self.vocabulary.items():
+            tokens[id_] = token
+        return tokens
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """The same for any two files that number the same tokens alike."""
+        return hashlib.sha256(msgspec.json.encode(self.tokens)).hexdigest()
+
+    @property
+    def stored_dtype(self) -> type[np.integer]:
+        return narrow_dtype(len(self.tokens))
+
+
+def narrow_dtype(count: int) -> type[np.integer]:
+    """Returns a small dtype for numbers from 0 to below `count`."""
+    return np.uint16 if count <= 1 << 16 else np.int32
