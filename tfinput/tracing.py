@@ -22,6 +22,22 @@ def with_autograph(function: Callable[..., Any]) -> Callable[..., Any]:
     return tf.function(call)
 
 
+def always_compiled(function: Callable[..., T]) -> Callable[..., T]:
+    """Compiles code that only XLA can run, also under `tf.config.run_functions_eagerly`."""
+    compiled = tf.function(function, jit_compile=True, autograph=False)
+
+    def call(*arguments: Any) -> T:
+        run = compiled.get_concrete_function(*arguments) if tf.config.functions_run_eagerly() else compiled
+        return run(*arguments)
+
+    return without_autograph(call)
+
+
+def traced_once(function: Callable[[Any, Any], T]) -> Callable[[Any, Any], T]:
+    """Lets several datasets call a function of a record and its row, for the time that one trace takes."""
+    return tf.function(lambda record, row: function(record, row), autograph=False)
+
+
 def not_inlined(branch: Callable[[], T]) -> Callable[[], T]:
     """Keeps a branch of `tf.cond` to one op. The executor otherwise visits each of its ops to skip it."""
     return tf.function(branch, autograph=False, experimental_attributes={"_noinline": True})

@@ -55,14 +55,15 @@ def test_a_label_s_padding_weighs_nothing_though_a_real_label_has_its_value(file
 
 
 @pytest.mark.parametrize("finish_on", ["host", "device"])
-def test_the_loss_leaves_the_padding_out(files, finish_on):
+def test_a_metric_leaves_the_padding_out(files, finish_on):
     input_fn = numbered.load(files, task=FinishedTags(value=-100), finish_on=finish_on)
     assert input_fn.finish(*next(iter(input_fn("eval"))))[1].keys() == {"tags"}
     x = keras.Input((None, 1))
-    model = keras.Model(x, keras.layers.Dense(1, kernel_initializer="zeros")(x))
-    model.compile("sgd", "mae", weighted_metrics=["mae"])
+    model = keras.Model(x, keras.layers.Dense(2, kernel_initializer="zeros")(x))
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=-100)
+    model.compile("sgd", loss, weighted_metrics=["accuracy"])
     batches = input_fn.for_keras("eval", "x", "tags", model=model)
-    assert model.evaluate(batches, verbose=0)[1] == pytest.approx(1 / 3)
+    assert model.evaluate(batches, verbose=0)[1] == pytest.approx(2 / 3)
 
 
 def test_in_a_mixture_the_padding_weighs_nothing_and_its_marks_stay_hidden(files):

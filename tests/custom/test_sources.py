@@ -114,7 +114,7 @@ def test_a_raw_record_has_its_path_as_the_pattern_spells_it_and_a_lost_file_is_n
     }
     dataset = tfinput.load(task=whole, files="photos/*/*.jpg", file_format="raw", batch_size=1)("predict")
     os.remove("photos/dog/1.jpg")
-    with pytest.raises(tf.errors.InvalidArgumentError, match=r"dog/1\.jpg: it is damaged or unreadable"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"dog/1\.jpg: the file cannot be opened"):
         list(dataset)
 
 

@@ -132,7 +132,7 @@ def test_a_record_that_does_not_parse_is_never_skipped_and_costs_no_other(tmp_pa
             seen += features["number"].numpy().tolist()
     assert seen == list(range(bad[0]))
     carried_on = numbered.load(tmp_path / "words", batch_size=1)("predict").ignore_errors()
-    assert valid_numbers(carried_on.take(130 - len(bad))) == [n for n in range(130) if n not in bad]
+    assert valid_numbers(carried_on) == [n for n in range(130) if n not in bad]
 
 
 def test_a_manifest_that_no_longer_fits_is_refused(tmp_path):
@@ -161,7 +161,7 @@ def test_an_index_is_kept_apart_from_the_data_until_its_file_changes(tmp_path, m
     assert len(list(tmp_path.iterdir())) == 1
     numbered.write(tmp_path, [12])
     assert numbered.load(files, batch_size=1).steps() == 12
-    for stored in Path(os.environ["TFINPUT_CACHE"]).glob("*.npz"):
+    for stored in Path(os.environ["TFINPUT_CACHE"]).glob("*.arrays"):
         stored.write_bytes(b"broken")
     assert numbered.load(files, batch_size=1).steps() == 12
 

@@ -102,6 +102,7 @@ CASES = {
     "own task, eval": stream(own(), "eval"),
     "own task, streamed": stream(own(streaming=True, shuffle_buffer=5), start_step=3),
     "own task, compressed": stream(own(files="zipped*"), start_step=9, rank=0, size=2),
+    "own task, blocks": stream(own(streaming="blocks", lanes=4, block_bytes=100), start_step=4),
     "detection: mask r-cnn": stream(detection(**MASKS)),
     "detection: eval": stream(detection(**MASKS, eval_targets=True, visualize_images_summary=True), "eval"),
     "detection: predict": stream(detection(files="foreign.tfrecord", dtype="float16"), "predict"),

@@ -13,7 +13,7 @@ from tfinput.detection.records.decoder import Decoder
 from tfinput.pipeline.stacking import padded
 from tfinput.settings import as_mode, validate
 from tfinput.tensors import Example, Tensors
-from tfinput.tracing import eagerly, without_autograph
+from tfinput.tracing import always_compiled, eagerly, without_autograph
 
 # `params` is a trainer's whole config. A key that detection gains may mean something else there, so this
 # list never grows.
@@ -87,7 +87,7 @@ def _fresh_seed(seed: int | None) -> tf.Tensor:
 
 @functools.lru_cache(maxsize=16)
 def _finisher(recipe: Recipe) -> Callable[[Tensors, Tensors], Example]:
-    @tf.function(jit_compile=True, autograph=False)
+    @always_compiled
     def finish_one(features: Tensors, labels: Tensors) -> Example:
         features, labels = tf.nest.map_structure(lambda tensor: tensor[None], (features, labels))
         return tf.nest.map_structure(lambda tensor: tensor[0], finish(features, labels, recipe))

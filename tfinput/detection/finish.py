@@ -13,6 +13,7 @@ from tfinput.detection.transforms.pixels import finish_images, stretch_images
 from tfinput.detection.xla import dimensions
 from tfinput.errors import ConfigError
 from tfinput.tensors import Example, Tensors
+from tfinput.tracing import always_compiled
 
 _PENDING = ("canvas", "geometry", "colour", "seed", "stretch_from")
 
@@ -21,7 +22,7 @@ _PENDING = ("canvas", "geometry", "colour", "seed", "stretch_from")
 def compiled_finish(recipe: Recipe) -> Callable[[Tensors, Tensors], Example]:
     """Returns one function for equal recipes, so that they are traced and compiled once."""
 
-    @tf.function(jit_compile=True, autograph=False)
+    @always_compiled
     def finish_batch(features: Tensors, labels: Tensors) -> Example:
         if "canvas" not in features:
             raise ConfigError(

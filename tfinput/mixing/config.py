@@ -7,7 +7,7 @@ import numpy as np
 import pydantic
 
 from tfinput.errors import ConfigError, nearest_hint
-from tfinput.pipeline.config import Prefetch
+from tfinput.pipeline.config import Epochs, Prefetch
 from tfinput.settings import Count, Settings
 
 Placeholders = Literal["zeros", "empty"]
@@ -50,7 +50,7 @@ class MixConfig(Settings):
     mix_by: Literal["batch", "example"] = "batch"
     placeholders: Placeholders = "zeros"
     eval_task: str | None = None
-    num_epochs: Count | None = None
+    num_epochs: Epochs | None = None
     prefetch: Prefetch = None
 
     @pydantic.model_validator(mode="after")

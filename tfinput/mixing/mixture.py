@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.consumers.keras import Keys
+from tfinput.datasets import with_length
 from tfinput.errors import ConfigError, escaped, nearest_hint
 from tfinput.mixing.config import MixConfig
 from tfinput.mixing.datasets import PlainDataset, check_batched
@@ -168,12 +169,18 @@ class Mixture(InputFn):
         # A task whose weight ends at 0 might never get there.
         number = int((self._draws.shares(_LAST_STEP) > 0).argmax())
         main = list(self._trained.values())[number]
-        count = (
-            main.plan("train").schedule.steps(epochs) if isinstance(main, Pipeline) else epochs * main.steps()
-        )
+        count = main.plan("train").steps_for(epochs) if isinstance(main, Pipeline) else epochs * main.steps()
         return self._draws.steps_until(number, count)
 
     def _mixed(self, request: Request) -> tf.data.Dataset:
+        served = [
+            name for name, task in self.tasks.items() if isinstance(task, Pipeline) and task.config.service
+        ]
+        if served and self.config.num_epochs:
+            raise ConfigError(
+                f"Task {served[0]!r} runs on the tf.data service, whose workers run ahead into later epochs, so "
+                "num_epochs would not give each record once. Remove num_epochs, and train for a number of steps."
+            )
         compact = self.finishes_on_device and not request.finished
         streams = self._streams(request)
         self._specs(request.batch_size)
@@ -188,13 +195,14 @@ class Mixture(InputFn):
         ]
         replicas = request.worker.own_replicas
         drawn = self._draws.tasks(request.start_step, replicas)
-        # sample_from_datasets builds the same op, behind a multinomial draw that costs two calls a step.
-        dataset = tf.data.Dataset.choose_from_datasets(completed, drawn, stop_on_empty_dataset=True)
-        count = tf.data.INFINITE_CARDINALITY
+        count = None
         if self.config.num_epochs is not None:
             count = max(self._steps_for(self.config.num_epochs) - request.start_step, 0) * replicas
-            dataset = dataset.take(count)
-        return dataset.apply(tf.data.experimental.assert_cardinality(count))
+            drawn = drawn.take(count)
+        # sample_from_datasets builds the same op, behind a multinomial draw that costs two calls a step.
+        return with_length(
+            tf.data.Dataset.choose_from_datasets(completed, drawn, stop_on_empty_dataset=True), count
+        )
 
     def _unmixed(self, request: Request) -> tf.data.Dataset:
         name = self._evaluated

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from tfinput.errors import ConfigError
+from tfinput.plan.plan import LARGEST_BATCH
 from tfinput.settings import Count, Mode, Settings, not_bool
 
 
@@ -45,10 +46,13 @@ def _starts_at_zero(ramp: dict[int, int]) -> dict[int, int]:
 
 
 Ramp = Annotated[
-    dict[int, Count], pydantic.BeforeValidator(_as_ramp), pydantic.AfterValidator(_starts_at_zero)
+    dict[int, Annotated[Count, pydantic.Field(le=LARGEST_BATCH)]],
+    pydantic.BeforeValidator(_as_ramp),
+    pydantic.AfterValidator(_starts_at_zero),
 ]
 
 
+Epochs = Annotated[Count, pydantic.Field(lt=10**18)]
 Prefetch = Annotated[int, pydantic.Field(ge=0)] | None
 
 
@@ -59,12 +63,15 @@ class StreamConfig(Settings):
     batch_size: Ramp | None = None
     seed: Annotated[int, pydantic.Field(ge=0)] = 0
     shuffle: bool = True
-    num_epochs: Count | None = None
+    num_epochs: Epochs | None = None
     finish_on: Literal["host", "device"] = "host"
     service: str | None = None
-    streaming: bool | None = None
-    shuffle_buffer: Count = 1024
-    parallelism: Count | None = None
+    skip_bad_records: bool = False
+    streaming: bool | Literal["blocks"] | None = None
+    shuffle_buffer: Annotated[Count, pydantic.Field(le=10**9)] = 1024
+    lanes: Count | None = None
+    block_bytes: Count = 256 << 20
+    parallelism: Annotated[Count, pydantic.Field(le=100_000)] | None = None
     prefetch: Prefetch = None
 
     @property

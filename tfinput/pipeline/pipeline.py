@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import tensorflow as tf
 
+from tfinput.datasets import with_length
 from tfinput.errors import DataError
 from tfinput.pipeline.config import StreamConfig
 from tfinput.pipeline.input_fn import InputFn, Request
@@ -100,11 +101,9 @@ class Pipeline(InputFn, Generic[TaskT]):
         if self.config.service:
             dataset = _on_service(dataset, self.config.service)
         steps = plan.steps_from(request.start_step)
-        if steps is None:
-            return dataset.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
-        if self.config.service and plan.training:
+        if steps is not None and self.config.service and plan.training:
             return dataset  # Training may lose the batches of a worker that dies. Evaluation must not.
-        return dataset.apply(tf.data.experimental.assert_cardinality(steps * request.worker.own_replicas))
+        return with_length(dataset, steps and steps * request.worker.own_replicas)
 
     def stages(self, request: Request) -> Stages:
         mode, config = request.mode, self.config

@@ -105,6 +105,8 @@ class Splits:
     def paths(self, mode: Mode) -> list[str]:
         """Returns absolute paths, so that a later change of directory does not matter."""
         patterns = self.patterns.of(mode)
+        for pattern in patterns:
+            files.check_scheme(pattern)
         if os.getcwd() != self.start:
             # A program may also load its config first, and then go to where the data is.
             with contextlib.suppress(DataError):

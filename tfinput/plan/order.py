@@ -10,7 +10,7 @@ _UNIT = 1 << 24
 # TensorFlow's default of 4 leaves visible patterns.
 _CIPHER_ROUNDS = 16
 
-SHUFFLE, ROUNDING, GROUPS, EXAMPLES, STREAMING, MIXING = range(6)
+SHUFFLE, ROUNDING, GROUPS, EXAMPLES, STREAMING, MIXING, BLOCKS, WINDOWS = range(8)
 
 
 def key_for(seed: int, *purpose: int) -> int:

@@ -1,7 +1,7 @@
 """From steps to record numbers: the shuffle, one worker's part of it, and the padding of the last step."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from tfinput.settings import whole_number
 from tfinput.tracing import without_autograph
 
 _ENDLESS = 2**62
+LARGEST_BATCH = 10**8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Rows(NamedTuple):
 
     Attributes:
         record: int64 [n].
-        seed: int64 [n, 2], for the row's random choices.
+        seed: int64 [n, 2], for the row's random choices. The second is its position in its group's stream.
         valid: float32 [n], 0 past the end of the last epoch.
         own: bool [n], whether the row is this worker's.
         replica_batch_size: int64 [n], the size of the replica's batch that the row is part of.
@@ -101,8 +102,11 @@ class Plan:
             count, seed=seed, shuffle=shuffle, repeats=sampling.repeats, groups=sampling.groups
         )
         self.schedule = self._schedule(sampling, ramp)
+        self._key = key_for(seed, EXAMPLES, int(training))
 
     def _schedule(self, sampling: Sampling, ramp: Mapping[int, int] | None) -> RampSchedule | GroupSchedule:
+        if (largest := max(sampling.batch_sizes or (ramp or {0: 1}).values())) > LARGEST_BATCH:
+            raise ConfigError(f"A batch of {largest:,} rows is more than the limit of {LARGEST_BATCH:,}.")
         if sampling.batch_sizes is not None:
             sizes = np.array(sampling.batch_sizes, np.int64)[self.order.group_ids]
         elif ramp is None:
@@ -119,9 +123,16 @@ class Plan:
             return RampSchedule(int(self.order.sizes[0]), {0: sizes[0]})
         return GroupSchedule(self.order.sizes, sizes, seed=self._seed, shuffle=self.shuffle)
 
+    def steps_for(self, epochs: int) -> int:
+        if epochs * int(self.order.sizes.sum()) >= _ENDLESS:
+            raise ConfigError(
+                f"num_epochs: {epochs:,} epochs are more than the 2^62 rows that a stream can have."
+            )
+        return self.schedule.steps(epochs)
+
     def steps_from(self, start_step: int) -> int | None:
         """Returns how many steps are left, or None if the stream never ends."""
-        return None if self.epochs is None else max(self.schedule.steps(self.epochs) - start_step, 0)
+        return None if self.epochs is None else max(self.steps_for(self.epochs) - start_step, 0)
 
     def passes(self, first_step: int, steps: float) -> float:
         """Returns the epochs that `steps` steps from `first_step` cover."""
@@ -142,13 +153,24 @@ class Plan:
                 )
         return sizes[0] // worker.replicas if len(sizes) == 1 else None
 
+    def following(self) -> Callable[[Rows, int], tf.Tensor]:
+        """Returns a graph function from one row and a count to the records that come next in its group."""
+        records_at = self.order.lookup()
+
+        def after(row: Rows, count: int) -> tf.Tensor:
+            group, position = tf.bitwise.bitwise_xor(row.seed[0], self._key), row.seed[1]
+            return records_at(tf.fill([count], group), position + tf.range(1, count + 1, dtype=tf.int64))
+
+        return after
+
     def rows(self, worker: Worker, start_step: int, *, about: int, of_all: bool = False) -> tf.data.Dataset:
         """Returns Rows of whole steps, `about` of the worker's own at a time, with the others' if `of_all`."""
         stride = max(round(about * worker.count / self.schedule.batch_sizes.mean()), 1)
         left = self.steps_from(start_step)
         end = _ENDLESS if left is None else start_step + left
         records_at = self.order.lookup()
-        key = key_for(self._seed, EXAMPLES, int(self.training))
+        if start_step * int(self.schedule.batch_sizes.max()) >= _ENDLESS and left != 0:
+            raise ConfigError(f"start_step {start_step:,} lies past the 2^62 rows that a stream can have.")
 
         @without_autograph
         def rows_from(step: tf.Tensor) -> Rows:
@@ -165,7 +187,7 @@ class Plan:
             record = records_at(group, position if self.training else tf.minimum(position, epoch_size - 1))
             return Rows(
                 record=record,
-                seed=tf.stack([tf.bitwise.bitwise_xor(group, key), position], axis=1),
+                seed=tf.stack([tf.bitwise.bitwise_xor(group, self._key), position], axis=1),
                 valid=tf.cast(valid, tf.float32),
                 own=(place >= 0) & (place < tf.gather(part, of_step)),
                 replica_batch_size=tf.gather(span.size // worker.replicas, of_step),

@@ -22,27 +22,33 @@ class RampSchedule:
 
     def __init__(self, epoch_size: int, ramp: Mapping[int, int]) -> None:
         self._epoch_size = epoch_size
-        self._first_steps = np.array(list(ramp), np.int64)
+        self.first_steps = np.array(list(ramp), np.int64)
         self.batch_sizes = np.array(list(ramp.values()), np.int64)
-        self._first_positions = np.cumsum([0, *(np.diff(self._first_steps) * self.batch_sizes[:-1])])
+        self._first_positions = np.cumsum([0, *(np.diff(self.first_steps) * self.batch_sizes[:-1])])
 
     def steps(self, epochs: int) -> int:
         """Returns how many steps it takes to cover that many epochs."""
         rows = epochs * self._epoch_size
         piece = np.searchsorted(self._first_positions, rows, "right") - 1
         return int(
-            self._first_steps[piece]
-            + _divide_up(rows - self._first_positions[piece], self.batch_sizes[piece])
+            self.first_steps[piece] + _divide_up(rows - self._first_positions[piece], self.batch_sizes[piece])
         )
 
     def position(self, step: int) -> int:
-        piece = np.searchsorted(self._first_steps, step, "right") - 1
-        return int(self._first_positions[piece] + (step - self._first_steps[piece]) * self.batch_sizes[piece])
+        piece = np.searchsorted(self.first_steps, step, "right") - 1
+        return int(self._first_positions[piece] + (step - self.first_steps[piece]) * self.batch_sizes[piece])
+
+    def around(self, positions: tf.Tensor) -> Span:
+        """Returns the steps that hold these positions."""
+        piece = tf.searchsorted(self._first_positions, positions, side="right") - 1
+        size = tf.gather(self.batch_sizes, piece)
+        first = positions - (positions - tf.gather(self._first_positions, piece)) % size
+        return Span(tf.zeros_like(positions), first, size)
 
     def locate(self, steps: tf.Tensor) -> Span:
-        piece = tf.searchsorted(self._first_steps, steps, side="right") - 1
+        piece = tf.searchsorted(self.first_steps, steps, side="right") - 1
         size = tf.gather(self.batch_sizes, piece)
-        first = tf.gather(self._first_positions, piece) + (steps - tf.gather(self._first_steps, piece)) * size
+        first = tf.gather(self._first_positions, piece) + (steps - tf.gather(self.first_steps, piece)) * size
         return Span(tf.zeros_like(steps), first, size)
 
 

@@ -2,10 +2,10 @@
 
 import contextlib
 import hashlib
+import io
 import os
 import tempfile
 import time
-import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -15,9 +15,10 @@ import tensorflow as tf
 from tfinput.sources.files import is_remote
 from tfinput.tracing import eagerly
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # A quicker pass is run again. So a stored result is also older than a file system's clock tick.
 WORTH_KEEPING_SECONDS = 0.25
+_DIGEST_BYTES = 32
 
 Arrays = dict[str, np.ndarray]
 
@@ -28,9 +29,12 @@ def cached(purpose: str, files: Sequence[str], compute: Callable[[], Arrays]) ->
     `compute` runs eagerly, even while Estimator is building a graph.
     """
     key = repr((FORMAT_VERSION, purpose, [identity(file) for file in files]))
-    path = folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.v{FORMAT_VERSION}.npz"
-    with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
-        return dict(stored)
+    path = folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.v{FORMAT_VERSION}.arrays"
+    with contextlib.suppress(OSError):
+        entry = path.read_bytes()
+        # An archive's own checksums leave out its index, and are read only if an array is read to its end.
+        if entry[:_DIGEST_BYTES] == hashlib.sha256(entry[_DIGEST_BYTES:]).digest():
+            return dict(np.load(io.BytesIO(entry[_DIGEST_BYTES:])))
     start = time.monotonic()
     result = eagerly(compute)
     if time.monotonic() - start >= WORTH_KEEPING_SECONDS:
@@ -54,8 +58,10 @@ def identity(file: str) -> tuple[str | int, ...]:
 
 
 def _store(path: Path, arrays: Arrays) -> None:
+    archive = io.BytesIO()
+    np.savez(archive, **arrays)  # type: ignore[arg-type]
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         draft = Path(scratch, path.name)
-        np.savez(draft, **arrays)  # type: ignore[arg-type]
+        draft.write_bytes(hashlib.sha256(archive.getvalue()).digest() + archive.getvalue())
         draft.replace(path)

@@ -40,10 +40,13 @@ def absolute(path: str, start: str) -> str:
 
 
 def resolve(patterns: list[str], mode: Mode, *, links_differ: bool = False) -> list[str]:
-    """Returns the files of each pattern, sorted, and each file once, however its path is spelled.
+    """Returns the `distinct` files of the patterns, those of each pattern sorted."""
+    found = [path for pattern in patterns for path in _resolve_one(os.path.expanduser(pattern), mode)]
+    return distinct(found, links_differ=links_differ)
 
-    With `links_differ`, a link to a file counts as a file of its own.
-    """
+
+def distinct(paths: list[str], *, links_differ: bool = False) -> list[str]:
+    """Returns each file once, however its path is spelled. With `links_differ`, a link to a file is another."""
     real_folder = functools.cache(os.path.realpath)
 
     def identity(path: str) -> str:
@@ -55,14 +58,12 @@ def resolve(patterns: list[str], mode: Mode, *, links_differ: bool = False) -> l
         return os.path.join(real_folder(os.path.dirname(local)), os.path.basename(local))
 
     found: dict[str, str] = {}
-    for pattern in patterns:
-        _check_scheme(pattern)
-        for path in _resolve_one(os.path.expanduser(pattern), mode):
-            found.setdefault(identity(path), path)
+    for path in paths:
+        found.setdefault(identity(path), path)
     return list(found.values())
 
 
-def _check_scheme(pattern: str) -> None:
+def check_scheme(pattern: str) -> None:
     scheme = pattern.partition("://")[0]
     if is_remote(pattern) and scheme not in tf.io.gfile.get_registered_schemes():
         raise ConfigError(

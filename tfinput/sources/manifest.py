@@ -1,5 +1,6 @@
 """The manifest that lies beside a set of TFRecord shards. Needs no TensorFlow."""
 
+import dataclasses
 import hashlib
 import re
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ SHARD_NAME = re.compile(r"(?P<prefix>.*)-(?P<number>\d{5,})-of-(?P<count>\d{5,})
 HEADER_BYTES = 12
 FOOTER_BYTES = 4
 _FINGERPRINT_SAMPLES = 16
+# This much of a manifest's start holds its digest.
+HEAD_BYTES = 64
 
 
 class Shard(msgspec.Struct):
@@ -29,13 +32,35 @@ class Shard(msgspec.Struct):
 
 
 class Manifest(msgspec.Struct, kw_only=True):
-    """What the pipeline needs to know about shards. `content` belongs to the task that `task` names."""
+    """What the pipeline needs to know about shards. `content` belongs to the task that `task` names.
+
+    `digest` changes with any record. It stands near the start, where a running job looks for it. The first
+    manifests had none.
+    """
 
     format_version: int = FORMAT_VERSION
+    digest: str = ""
     task: str
     num_records: int
     content: dict[str, Any]
     shards: list[Shard]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Listing:
+    """A manifest as it was opened, without its offsets.
+
+    Attributes:
+        firsts: Each shard's first record among the manifest's, by name.
+        head, size: The first HEAD_BYTES of its file, and how many it has in all.
+    """
+
+    path: str
+    task: str
+    content: dict[str, Any]
+    firsts: dict[str, int]
+    head: bytes
+    size: int
 
 
 class _Versioned(msgspec.Struct):

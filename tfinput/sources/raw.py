@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tfinput.sources.source import Reader, Source
+from tfinput.datasets import single
+from tfinput.sources.source import UNOPENED, Reader, Source
 from tfinput.tensors import Tensors
-from tfinput.tracing import without_autograph
 
 RECORD_SPEC = {"path": tf.TensorSpec([], tf.string), "contents": tf.TensorSpec([], tf.string)}
 
@@ -21,13 +21,19 @@ class RawFiles(Source):
 
     def reader(self) -> Reader:
         paths, names = tf.constant(self.paths, tf.string), tf.constant(self._names, tf.string)
+
+        def read(file: Tensors) -> Tensors:
+            return {"path": file["name"], "contents": tf.io.read_file(file["path"])}
+
+        def file_fault(file: Tensors) -> tf.data.Dataset:
+            return (
+                single(file).map(read).ignore_errors().map(lambda _: "").concatenate(single(UNOPENED)).take(1)
+            )
+
         return Reader(
             fetch=lambda numbers: {"path": tf.gather(paths, numbers), "name": tf.gather(names, numbers)},
-            open=_read,
+            open=single,
+            file_fault=file_fault,
             name=lambda number: tf.gather(paths, number),
+            complete=read,
         )
-
-
-def _read(file: Tensors) -> tf.data.Dataset:
-    whole = without_autograph(lambda file: {"path": file["name"], "contents": tf.io.read_file(file["path"])})
-    return tf.data.Dataset.from_tensors(file).map(whole).ignore_errors(log_warning=True)

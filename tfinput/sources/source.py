@@ -8,6 +8,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfinput.datasets import tried
+
+READ_AHEAD_BYTES = 1 << 18
+UNOPENED = "the file cannot be opened. Restore it, or check its permissions."
+
 
 @dataclasses.dataclass(frozen=True)
 class Reader:
@@ -15,20 +20,32 @@ class Reader:
 
     Attributes:
         fetch: From record numbers, int64 [n], to handles that lead with n. A table's handles are its columns.
-        open: From one handle to a dataset that holds its record, or nothing if that cannot be read.
+        open: From one handle to a dataset whose first result is what was read, or an error. It starts once
+            for every record, so it should hold no function: that alone would cost a millisecond.
+        file_fault: From a handle to a dataset of one sentence, which is empty unless its whole file is lost.
         name: From a record's number to a scalar string that tells a user where it is.
-        sequence: For a source that streams. From (file, first record in it, count) to a dataset of those
-            records, which ends early at one that cannot be read.
+        complete: From what `open` gave to the record. It may raise.
+        sequence: For a source that streams. From (file, first record in it, count, read_ahead=bytes) to a
+            dataset of those records, which ends early at one that cannot be read.
     """
 
     fetch: Callable[[tf.Tensor], Any]
     open: Callable[[Any], tf.data.Dataset]
+    file_fault: Callable[[Any], tf.data.Dataset]
     name: Callable[[tf.Tensor], tf.Tensor]
-    sequence: Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.data.Dataset] | None = None
+    complete: Callable[[Any], Any] = lambda record: record
+    sequence: Callable[..., tf.data.Dataset] | None = None
+
+    def handle(self, number: tf.Tensor) -> Any:
+        return tf.nest.map_structure(lambda rows: rows[0], self.fetch(number[None]))
 
     def record(self, number: tf.Tensor) -> tf.data.Dataset:
-        """Returns a dataset of one record, or an empty one."""
-        return self.open(tf.nest.map_structure(lambda rows: rows[0], self.fetch(number[None])))
+        """Returns a dataset of one record, or an empty one if that cannot be read."""
+        return (
+            tried(self.open(self.handle(number)), number)
+            .map(lambda _, read: self.complete(read))
+            .ignore_errors()
+        )
 
 
 class Source(abc.ABC):
@@ -49,7 +66,7 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def reader(self) -> Reader: ...
 
-    def streams(self, wanted: bool | None) -> bool:
+    def streams(self, wanted: bool | str | None) -> bool:
         """Whether to read in sequence and not by number, given the config's `streaming`."""
         return False
 

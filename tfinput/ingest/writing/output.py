@@ -6,6 +6,7 @@ and new mixed, nor all the shards without their manifest. If the process dies am
 for the same prefix undoes them.
 """
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -30,6 +31,7 @@ class Output:
         self._shards: list[manifest.Shard] = []
         self._offsets: list[int] = []
         self._size = 0
+        self._checksums = hashlib.sha256()
 
     def write(self, record: bytes, shard: int, shards: int) -> None:
         """Appends a framed record to shard number `shard` of `shards`."""
@@ -38,12 +40,16 @@ class Output:
             file.write(record)
         self._offsets.append(self._size)
         self._size += len(record)
+        self._checksums.update(record[-manifest.FOOTER_BYTES :])
 
     def publish(self, shards: int, task: str, content: dict[str, Any]) -> list[Path]:
         """Replaces any earlier data set, and returns the paths of the shards and then of the manifest."""
         self._finish_shards(shards, shards)
         records = sum(len(shard.offsets) for shard in self._shards)
-        described = manifest.Manifest(task=task, num_records=records, content=content, shards=self._shards)
+        digest = self._checksums.hexdigest()[:32]
+        described = manifest.Manifest(
+            digest=digest, task=task, num_records=records, content=content, shards=self._shards
+        )
         with (self._new / self._manifest).open("wb") as file:
             file.write(msgspec.json.encode(described))
             file.flush()

@@ -43,7 +43,7 @@ def find_tables(patterns: list[str], mode: Mode) -> list[str]:
     found: list[str] = []
     for pattern in map(os.path.expanduser, patterns):
         found += _shards(pattern, mode) if _is_saved(pattern) else files.resolve([pattern], mode)
-    return list(dict.fromkeys(found))
+    return files.distinct(found)
 
 
 def _is_saved(folder: str) -> bool:

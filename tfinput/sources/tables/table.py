@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfinput.datasets import single
 from tfinput.errors import DataError
 from tfinput.settings import Mode
 from tfinput.sources.source import Reader, Source
@@ -178,7 +179,7 @@ class Table(Source):
             line = tf.strings.as_string(tf.gather(lines, number))
             return tf.strings.join([locate(number[None])[0][0], ": line ", line])
 
-        return Reader(fetch=fetcher(self.columns), open=tf.data.Dataset.from_tensors, name=name)
+        return Reader(fetch=fetcher(self.columns), open=single, file_fault=lambda row: single(""), name=name)
 
 
 class GoodRows(NamedTuple):

@@ -1,4 +1,5 @@
 """TFRecord files as a source.
 
-`records` reads them by offset, `scan` finds the offsets that no manifest lists, and `survey` passes over all.
+`records` knows where each lies, and `reading` has the graph ops. `scan` finds the offsets that no manifest lists,
+and `survey` passes over all records.
 """

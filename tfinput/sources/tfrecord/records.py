@@ -4,37 +4,32 @@ import dataclasses
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfinput.datasets import single
 from tfinput.errors import ConfigError, DataError
 from tfinput.sources import manifest
-from tfinput.sources.cache import cached
-from tfinput.sources.files import is_remote, open_binary, read_manifest
-from tfinput.sources.source import Reader, Source
+from tfinput.sources.cache import Arrays, cached
+from tfinput.sources.files import is_remote, open_binary
+from tfinput.sources.manifest import Listing
+from tfinput.sources.source import READ_AHEAD_BYTES, UNOPENED, Reader, Source
+from tfinput.sources.tfrecord.reading import Place, Witness, onward, opens, until_error, verified, witnessed
 from tfinput.sources.tfrecord.scan import compression_of, scan
 
 # Checking a shard is mostly waiting for the disk or the network.
 _OPENING_THREADS = 8
-_SEQUENCE_BUFFER_BYTES = 1 << 18
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Listing:
-    """A manifest, without its offsets. `firsts` gives each shard's first record among the manifest's."""
-
-    path: str
-    task: str
-    content: dict[str, Any]
-    firsts: dict[str, int]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class RecordFile:
+    """`offsets` are those of its records, and `size` is that of the stored file, in bytes."""
+
     path: str
     offsets: np.ndarray
+    size: int
     compression: str = ""
     listing: Listing | None = None
 
@@ -60,55 +55,79 @@ class Records(Source):
             self.files = tuple(pool.map(open_one, paths, manifest_paths))
         super().__init__(paths, list(map(len, self.files)))
 
-    def streams(self, wanted: bool | None) -> bool:
+    def streams(self, wanted: bool | str | None) -> bool:
         compressed = any(file.compression for file in self.files)
         if wanted is False and compressed:
             raise ConfigError(
                 "Compressed records cannot be read by offset. Remove streaming: false, or inflate them."
             )
-        return compressed or any(map(is_remote, self.paths)) if wanted is None else wanted
+        return compressed or any(map(is_remote, self.paths)) if wanted is None else bool(wanted)
 
     def reader(self) -> Reader:
         paths, firsts = tf.constant(self.paths), tf.constant(self.firsts)
         compressions = tf.constant([file.compression for file in self.files])
         # The last entry is where an empty last file begins.
         offsets = tf.constant(np.concatenate([*(file.offsets for file in self.files), [0]]))
-        locate = self.locator()
+        locate, witnesses = self.locator(), self._witnesses()
 
-        def place(file: tf.Tensor, number: tf.Tensor) -> _Place:
-            return _Place(tf.gather(paths, file), tf.gather(compressions, file), tf.gather(offsets, number))
+        def handles(file: tf.Tensor, number: tf.Tensor) -> tuple[Any, ...]:
+            place = Place(tf.gather(paths, file), tf.gather(compressions, file), tf.gather(offsets, number))
+            return (place, Witness(*(tf.gather(each, file) for each in witnesses))) if witnesses else (place,)
+
+        def fetch(numbers: tf.Tensor) -> tuple[Any, ...]:
+            return handles(tf.searchsorted(firsts, numbers, side="right") - 1, numbers)
 
         def name(number: tf.Tensor) -> tf.Tensor:
             path, within = locate(number[None])
             return tf.strings.join([path, ": record ", tf.strings.as_string(within)])[0]
 
-        def sequence(file: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> tf.data.Dataset:
-            return _read(place(file, tf.gather(firsts, file) + first), count, _SEQUENCE_BUFFER_BYTES)
+        def file_fault(handle: tuple[Any, ...]) -> tf.data.Dataset:
+            fault = opens(handle[0].path).map(lambda _: "").concatenate(single(UNOPENED)).take(1)
+            if not witnesses:
+                return fault
+            replaced = handle[1].path + " was replaced or removed while the job ran. Start it again."
+            both = tf.data.Dataset.zip((handle[1].agrees(), fault))
+            return both.map(lambda agrees, fault: tf.where(agrees, fault, replaced))
 
-        return Reader(
-            fetch=lambda numbers: place(tf.searchsorted(firsts, numbers, side="right") - 1, numbers),
-            open=lambda handle: _read(handle, 1, buffer_bytes=0),
-            name=name,
-            sequence=sequence,
-        )
+        def sequence(
+            file: tf.Tensor, first: tf.Tensor, count: tf.Tensor, read_ahead: int = READ_AHEAD_BYTES
+        ) -> tf.data.Dataset:
+            place, *witness = handles(file, tf.gather(firsts, file) + first)
+            records = until_error(onward(place, read_ahead).take(count))
+            # A file that is open keeps its old data.
+            return (
+                witness[0].agrees().flat_map(lambda same: records.take(-tf.cast(same, tf.int64)))
+                if witness
+                else records
+            )
 
+        if witnesses:
+            return Reader(
+                fetch,
+                lambda handle: witnessed(*handle),
+                file_fault,
+                name,
+                lambda read: verified(*read),
+                sequence,
+            )
+        return Reader(fetch, lambda handle: onward(handle[0], 0).take(1), file_fault, name, sequence=sequence)
 
-class _Place(NamedTuple):
-    path: tf.Tensor
-    compression: tf.Tensor
-    offset: tf.Tensor
+    def _witnesses(self) -> Witness | None:
+        """Returns each file's witness, if any is a shard that `convert --overwrite` could replace.
 
+        That is its manifest, which `convert` replaces before any shard. Any other file answers for itself.
+        """
+        if any(map(is_remote, self.paths)) or not any(file.listing for file in self.files):
+            return None
 
-def _read(place: _Place, count: tf.Tensor | int, buffer_bytes: int) -> tf.data.Dataset:
-    """Returns the `count` records from `place` on, or those before the first that cannot be read."""
-    onward = tf.raw_ops.TFRecordDatasetV2(
-        filenames=place.path,
-        compression_type=place.compression,
-        buffer_size=buffer_bytes,
-        byte_offsets=place.offset,
-    )
-    records = tf.data.experimental.from_variant(onward, tf.TensorSpec([], tf.string))
-    return records.take(count).ignore_errors(log_warning=True)
+        def witness(file: RecordFile) -> tuple[str, bytes, int]:
+            if file.listing:
+                return file.listing.path, file.listing.head, file.listing.size
+            with open_binary(file.path) as stored:
+                return file.path, stored.read(1), file.size
+
+        paths, heads, sizes = zip(*map(witness, self.files), strict=True)
+        return Witness(tf.constant(paths), tf.constant(heads), tf.constant(sizes, tf.int64))
 
 
 def _manifest_path(path: str) -> str:
@@ -117,10 +136,13 @@ def _manifest_path(path: str) -> str:
 
 
 def _read_listing(path: str) -> tuple[Listing, dict[str, manifest.Shard]]:
-    stored = read_manifest(path)
+    with open_binary(path) as file:
+        data = file.read()
+    stored = manifest.decode(data, path)
     shards = {shard.name: shard for shard in stored.shards}
     firsts = np.cumsum([0, *(len(shard.offsets) for shard in stored.shards)]).tolist()
-    return Listing(path, stored.task, stored.content, dict(zip(shards, firsts, strict=False))), shards
+    by_name = dict(zip(shards, firsts, strict=False))
+    return Listing(path, stored.task, stored.content, by_name, data[: manifest.HEAD_BYTES], len(data)), shards
 
 
 def _listed_file(path: str, listing: Listing, shards: dict[str, manifest.Shard]) -> RecordFile:
@@ -135,13 +157,21 @@ def _listed_file(path: str, listing: Listing, shards: dict[str, manifest.Shard])
             f"{path} is cut off at record {record}, or was replaced: it has {size} bytes, "
             f"and {listing.path} says {shard.size}. {remedy}"
         )
+    # A store such as gs:// reads far ahead at every seek, so there the size has to do.
+    if size != shard.size or not (is_remote(path) or _has_fingerprint(path, shard)):
+        raise DataError(f"{path} has changed since {listing.path} was written. {remedy}")
+    return RecordFile(path, np.array(shard.offsets, np.int64), size, listing=listing)
+
+
+def _has_fingerprint(path: str, shard: manifest.Shard) -> bool:
     with open_binary(path) as file:
-        if size != shard.size or manifest.fingerprint(file, shard.offsets, size) != shard.fingerprint:
-            raise DataError(f"{path} has changed since {listing.path} was written. {remedy}")
-    return RecordFile(path, np.array(shard.offsets, np.int64), listing=listing)
+        return manifest.fingerprint(file, shard.offsets, shard.size) == shard.fingerprint
 
 
 def _scanned_file(path: str) -> RecordFile:
-    compression = compression_of(path)
-    offsets = cached("offsets", [path], lambda: {"offsets": scan(path, compression)})["offsets"]
-    return RecordFile(path, offsets, compression)
+    def index() -> Arrays:
+        compression = compression_of(path)
+        return {"offsets": scan(path, compression), "compression": np.array(compression)}
+
+    found = cached("index", [path], index)
+    return RecordFile(path, found["offsets"], tf.io.gfile.stat(path).length, str(found["compression"]))

@@ -1,0 +1,66 @@
+"""Switches that users set for all of TensorFlow."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfinput
+from tests.commands import ROOT, run
+from tests.detection import records
+from tests.released.data import write_all
+
+pytestmark = [pytest.mark.integration, pytest.mark.oldest_too]
+
+# Prints the stages that TensorFlow made serial in each stream, by its own log of that rewrite.
+UNDER_DETERMINISM = """
+import os, pathlib, sys
+import tensorflow as tf
+import tfinput
+from tests.released import data, streams
+
+os.chdir(sys.argv[1])
+tf.config.experimental.enable_op_determinism()
+skipping = {"skip_bad_records": True, "finish_on": "device"}
+tasks = {
+    "converted": streams.detection(use_instance_mask=True),
+    "foreign": streams.detection(files="foreign.tfrecord", **skipping),
+    "blocks": streams.own(streaming="blocks", **skipping),
+    "zipped": streams.own(files="zipped*"),
+    "raw": {"task": lambda file, mode, seed: ({"text": file["contents"]}, {}), "files": "*.tsv", "file_format": "raw"},
+    "pairs": streams.pairs(),
+    "documents": streams.documents(),
+}
+iter(tfinput.load(streams.mixture(tasks, batch_size=2))())
+print("=== a stateful op ===", file=sys.stderr, flush=True)
+iter(tf.data.Dataset.range(1).flat_map(tf.data.Dataset.from_tensors).prefetch(1))
+"""
+
+
+def test_op_determinism_makes_no_stage_serial(tmp_path, monkeypatch):
+    write_all(tmp_path)
+    monkeypatch.setenv("TF_CPP_MIN_LOG_LEVEL", "0")
+    monkeypatch.setenv("TF_CPP_VMODULE", "make_deterministic=2")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    (tmp_path / "script.py").write_text(UNDER_DETERMINISM)
+    ours, control = run(tmp_path / "script.py", tmp_path).stderr.split("=== a stateful op ===")
+    assert "Rewriting node" in control
+    assert [line for line in ours.splitlines() if "rewrit" in line.lower()] == []
+
+
+def test_detection_gives_the_same_batches_when_functions_run_eagerly(drawn):
+    def first_batches():
+        host, device = (
+            records.load(drawn / "train", use_instance_mask=True, finish_on=on) for on in ("host", "device")
+        )
+        serialized = tf.data.TFRecordDataset(sorted(map(str, drawn.glob("*.tfrecord"))))
+        parsed = serialized.map(lambda value: tfinput.dataset_parser(value, "eval", records.SMALL, False))
+        return next(iter(host())), device.finish(*next(iter(device()))), next(iter(parsed))
+
+    expected = first_batches()
+    tf.config.run_functions_eagerly(True)
+    try:
+        with pytest.warns(UserWarning, match="does not apply to tf.data"):
+            found = first_batches()
+    finally:
+        tf.config.run_functions_eagerly(False)
+    tf.nest.map_structure(np.testing.assert_array_equal, found, expected)

@@ -1,0 +1,31 @@
+"""Small datasets that tf.data lacks, or whose usual form has a catch."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tfinput.tracing import without_autograph
+
+
+def single(element: Any) -> tf.data.Dataset:
+    """Stands for `from_tensors`, which makes a whole pipeline serial under `enable_op_determinism`."""
+    return tf.data.Dataset.from_tensor_slices(tf.nest.map_structure(lambda leaf: tf.stack([leaf]), element))
+
+
+def limited(dataset: tf.data.Dataset, count: tf.Tensor | int) -> tf.data.Dataset:
+    """Ends after `count` results. Unlike `take` it counts errors too, so one that recurs cannot go on for ever."""
+    numbered = tf.data.Dataset.zip((tf.data.Dataset.range(count), dataset))
+    return numbered.map(without_autograph(lambda _, element: element))
+
+
+def tried(dataset: tf.data.Dataset, number: tf.Tensor) -> tf.data.Dataset:
+    """Returns (number, first element), or nothing if that raises. `ignore_errors` alone might try for ever."""
+    return tf.data.Dataset.zip((tf.data.Dataset.range(number, number + 1), dataset)).ignore_errors()
+
+
+def with_length(dataset: tf.data.Dataset, length: int | None) -> tf.data.Dataset:
+    """States how many steps there are, with None for no end. A step that raises is one of them."""
+    stated = dataset.apply(
+        tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY if length is None else length)
+    )
+    return stated if length is None else limited(stated, length)
