@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tfinput.batching.batch import BatchInfo, batch
     from tfinput.consumers.checkpoints import checkpoint_step
+    from tfinput.consumers.resume import Resume
     from tfinput.custom.padded import Padded
     from tfinput.custom.task import Task
     from tfinput.detection.dataset_parser import dataset_parser
@@ -27,6 +28,7 @@ __all__ = [
     "InputFn",
     "MatchReader",
     "Padded",
+    "Resume",
     "Task",
     "batch",
     "checkpoint_step",
@@ -47,6 +49,7 @@ _HOMES = {
     "InputFn": "pipeline.input_fn",
     "MatchReader": "text.pairs.match_reader",
     "Padded": "custom.padded",
+    "Resume": "consumers.resume",
     "Task": "custom.task",
     "batch": "batching.batch",
     "checkpoint_step": "consumers.checkpoints",

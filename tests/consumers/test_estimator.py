@@ -1,5 +1,7 @@
 import functools
+import json
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -76,3 +78,47 @@ def test_the_example_trains_evaluates_and_predicts(drawn, tmp_path):
     printed = run(ROOT / "scripts/train_estimator.py", *arguments).stdout
     assert float(re.search(r"Step 5: validation loss (\S+)", printed)[1]) > 0
     assert "Proposals for 22 images" in printed
+
+
+@needs_estimator
+def test_workers_without_a_strategy_are_warned_unless_they_pass_their_rank(tmp_path, monkeypatch, recwarn):
+    cluster = {"chief": ["127.0.0.1:1"], "worker": ["127.0.0.1:2"], "ps": ["127.0.0.1:3"]}
+    monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": cluster, "task": {"type": "worker", "index": 0}}))
+    estimator = tf.estimator.Estimator(lambda features, labels: None, tmp_path / "model")
+    input_fn, config = numbered.load(numbered.write(tmp_path, [8])), estimator.config
+    own = functools.partial(input_fn, rank=config.global_id_in_cluster, size=config.num_worker_replicas)
+    # This is how `train` calls it, before it looks for the cluster.
+    assert numbered.column(estimator._call_input_fn(own, "train"), steps=1) == [
+        numbered.column(input_fn(), steps=1)[0][2:]
+    ]
+    assert not [each for each in recwarn if "same batches" in str(each.message)]
+    with pytest.warns(UserWarning, match="All 2 workers of this Estimator read the same batches"):
+        estimator._call_input_fn(input_fn, "train")
+
+
+@needs_estimator
+@pytest.mark.parametrize(("own_size", "elements"), [(8, 1), (2, 4)], ids=["per-host", "per-host-v2"])
+def test_the_hosts_of_a_tpu_estimator_split_the_global_batch(tmp_path, own_size, elements):
+    from tensorflow_estimator.python.estimator.tpu.tpu_context import TPUContext
+
+    # Stands for 2 TPU hosts of 4 cores, behind the real context.
+    system = mock.Mock(global_batch_size=16, num_hosts=2, num_of_replicas_per_host=4)
+    for question in (
+        "is_input_sharded_per_core",
+        "is_input_broadcast_with_iterators",
+        "is_replica_across_hosts",
+    ):
+        getattr(system, question).return_value = False
+    input_fn = numbered.load(numbered.write(tmp_path, [100]))
+    params = [
+        {"batch_size": own_size, "context": TPUContext(system, "cpu", host, host_id=host)} for host in (0, 1)
+    ]
+    hosts = [numbered.column(input_fn(params=each, start_step=3), steps=elements) for each in params]
+    assert np.shape(hosts) == (2, elements, own_size)
+    assert [np.ravel(hosts).tolist()] == numbered.column(
+        input_fn(params={"batch_size": 16}, start_step=3), steps=1
+    )
+    explicit = input_fn(params=params[1], rank=0, size=1)
+    assert numbered.column(explicit, steps=2) == numbered.column(
+        input_fn(params={"batch_size": own_size}), steps=2
+    )

@@ -1,49 +1,114 @@
 """Finds the step that training should continue from."""
 
 import os
+import warnings
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
+from tfinput.consumers import snapshots
 from tfinput.errors import ConfigError
 
 # Estimator's name for the step, then those of an optimizer saved with tf.train.Checkpoint.
 _STEP_NAMES = ("global_step", "iterations", "_iterations")
+_CONSTANT_STARTS = {"Zeros": 0, "Ones": 1}
+_REMEDY = "tfinput.Resume keeps a count of its own."
 
 
 def checkpoint_step(trained: Any) -> int:
     """Returns the `start_step` that continues a run: the number of steps taken so far.
 
+    It warns where that cannot be known.
+
     Args:
         trained: A compiled Keras model or its optimizer, after loading the checkpoint; an Estimator; or a
-            folder of TensorFlow checkpoints. A folder that has none yet gives 0.
+            TensorFlow checkpoint, or a folder of them. A folder that has none yet gives 0, and so does the None
+            that `tf.train.latest_checkpoint` returns for it.
     """
-    folder = getattr(trained, "model_dir", trained)
-    if isinstance(folder, str | os.PathLike):
-        return _saved_step(os.fspath(folder))
+    if trained is None:
+        return 0
+    path = getattr(trained, "model_dir", trained)
+    if isinstance(path, str | os.PathLike):
+        return _saved_step(os.fspath(path))
     optimizer = getattr(trained, "optimizer", trained)
     if not hasattr(optimizer, "iterations"):
         raise ConfigError(
             f"Expected a compiled Keras model, an optimizer, an Estimator or a folder, not {trained!r}."
         )
+    step = _count(optimizer)
+    # Under mixed precision, Keras 3 wraps the optimizer in one that counts nothing.
+    if not step and hasattr(optimizer, "inner_optimizer") and (step := _count(optimizer.inner_optimizer)):
+        _warn_of_skipped_steps()
+    if not step and _has_been_trained(trained):
+        warnings.warn(
+            "This model's weights are not new, but its optimizer has taken no step, so the data starts again. "
+            "That is right for fine-tuning. To continue a run, call model.optimizer.build(model.trainable_variables) "
+            f"before load_weights, or pass start_step yourself. {_REMEDY}",
+            stacklevel=2,
+        )
+    return step
+
+
+def _count(optimizer: Any) -> int:
     # Keras 3 counts updates in `iterations`, which is less than the batches when gradients accumulate.
     return int(getattr(optimizer, "_iterations", optimizer.iterations).numpy())
 
 
-def _saved_step(folder: str) -> int:
-    checkpoint = tf.train.latest_checkpoint(folder)
+def _warn_of_skipped_steps() -> None:
+    warnings.warn(
+        "Under mixed_float16, Keras does not count the steps whose gradients overflowed, so a few batches may "
+        f"come again. {_REMEDY}",
+        stacklevel=3,
+    )
+
+
+def _has_been_trained(model: Any) -> bool:
+    """Whether a weight that starts at a constant, such as a bias, has left it. With none to tell, it may have."""
+    if not getattr(model, "weights", None) or not hasattr(model, "_flatten_layers"):
+        return False
+    moved = []
+    for layer in model._flatten_layers():
+        for name, initializer in vars(layer).items():
+            weight = (
+                getattr(layer, name.removesuffix("_initializer"), None)
+                if name.endswith("_initializer")
+                else None
+            )
+            start = _CONSTANT_STARTS.get(type(initializer).__name__)
+            # A recurrent layer sets part of its bias itself.
+            if (
+                start is not None
+                and hasattr(weight, "numpy")
+                and not getattr(layer, "unit_forget_bias", False)
+            ):
+                moved.append(np.any(weight.numpy() != start))  # type: ignore[union-attr]
+    return any(moved) or not moved
+
+
+def _saved_step(path: str) -> int:
+    prefix = path.removesuffix(".index")
+    checkpoint = prefix if tf.io.gfile.exists(prefix + ".index") else tf.train.latest_checkpoint(path)
     if checkpoint is None:
-        if folder.endswith((".keras", ".h5")) or _holds_keras_files(folder):
+        if (step := snapshots.saved_step(path)) is not None:
+            return step
+        if path.endswith((".keras", ".h5")) or _holds_keras_files(path):
             raise ConfigError(
-                f"{folder} holds a Keras checkpoint. Load it, and pass the model to checkpoint_step."
+                f"{path} holds a Keras checkpoint. Load it, and pass the model to checkpoint_step."
             )
         return 0
-    for key, _ in tf.train.list_variables(checkpoint):
-        if key.split("/.ATTRIBUTES")[0].split("/")[-1] in _STEP_NAMES:
-            return int(tf.train.load_variable(checkpoint, key))
-    raise ConfigError(
-        f"{checkpoint} has no global_step and no optimizer. Restore it, and pass the optimizer."
-    )
+    names = {key: key.split("/.ATTRIBUTES")[0].split("/") for key, _ in tf.train.list_variables(checkpoint)}
+    counts = {
+        key: int(tf.train.load_variable(checkpoint, key)) for key in names if names[key][-1] in _STEP_NAMES
+    }
+    if not counts:
+        raise ConfigError(
+            f"{checkpoint} has no global_step and no optimizer. Restore it, and pass the optimizer."
+        )
+    key = next((key for key, count in counts.items() if count), next(iter(counts)))
+    if counts[key] and "inner_optimizer" in names[key]:
+        _warn_of_skipped_steps()
+    return counts[key]
 
 
 def _holds_keras_files(folder: str) -> bool:

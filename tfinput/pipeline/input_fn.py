@@ -8,8 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfinput.consumers import estimator, keras_step
 from tfinput.consumers import keras as keras_feed
-from tfinput.consumers import keras_step
 from tfinput.consumers.jax import holds_jax_arrays, in_jax
 from tfinput.plan.plan import Worker
 from tfinput.settings import Mode, as_mode, whole_number
@@ -68,6 +68,7 @@ class InputFn(abc.ABC):
         mode: str = "train",
         params: Mapping[str, Any] | None = None,
         input_context: tf.distribute.InputContext | None = None,
+        config: Any = None,
         *,
         start_step: int = 0,
         rank: int | None = None,
@@ -79,13 +80,19 @@ class InputFn(abc.ABC):
             mode: "train", "eval" or "predict". Estimator's "infer" is "predict".
             params: `params["batch_size"]`, if there, replaces the config's global batch size.
             input_context: Makes each element one replica's part of a step.
+            config: Estimator's RunConfig, which it passes by itself.
             start_step: The first step to yield.
-            rank, size: Horovod's, in place of `input_context`.
+            rank, size: Horovod's, in place of `input_context` and of what TPUEstimator says.
         """
         if isinstance(mode, tf.distribute.InputContext):
             # distribute_datasets_from_function passes its context first.
             mode, input_context = "train", mode
-        batch_size = (params or {}).get("batch_size")
+        batch_size: Any = (params or {}).get("batch_size")
+        if input_context is None and rank is None and size is None:
+            if input_context := estimator.tpu_input_context(params or {}):
+                batch_size *= input_context.num_replicas_in_sync
+            elif mode == "train":
+                estimator.warn_of_equal_workers(config)
         request = Request(
             mode=as_mode(mode),
             worker=Worker.of(input_context, rank, size),
