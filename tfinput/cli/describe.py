@@ -6,6 +6,7 @@ from typing import Any
 from tfinput.cli import statistics
 from tfinput.cli.text_report import describe_text
 from tfinput.detection.input_fn import DetectionInputFn
+from tfinput.detection.records.facts import DetectionRecords
 from tfinput.errors import escaped
 from tfinput.mixing.mixture import Mixture
 from tfinput.pipeline.input_fn import InputFn
@@ -19,7 +20,7 @@ def describe(input_fn: InputFn, mode: Mode, *, recipe_is_chosen: bool) -> Iterat
     if isinstance(input_fn, Pipeline):
         source = input_fn.splits.source(mode)
         yield f"Records for {mode}: {len(source):,}"
-        if isinstance(input_fn, DetectionInputFn):
+        if isinstance(input_fn, DetectionInputFn) and isinstance(source, DetectionRecords):
             task = input_fn.task
             yield from statistics.describe_records(
                 source, task.recipe, task.num_classes(source), mode, anchors=recipe_is_chosen

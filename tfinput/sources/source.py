@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfinput.datasets import tried
+from tfinput.datasets import single, tried
 
 READ_AHEAD_BYTES = 1 << 18
 UNOPENED = "the file cannot be opened. Restore it, or check its permissions."
@@ -31,8 +31,8 @@ class Reader:
 
     fetch: Callable[[tf.Tensor], Any]
     open: Callable[[Any], tf.data.Dataset]
-    file_fault: Callable[[Any], tf.data.Dataset]
     name: Callable[[tf.Tensor], tf.Tensor]
+    file_fault: Callable[[Any], tf.data.Dataset] = lambda handle: single("")
     complete: Callable[[Any], Any] = lambda record: record
     sequence: Callable[..., tf.data.Dataset] | None = None
 

@@ -179,7 +179,7 @@ class Table(Source):
             line = tf.strings.as_string(tf.gather(lines, number))
             return tf.strings.join([locate(number[None])[0][0], ": line ", line])
 
-        return Reader(fetch=fetcher(self.columns), open=single, file_fault=lambda row: single(""), name=name)
+        return Reader(fetch=fetcher(self.columns), open=single, name=name)
 
 
 class GoodRows(NamedTuple):

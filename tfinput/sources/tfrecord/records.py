@@ -105,12 +105,12 @@ class Records(Source):
             return Reader(
                 fetch,
                 lambda handle: witnessed(*handle),
-                file_fault,
                 name,
+                file_fault,
                 lambda read: verified(*read),
                 sequence,
             )
-        return Reader(fetch, lambda handle: onward(handle[0], 0).take(1), file_fault, name, sequence=sequence)
+        return Reader(fetch, lambda handle: onward(handle[0], 0).take(1), name, file_fault, sequence=sequence)
 
     def _witnesses(self) -> Witness | None:
         """Returns each file's witness, if any is a shard that `convert --overwrite` could replace.
