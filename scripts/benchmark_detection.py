@@ -125,10 +125,13 @@ def time_turn(iterator: Iterator[Any], batches: int) -> dict[str, float]:
 
 
 def work(side: str, files: str, name: str) -> None:
+    take_turns(iter((our_dataset if side == "ours" else garden_dataset)(files, name)), BATCHES_A_TURN[side])
+
+
+def take_turns(iterator: Iterator[Any], batches: int, **facts: float) -> None:
     """Takes a turn for each line of input, and reports it once the buffers are full and the cores are free."""
-    iterator = iter((our_dataset if side == "ours" else garden_dataset)(files, name))
     for _ in sys.stdin:
-        cost, before = time_turn(iterator, BATCHES_A_TURN[side]), 0.0
+        cost, before = time_turn(iterator, batches) | facts, 0.0
         while time.process_time() - before > 0.01:
             before = time.process_time()
             time.sleep(0.1)
@@ -136,10 +139,9 @@ def work(side: str, files: str, name: str) -> None:
 
 
 @contextlib.contextmanager
-def contender(python: str, side: str, files: str, name: str) -> Iterator[Callable[[], dict[str, float]]]:
+def contender(command: list[str], **variables: str) -> Iterator[Callable[[], dict[str, float]]]:
     """Starts a worker, and gives the function that has it take a turn."""
-    environment = {**os.environ, "NO_GCE_CHECK": "true", "CUDA_VISIBLE_DEVICES": ""}
-    command = [python, __file__, "--worker", side, files, name]
+    environment = {**os.environ, "NO_GCE_CHECK": "true", "CUDA_VISIBLE_DEVICES": "", **variables}
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(
@@ -187,9 +189,15 @@ def report(name: str, rounds: list[dict[str, float]], garden: list[dict[str, flo
 def race(recipe: str, records: dict[str, str], garden_python: str, garden_records: str, count: int) -> bool:
     """Times the cases of one recipe, each on its `records`, and returns whether all met their targets."""
     with contextlib.ExitStack() as workers:
-        turns = [workers.enter_context(contender(garden_python, "garden", garden_records, recipe))]
+        turns = [
+            workers.enter_context(
+                contender([garden_python, __file__, "--worker", "garden", garden_records, recipe])
+            )
+        ]
         for name, files in records.items():
-            turns.append(workers.enter_context(contender(sys.executable, "ours", files, name)))
+            turns.append(
+                workers.enter_context(contender([sys.executable, __file__, "--worker", "ours", files, name]))
+            )
         garden, *ours = map(list, zip(*([turn() for turn in turns] for _ in range(count)), strict=True))
     print(line(f"Model Garden {recipe}", medians(garden)))
     met = [report(name, rounds, garden) for name, rounds in zip(records, ours, strict=True)]

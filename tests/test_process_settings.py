@@ -26,7 +26,7 @@ tasks = {
     "foreign": streams.detection(files="foreign.tfrecord", **skipping),
     "blocks": streams.own(streaming="blocks", **skipping),
     "zipped": streams.own(files="zipped*"),
-    "raw": {"task": lambda file, mode, seed: ({"text": file["contents"]}, {}), "files": "*.tsv", "file_format": "raw"},
+    "raw": {"task": lambda file, mode, seed: ({"file": file["contents"]}, {}), "files": "*.tsv", "file_format": "raw"},
     "pairs": streams.pairs(),
     "documents": streams.documents(),
 }

@@ -329,7 +329,10 @@ def test_facts_from_the_manifest_equal_those_from_a_pass(drawn, tmp_path):
 
 
 @pytest.mark.integration
-def test_a_prepared_tfds_folder_is_a_source(tmp_path):
+@pytest.mark.parametrize(
+    "classes", [{"names": ["person", "bicycle"]}, {"num_classes": 2}], ids=["named", "counted"]
+)
+def test_a_prepared_tfds_folder_is_a_source(tmp_path, classes):
     import tensorflow_datasets as tfds
 
     class Tiny(tfds.core.GeneratorBasedBuilder, skip_registration=True):
@@ -342,7 +345,7 @@ def test_a_prepared_tfds_folder_is_a_source(tmp_path):
                 "is_crowd": np.bool_,
                 "bbox": tfds.features.BBoxFeature(),
             }
-            objects["label"] = tfds.features.ClassLabel(names=["person", "bicycle"])
+            objects["label"] = tfds.features.ClassLabel(**classes)
             features = {"image": tfds.features.Image(encoding_format="jpeg"), "image/id": np.int64}
             return self.dataset_info_from_configs(
                 features=tfds.features.FeaturesDict({**features, "objects": tfds.features.Sequence(objects)})
@@ -372,6 +375,7 @@ def test_a_prepared_tfds_folder_is_a_source(tmp_path):
     input_fn = load(tmp_path / "tiny", finish_on="device", batch_size=1)
     [(features, labels)] = examples(input_fn("eval"), 5)
     assert (features["source_ids"], input_fn.steps("train"), input_fn.num_classes) == (10**11, 3, 3)
+    assert list(input_fn.class_names.values()) == classes.get("names", ["0", "1"])
     assert labels["groundtruth_boxes"][0].tolist() == [0, 0.25, 0.5, 1]
     assert labels["groundtruth_classes"][:3, 0].tolist() == [1, 2, -1]
     assert labels["groundtruth_is_crowd"][:2, 0].tolist() == [0, 1]

@@ -204,7 +204,7 @@ print(json.dumps([
 """
 
 
-@pytest.mark.newest_only
+@pytest.mark.integration
 def test_model_garden_reads_the_records(drawn):
     python = os.environ.get("TFINPUT_GARDEN_PYTHON")
     if not python:

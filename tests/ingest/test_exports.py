@@ -12,8 +12,6 @@ from tfinput.ingest.checks import check
 from tfinput.ingest.convert import convert
 from tfinput.ingest.model.options import Options
 
-pytestmark = pytest.mark.newest_only
-
 # The shift of the labels, the objects kept, those with masks, and the findings.
 EXPORTS = {
     "roboflow": (0, 376, 0, {"unused_category": 1}),

@@ -33,8 +33,6 @@ from tfinput.ingest.objects import Instance, MaskPolicy, read_object
 from tfinput.ingest.report import Report
 from tfinput.ingest.writing.record import encode_record
 
-pytestmark = pytest.mark.newest_only
-
 POINTS = [[10, 5], [30, 5], [30, 25], [10, 25]]
 RUNS = [405, *[20, 20] * 19, 20, 1215]
 COMPRESSED = coco_mask.encode(np.asfortranarray(square_mask()))["counts"].decode()

@@ -14,8 +14,6 @@ from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.convert import convert
 from tfinput.ingest.synthetic import draw_dataset
 
-pytestmark = pytest.mark.newest_only
-
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:__array__:DeprecationWarning")
 
 

@@ -7,17 +7,16 @@ import os
 import posixpath
 import re
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import tensorflow as tf
 
 from tfinput.errors import ConfigError, DataError
 from tfinput.settings import Mode
 from tfinput.sources import manifest
+from tfinput.sources.tfrecord import tfds
 
 _MOST_SHARDS = 1_000_000
-_TFDS_INFO = "dataset_info.json"
-_TFDS_SPLITS = {"train": ["train"], "eval": ["validation", "test"], "predict": ["test", "validation"]}
 
 
 def is_remote(path: str) -> bool:
@@ -152,31 +151,15 @@ def _refuse_missing(missing: list[str]) -> None:
         raise DataError(f"The shard {missing[0]} is missing{more}. Restore it, or write the data set again.")
 
 
-def tfds_info(folder: str) -> Any:
-    """Returns the DatasetInfo of a prepared TensorFlow Datasets folder, or None for any other folder."""
-    if not tf.io.gfile.exists(os.path.join(folder, _TFDS_INFO)):
-        return None
-    import tensorflow_datasets as tfds  # Slow to import, and most runs never need it.
-
-    return tfds.builder_from_directory(folder).info
-
-
 def _tfds_files(folder: str, mode: Mode) -> list[str]:
-    versions = [os.path.dirname(path) for path in _glob(os.path.join(folder, "*", _TFDS_INFO))]
+    versions = [os.path.dirname(path) for path in _glob(os.path.join(folder, "*", tfds.INFO))]
     if len(versions) > 1:
         raise DataError(f"{folder} holds several data sets. Name one of: {', '.join(sorted(versions))}.")
-    info = tfds_info(versions[0] if versions else folder)
-    if info is None:
+    if not (versions or tfds.is_prepared(folder)):
         raise DataError(
             f"{folder} is a folder, but not a prepared TensorFlow Datasets one. "
             f"Name the files in it with a pattern, such as {os.path.join(folder, 'train-*')}."
         )
-    for split in _TFDS_SPLITS[mode]:
-        if split in info.splits:
-            files = [os.fspath(path) for path in info.splits[split].filepaths]
-            _refuse_missing([file for file in files if not tf.io.gfile.exists(file)])
-            return files
-    raise DataError(
-        f"{folder} has no split named {' or '.join(_TFDS_SPLITS[mode])}, only {', '.join(info.splits)}. "
-        f"Name a split's files with a pattern, such as {os.path.join(info.data_dir, '*-SPLIT.tfrecord*')}."
-    )
+    files = tfds.shards(versions[0] if versions else folder, mode)
+    _refuse_missing([file for file in files if not tf.io.gfile.exists(file)])
+    return files

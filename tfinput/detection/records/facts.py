@@ -14,7 +14,7 @@ from tfinput.detection.records import decoding, faults, schema
 from tfinput.detection.records.faults import Fault
 from tfinput.errors import DataError, escaped
 from tfinput.sources.cache import Arrays, cached
-from tfinput.sources.files import tfds_info
+from tfinput.sources.tfrecord import tfds
 from tfinput.sources.tfrecord.records import Listing, Records
 from tfinput.sources.tfrecord.survey import survey
 from tfinput.tensors import Tensors
@@ -87,7 +87,7 @@ class DetectionRecords(Records):
         listings = dict.fromkeys(file.listing for file in self.files)
         self.contents = {listing.path: _content(listing) for listing in listings if listing}
         self.listed = None not in listings
-        kinds = {_tfds_names(folder) for folder in set(map(os.path.dirname, paths))}
+        kinds = {tfds.object_classes(folder) for folder in set(map(os.path.dirname, paths))}
         if len(kinds) > 1:
             raise DataError(
                 f"{paths[0]} and the files with it mix a TensorFlow Datasets folder with records whose "
@@ -254,13 +254,3 @@ def _content(listing: Listing) -> schema.Content:
         raise DataError(
             f"{listing.path} (task {escaped(listing.task)}) is not a detection manifest: {error}."
         ) from None
-
-
-def _tfds_names(folder: str) -> tuple[str, ...] | None:
-    info = tfds_info(folder)
-    if info is None:
-        return None
-    try:
-        return tuple(info.features["objects"]["label"].names)
-    except KeyError:
-        raise DataError(f"{folder} is not in the layout of coco/2017: it has no objects/label.") from None
