@@ -31,6 +31,9 @@ def samples(tmp_path_factory):
     drawn = draw_dataset(folder / "tfinput-demo", images=12)
     for prefix in ("tfinput-demo/train", "data/coco/train", "data/coco/val"):
         convert(*drawn, folder / prefix)
+    for number, image in enumerate(sorted(drawn[1].glob("*.jpg"))):
+        (folder / "photos" / ["cat", "dog"][number % 2]).mkdir(parents=True, exist_ok=True)
+        shutil.copy(image, folder / "photos" / ["cat", "dog"][number % 2])
     return folder
 
 

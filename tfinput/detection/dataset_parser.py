@@ -40,7 +40,7 @@ def dataset_parser(
     Args:
         value: The record, a scalar string.
         mode: "train", "eval" or "predict" (or "infer").
-        params: Keys of `task: detection`, as docs/detection.md lists them for this function. Others are ignored.
+        params: Keys of `task: detection`, as `_KEYS` lists them. Others are ignored.
         use_instance_mask: Whether to give masks.
         seed: Seeds the augmentation, which is drawn afresh at each call. Only `tfinput.load` ties the
             draws to the step, and so repeats them exactly under parallel calls.
