@@ -102,13 +102,10 @@ class Photos(RawFiles):
     def reader(self) -> Reader:
         raw, source_ids = super().reader(), tf.constant(self.source_ids)
 
-        def read(handle: tuple[tf.Tensor, tf.Tensor]) -> tf.data.Dataset:
-            return raw.open(handle[0]).map(
-                without_autograph(lambda record: {**record, "source_id": handle[1]})
-            )
-
         return dataclasses.replace(
-            raw, fetch=lambda numbers: (raw.fetch(numbers), tf.gather(source_ids, numbers)), open=read
+            raw,
+            fetch=lambda numbers: {**raw.fetch(numbers), "source_id": tf.gather(source_ids, numbers)},
+            complete=lambda file: {**raw.complete(file), "source_id": file["source_id"]},
         )
 
     def are_portrait(self) -> np.ndarray:
