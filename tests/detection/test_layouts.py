@@ -189,6 +189,13 @@ def test_class_names_come_from_the_manifest(drawn):
     assert load(drawn / "train", use_category=False).class_names == {1: "object"}
 
 
+def test_class_names_come_from_another_converters_records(tmp_path):
+    example = tf.train.Example.FromString(record(noise_image(8, 8), [[0, 0, 4, 4]] * 2, [2, 0]))
+    example.features.feature["image/object/class/text"].bytes_list.value.extend([b"hard hat", "кот".encode()])
+    files = records.write(tmp_path, [example.SerializeToString()])
+    assert load(files, label_offset=1).class_names == {1: "кот", 3: "hard hat"}
+
+
 @pytest.mark.integration
 def test_preview_is_the_same_picture_in_every_layout_and_can_hide_anchors(files):
     keys = {"image_size": (64, 96), "noise_probability": 0}

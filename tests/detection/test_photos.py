@@ -93,6 +93,8 @@ def test_preprocess_gives_what_prediction_gives_without_files(images, predicted)
     sideways = photo(np.rot90(images[2]), 6, "PNG")
     for one in (images[2], Image.fromarray(images[2]), images[2][None], sideways):
         assert_same_images(input_fn.preprocess(one), predicted, slice(2, 3))
+    traced = tf.function(input_fn.preprocess).get_concrete_function(tf.TensorSpec([5], tf.string))
+    assert traced.structured_outputs["images"].shape == [5, 40, 60, 3]
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from PIL import Image
 
@@ -12,7 +13,9 @@ from tfinput.detection.config import DetectionConfig, Recipe
 from tfinput.detection.layouts.layout import layout_of
 from tfinput.detection.preview.sheet import contact_sheet
 from tfinput.detection.records.facts import DetectionRecords
-from tfinput.detection.serving.names import file_names
+from tfinput.detection.serving.names import class_names, file_names
+from tfinput.detection.serving.outputs import read_outputs
+from tfinput.detection.serving.postprocess import detections_of
 from tfinput.detection.serving.preprocess import as_batch, preprocess
 from tfinput.detection.targets.anchors import Grid
 from tfinput.detection.task import BoundDetection, DetectionTask
@@ -50,7 +53,7 @@ class DetectionInputFn(Pipeline[DetectionTask]):
     @property
     def class_names(self) -> dict[int, str]:
         """The name of each label, as far as the records say. The background, 0, has none."""
-        return dict(self._labelled_records().class_names) if self.task.recipe.use_category else {1: "object"}
+        return class_names(self._labelled_records(), self.task.recipe, thorough=True)
 
     def preview(
         self, step: int = 0, mode: str = "train", *, images: int = 16, anchors: bool = True
@@ -77,7 +80,7 @@ class DetectionInputFn(Pipeline[DetectionTask]):
         if batch is None:
             raise ConfigError(f"The {mode} stream ends before step {step}.")
         features, labels = tf.nest.map_structure(lambda rows: rows[:count].numpy(), batch)
-        names = drawn.splits.bound(request.mode).class_names
+        names = class_names(drawn.splits.source(request.mode), recipe, thorough=False)
         return contact_sheet(features, labels, recipe, names, anchors=anchors)
 
     @without_autograph
@@ -90,7 +93,31 @@ class DetectionInputFn(Pipeline[DetectionTask]):
             images: The bytes of image files, [B], which are turned upright by their EXIF. Or uint8 RGB pixels,
                 [B, h, w, 3]. One image alone makes a batch of one.
         """
-        return self._preprocess(as_batch(images))
+        batch = as_batch(images)
+        # One trace serves many shapes, and forgets the batch size, which some models need while they are traced.
+        return tf.nest.map_structure(
+            lambda rows: tf.ensure_shape(rows, [batch.shape[0], *rows.shape[1:]]), self._preprocess(batch)
+        )
+
+    def postprocess(
+        self, features: Mapping[str, Any], outputs: Mapping[str, Any], *, mask_border: int = 0
+    ) -> list[dict[str, np.ndarray]]:
+        """Returns the detections of each image that is not padding, in the pixels of its source.
+
+        Args:
+            features: The batch that the model got. Only `image_info` is needed, and `valid` if there is one.
+            outputs: The model's, in the layout's keys, from any framework.
+            mask_border: How many pixels on each side of a mask lie outside its box.
+
+        Returns:
+            For each image, `boxes` [n, 4] as (x1, y1, x2, y2), `labels` [n] and `scores` [n]. If the model
+            gives masks, also `masks`, bool [n, height, width].
+        """
+        for name, given in (("features", features), ("outputs", outputs)):
+            if not isinstance(given, Mapping):
+                raise ConfigError(f"postprocess takes two dicts, and {name} is a {type(given).__name__}.")
+        arrays = read_outputs({**features, **outputs}, self.task.recipe.layout, spared=["source_ids"])
+        return [found.as_arrays() for found in detections_of(arrays, mask_border)]
 
     def file_names(self, mode: str = "predict") -> dict[int, str]:
         """Returns the file name of each of a mode's images, by its source id.

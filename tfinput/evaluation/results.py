@@ -10,9 +10,11 @@ from typing import Any
 import msgspec
 import tensorflow as tf
 
+from tfinput.detection.config import LayoutName
 from tfinput.detection.records.ids import source_ids
 from tfinput.errors import ConfigError, DataError, escaped
-from tfinput.evaluation.predictions import Detections, Predictions, read_predictions
+from tfinput.evaluation.box_checks import look_like_fractions
+from tfinput.evaluation.predictions import ANY_CLASS, Detections, Predictions, read_predictions
 from tfinput.evaluation.scoring import score
 from tfinput.ingest import labels
 from tfinput.ingest.dataset import Dataset, load_dataset
@@ -28,6 +30,8 @@ def evaluate_coco(
     predictions: Predictions,
     annotations: str | os.PathLike[str],
     *,
+    layout: LayoutName = "sagemaker",
+    class_agnostic: bool = False,
     split: str | None = None,
     format: Format | None = None,
     images: str | os.PathLike[str] | None = None,
@@ -45,6 +49,9 @@ def evaluate_coco(
             `detection_scores` [B, N]; optionally `num_detections` [B], and `detection_masks` [B, N, M, M],
             probabilities within each box.
         annotations: A COCO JSON file, a YOLO data.yaml, or a folder of YOLO or VOC label files.
+        layout: Whose keys and formats the predictions have, if not those above. docs/models.md lists them.
+        class_agnostic: Whether to score all objects and detections as one class, as for region proposals. The
+            classes may then be left out, and saved results have the category_id 1.
         split: As `tfinput convert --split`.
         format: As `tfinput convert --format`.
         images: As `tfinput convert --images`. Only YOLO needs it, for its images that have no label file, and
@@ -71,8 +78,13 @@ def evaluate_coco(
         raise ConfigError(
             f"{annotations} has no annotations to score against. Pass results_file= to save results."
         )
-    found = _by_image(dataset, read_predictions(predictions, mask_border))
-    doubts = _check_labels(dataset, found.values())
+    found = _by_image(dataset, read_predictions(predictions, layout, mask_border, class_agnostic))
+    doubts = [] if class_agnostic else _check_labels(dataset, found.values())
+    if look_like_fractions(found.values()):
+        doubts.append(
+            "the predicted boxes look like fractions, and are read as pixels of the model's input. Multiply them "
+            "by the scaled (height, width) in image_info."
+        )
     if unseen := [item for item in dataset.items if item.id not in found]:
         doubts.append(
             f"{len(unseen):,} of its {len(dataset.items):,} images have no row in the predictions, such as "
@@ -81,8 +93,8 @@ def evaluate_coco(
 
     if results_file is not None:
         Path(results_file).parent.mkdir(parents=True, exist_ok=True)
-        Path(results_file).write_bytes(msgspec.json.encode(list(_results(dataset, found))))
-    metrics = score(dataset, found) if dataset.source.listed_objects else {}
+        Path(results_file).write_bytes(msgspec.json.encode(list(_results(dataset, found, class_agnostic))))
+    metrics = score(dataset, found, class_agnostic) if dataset.source.listed_objects else {}
     if dataset.report.has_errors:
         doubts.append("it has errors, which `tfinput check` lists. The scores leave those parts out.")
     for doubt in doubts:
@@ -170,8 +182,14 @@ def _check_labels(dataset: Dataset, rows: Iterable[Detections]) -> list[str]:
     return doubts
 
 
-def _results(dataset: Dataset, found: Mapping[int | str, Detections]) -> Iterator[dict[str, Any]]:
-    category_ids = {category.label: category.id for category in dataset.labels.classes}
+def _results(
+    dataset: Dataset, found: Mapping[int | str, Detections], class_agnostic: bool
+) -> Iterator[dict[str, Any]]:
+    category_ids = (
+        {ANY_CLASS: ANY_CLASS}
+        if class_agnostic
+        else {category.label: category.id for category in dataset.labels.classes}
+    )
     # COCO's ids are in its own file. The others' are made from the images' names.
     names = {item.id: item.name for item in dataset.items} if dataset.source.format != "coco" else {}
     for image_id, row in found.items():

@@ -14,7 +14,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from tfinput.errors import DataError
-from tfinput.evaluation.predictions import Detections
+from tfinput.evaluation.box_checks import swap_doubt
+from tfinput.evaluation.predictions import ANY_CLASS, Detections
 from tfinput.ingest.dataset import Dataset
 from tfinput.ingest.images import masks
 from tfinput.ingest.images.pictures import PictureOptions, read_picture
@@ -30,14 +31,14 @@ _METRICS = (
 _Entry = dict[str, Any]
 
 
-def score(dataset: Dataset, found: Mapping[int | str, Detections]) -> dict[str, float]:
+def score(dataset: Dataset, found: Mapping[int | str, Detections], class_agnostic: bool) -> dict[str, float]:
     """Returns the box metrics, and those of masks if there are any. `found` is by image id."""
     with_masks = any(detections.masks is not None for detections in found.values())
     if with_masks and not dataset.has_masks:
         raise DataError(f"{dataset.path} has no masks to score detection_masks against. Leave that key out.")
     policy = MaskPolicy(kept=with_masks, required=False, drawn=True)
 
-    images, truth, guesses = [], [], []
+    images, truth, guesses, compared = [], [], [], []
     # pycocotools breaks ties between scores by the order of the image ids.
     for number, item in enumerate(
         sorted(dataset.items, key=lambda item: (isinstance(item.id, str), item.id))
@@ -47,15 +48,20 @@ def score(dataset: Dataset, found: Mapping[int | str, Detections]) -> dict[str, 
         # An image of unknown size has no detections, so its masks are never compared.
         height, width = size or (1, 1)
         images.append({"id": number, "height": height, "width": width})
+        boxes = []
         for annotation, category in zip(item.annotations, item.categories, strict=True):
             if each := read_object(annotation, category, str(item), size, policy, dataset.report):
                 mask = each.mask or (masks.draw_box(each.box, height, width) if with_masks else None)
-                entry = _entry(number, category.label, each.box, mask)
+                entry = _entry(number, ANY_CLASS if class_agnostic else category.label, each.box, mask)
+                boxes.append(each.box)
                 truth.append(entry | {"area": each.area, "iscrowd": each.is_crowd, "has_mask": each.has_mask})
         if detections:
             guesses += _guesses(number, detections)
+            compared.append((detections, boxes))
+    if doubt := swap_doubt(compared):
+        warnings.warn(f"{dataset.path}: {doubt}", stacklevel=3)
 
-    labels = [category.label for category in dataset.labels.classes]
+    labels = [ANY_CLASS] if class_agnostic else [category.label for category in dataset.labels.classes]
     metrics = _evaluate(images, labels, truth, guesses, "bbox")
     if with_masks:
         if lacking := sum(not entry["has_mask"] for entry in truth):

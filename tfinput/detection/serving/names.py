@@ -1,14 +1,24 @@
-"""Which file each source id stands for."""
+"""Which class each label stands for, and which file each source id."""
 
 import numpy as np
 import tensorflow as tf
 
+from tfinput.detection.config import Recipe
 from tfinput.detection.records import decoding, schema
 from tfinput.detection.records.facts import DetectionRecords
 from tfinput.detection.serving.photos import Photos
 from tfinput.sources.cache import Arrays, cached
 from tfinput.sources.tfrecord.survey import survey
 from tfinput.tensors import Tensors
+
+
+def class_names(source: DetectionRecords, recipe: Recipe, *, thorough: bool) -> dict[int, str]:
+    """Other converters' records name each object. Unless `thorough`, only a sample of them is read."""
+    if not recipe.use_category:
+        return {1: "object"}
+    written = {} if source.tfds_names else source.findings(thorough=thorough).names
+    own = {label + recipe.label_offset: " / ".join(sorted(set(names))) for label, names in written.items()}
+    return dict(sorted((own | source.class_names).items()))
 
 
 def file_names(source: DetectionRecords | Photos, regenerate_source_id: bool) -> dict[int, str]:
