@@ -1,4 +1,4 @@
-# KerasHub's RetinaNet, which makes its own anchor targets.
+# KerasHub's RetinaNet, which makes its own anchor targets. scripts/train_keras_hub.py trains and exports it.
 task: detection
 layout: keras_hub
 files: {train: data/coco/train, eval: data/coco/val}

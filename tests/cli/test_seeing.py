@@ -77,6 +77,18 @@ def test_inspect_judges_the_anchors(tmp_path):
     assert "lower anchor_scale" in text and "max_num_instances (3) objects: 1" in text
 
 
+def test_inspect_takes_nested_labels_no_anchors_and_photos(drawn, tmp_path):
+    path = config(tmp_path, drawn / "train", layout="model_garden", anchor_targets="none")
+    text = printed("inspect", path, "--mode", "eval")
+    assert re.search(r"groundtruths/boxes +float32 +\[None, 6, 4\]", text) and "IoU" not in text
+    path.write_text(
+        yaml.safe_dump(
+            {"task": "detection", "batch_size": 1, "layout": "detr", "files": {"predict": str(drawn)}}
+        )
+    )
+    assert "Records for predict: 22" in printed("inspect", path, "--mode", "predict")
+
+
 def test_inspect_shows_a_mixtures_shares(drawn, tmp_path):
     tasks = {
         name: {"task": "detection", "files": str(drawn / "train"), "weight": weight}

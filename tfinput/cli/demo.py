@@ -1,13 +1,14 @@
 """`tfinput demo`."""
 
+import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tfinput.errors import ConfigError, escaped
 
-_IMAGES = 64
+_IMAGES, _VAL_IMAGES = 64, 24
 _MARK = "# Written by `tfinput demo`.\n"
 
 
@@ -17,8 +18,6 @@ def demo(
     ),
 ) -> None:
     """Draw a small COCO data set, convert it, run the pipeline, and print shapes and speed."""
-    import yaml
-
     from tfinput.cli.describe import describe_spec
     from tfinput.cli.preview import preview
     from tfinput.cli.profiling import time_dataset
@@ -42,10 +41,9 @@ def demo(
         "gt_mask_size": 28,
     }
     output.mkdir(parents=True, exist_ok=True)
-    config.write_text(
-        _MARK + yaml.safe_dump(keys, default_flow_style=None, sort_keys=False), encoding="utf-8"
-    )
+    _write_config(config, keys)
     print(convert(*draw_dataset(output, images=_IMAGES), output / "train", overwrite=True, progress=True))
+    _prepare_training(output)
 
     dataset = load(config)("train")
     print(
@@ -56,3 +54,33 @@ def demo(
         f"\n{timing.examples_a_second:,.0f} examples a second, at {timing.cpu_ms_an_example:.1f} CPU ms each"
     )
     preview(config, output=output / "preview.png")
+
+
+def _prepare_training(output: Path) -> None:
+    """Adds what a detector needs: a val split, a config for KerasHub, and a picture that is in neither split."""
+    from PIL import Image
+
+    from tfinput.ingest.convert import convert
+    from tfinput.ingest.synthetic import draw_dataset
+
+    convert(*draw_dataset(output / "val", images=_VAL_IMAGES, seed=1), output / "val" / "val", overwrite=True)
+    keys = {
+        "task": "detection",
+        "layout": "keras_hub",
+        "files": {"train": str(output / "train"), "eval": str(output / "val" / "val")},
+        "batch_size": 8,
+        "image_size": 128,
+        "max_num_instances": 8,
+        "scale_range": [0.8, 1.3],
+    }
+    _write_config(output / "retinanet.yaml", keys)
+    with tempfile.TemporaryDirectory() as scratch:
+        _, images = draw_dataset(scratch, images=1, seed=2)
+        with Image.open(next(images.iterdir())) as picture:
+            picture.save(output / "new.png")
+
+
+def _write_config(path: Path, keys: dict[str, Any]) -> None:
+    import yaml
+
+    path.write_text(_MARK + yaml.safe_dump(keys, default_flow_style=None, sort_keys=False), encoding="utf-8")

@@ -1,6 +1,6 @@
 """The report of `tfinput inspect`, for any input_fn."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tfinput.cli import statistics
@@ -23,7 +23,11 @@ def describe(input_fn: InputFn, mode: Mode, *, recipe_is_chosen: bool) -> Iterat
         if isinstance(input_fn, DetectionInputFn) and isinstance(source, DetectionRecords):
             task = input_fn.task
             yield from statistics.describe_records(
-                source, task.recipe, task.num_classes(source), mode, anchors=recipe_is_chosen
+                source,
+                task.recipe,
+                task.num_classes(source),
+                mode,
+                anchors=recipe_is_chosen and task.recipe.has_anchors,
             )
         elif isinstance(input_fn, TextInputFn):
             yield from describe_text(input_fn, mode)
@@ -44,5 +48,13 @@ def describe_spec(spec: Any) -> Iterator[str]:
         ("features", "labels"), spec if isinstance(spec, tuple) else (spec,), strict=False
     ):
         yield f"  {part}"
-        for key, tensor in sorted(tensors.items()):
+        for key, tensor in _leaves(tensors):
             yield f"    {escaped(key):28} {tensor.dtype.name:8} {tensor.shape.as_list()}"
+
+
+def _leaves(tensors: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    if isinstance(tensors, Mapping):
+        for key in sorted(tensors):
+            yield from _leaves(tensors[key], (*path, str(key)))
+    else:
+        yield "/".join(path), tensors
