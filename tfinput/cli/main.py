@@ -13,6 +13,7 @@ from tfinput.cli.demo import demo
 from tfinput.cli.inspect import inspect
 from tfinput.cli.prepare import prepare
 from tfinput.cli.preview import preview
+from tfinput.cli.quiet_start import with_quiet_start
 from tfinput.errors import ConfigError, DataError, escaped
 
 app = typer.Typer(
@@ -23,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (demo, convert, check, prepare, inspect, preview, bench):
-    app.command()(command)
+    app.command()(command if command in (convert, check) else with_quiet_start(command))
 app.add_typer(serve.app, name="serve")
 
 

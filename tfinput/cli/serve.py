@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from tfinput.cli.quiet_start import with_quiet_start
+
 app = typer.Typer(
     help="Run the tf.data service, which has no authentication.", no_args_is_help=True, rich_markup_mode=None
 )
@@ -16,6 +18,7 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on
 
 
 @app.command()
+@with_quiet_start
 def dispatcher(host: Host = "127.0.0.1", port: Port = 5050) -> None:
     """Deal out the steps of each trainer's stream to the workers."""
     from tfinput.consumers.service import start_dispatcher
@@ -25,6 +28,7 @@ def dispatcher(host: Host = "127.0.0.1", port: Port = 5050) -> None:
 
 
 @app.command()
+@with_quiet_start
 def worker(
     dispatcher: Annotated[str, typer.Option(help="The dispatcher's HOST:PORT.")] = "127.0.0.1:5050",
     host: Host = "127.0.0.1",
