@@ -23,6 +23,17 @@ def tried(dataset: tf.data.Dataset, number: tf.Tensor) -> tf.data.Dataset:
     return tf.data.Dataset.zip((tf.data.Dataset.range(number, number + 1), dataset)).ignore_errors()
 
 
+def guarded(dataset: tf.data.Dataset, problems: tf.data.Dataset) -> tf.data.Dataset:
+    """Takes a sentence from `problems` after each element is made, and raises it in its place unless it is empty."""
+
+    def check(problem: tf.Tensor) -> tf.Tensor:
+        with tf.control_dependencies([tf.debugging.Assert(tf.equal(problem, ""), [problem])]):
+            return tf.identity(problem)
+
+    both = tf.data.Dataset.zip((dataset, problems.map(without_autograph(check))))
+    return both.map(without_autograph(lambda element, _: element))
+
+
 def with_length(dataset: tf.data.Dataset, length: int | None) -> tf.data.Dataset:
     """States how many steps there are, with None for no end. A step that raises is one of them."""
     stated = dataset.apply(

@@ -15,10 +15,14 @@ ExampleSpec = tuple[Specs, Specs]
 IS_PADDING = "/is_padding"
 
 
-def visible(labels: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the labels without the marks of their padding."""
+def visible(labels: Any) -> Any:
+    """Returns the labels without the marks of their padding. A user's `finish` may have made a tensor of them."""
+    if not padding_marks(labels):
+        return labels
     return {key: value for key, value in labels.items() if not str(key).endswith(IS_PADDING)}
 
 
-def padding_marks(labels: Mapping[str, Any]) -> dict[str, Any]:
+def padding_marks(labels: Any) -> dict[str, Any]:
+    if not isinstance(labels, Mapping):
+        return {}
     return {key: value for key, value in labels.items() if str(key).endswith(IS_PADDING)}

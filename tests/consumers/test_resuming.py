@@ -87,6 +87,35 @@ def test_a_save_that_fails_leaves_the_last_one(tmp_path, monkeypatch):
     assert tfinput.Resume(tmp_path, new_model()).step == 1
 
 
+def test_a_layer_that_was_frozen_since_and_the_learning_rate_come_back(tmp_path):
+    def twin_layers():
+        lookup = keras.layers.IntegerLookup(output_mode="multi_hot")
+        lookup.adapt([1, 2])
+        model = keras.Sequential(
+            [keras.Input((1,), dtype="int64"), lookup, *(keras.layers.Dense(3) for _ in "ab")]
+        )
+        model.compile("sgd", "mse")
+        return model
+
+    saved, restored = twin_layers(), twin_layers()
+    resume = tfinput.Resume(tmp_path, saved, every=1)
+    saved.layers[1].trainable = False
+    saved.optimizer.learning_rate = 0.25
+    resume.on_train_batch_end(0)
+    assert tfinput.Resume(tmp_path, restored).step == 1
+    for layer in (1, 2):
+        np.testing.assert_array_equal(
+            restored.layers[layer].kernel.numpy(), saved.layers[layer].kernel.numpy()
+        )
+    assert restored.optimizer.learning_rate.numpy() == 0.25
+
+
+def test_a_folder_that_does_not_say_which_checkpoint_is_the_latest_is_warned_of(tmp_path):
+    tf.train.Checkpoint(global_step=tf.Variable(7)).write(str(tmp_path / "ckpt-7"))
+    with pytest.warns(UserWarning, match="Pass the prefix of one"):
+        assert tfinput.checkpoint_step(tmp_path) == 0
+
+
 def test_what_is_new_gives_0_with_no_warning(tmp_path):
     recurrent = keras.Sequential([keras.Input((3, 2)), keras.layers.LSTM(2), keras.layers.Dense(1)])
     recurrent.compile("adam", "mse")

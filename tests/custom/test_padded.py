@@ -62,7 +62,8 @@ def test_a_metric_leaves_the_padding_out(files, finish_on):
     model = keras.Model(x, keras.layers.Dense(2, kernel_initializer="zeros")(x))
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=-100)
     model.compile("sgd", loss, weighted_metrics=["accuracy"])
-    batches = input_fn.for_keras("eval", "x", "tags", model=model)
+    with pytest.warns(UserWarning, match="did not return the Padded label 'boxes'"):
+        batches = input_fn.for_keras("eval", "x", "tags", model=model)
     assert model.evaluate(batches, verbose=0)[1] == pytest.approx(2 / 3)
 
 
@@ -91,6 +92,18 @@ def test_a_tensor_larger_than_its_shape_is_named_and_never_cut(files):
 def test_padding_that_cannot_be_is_refused(files, padding, message):
     with pytest.raises(tfinput.ConfigError, match=message):
         numbered.load(files, task=Tags(**padding))()
+
+
+@pytest.mark.parametrize("finish_on", ["host", "device"])
+def test_finish_may_make_one_tensor_of_the_labels(files, finish_on):
+    class Parity(tfinput.Task):
+        parse = staticmethod(numbered.parse)
+
+        def finish(self, features, labels):
+            return features, labels["parity"]
+
+    input_fn = numbered.load(files, task=Parity, finish_on=finish_on)
+    assert input_fn.finish(*next(iter(input_fn("eval"))))[1].numpy().tolist() == [0, 1, 0, 0]
 
 
 def test_a_subclass_may_use_any_other_name(files):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 
 import numpy as np
 import pytest
@@ -118,10 +119,24 @@ def test_a_raw_record_has_its_path_as_the_pattern_spells_it_and_a_lost_file_is_n
         list(dataset)
 
 
-def test_tfrecords_stay_tfrecords_whatever_their_name(tmp_path):
-    with tf.io.TFRecordWriter(str(tmp_path / "numbers.json")) as writer:
+@pytest.mark.parametrize("compression", ["", "GZIP"])
+def test_tfrecords_stay_tfrecords_whatever_their_name(tmp_path, compression):
+    with tf.io.TFRecordWriter(str(tmp_path / "numbers.json"), compression) as writer:
         writer.write("7")
     assert column(numbered.load(tmp_path / "numbers.json", batch_size=1)("eval")) == [[7]]
+
+
+def test_an_input_fn_that_has_been_used_can_be_pickled(folder):
+    input_fn = numbered.load(folder / "data-*")
+    expected = column(input_fn(), steps=2)
+    assert column(pickle.loads(pickle.dumps(input_fn))(), steps=2) == expected
+
+
+def test_a_mixture_predicts_beside_a_table_whose_pattern_has_no_extension(folder):
+    mixture = tfinput.mix(
+        {"a": numbered.load(folder / "data-*"), "b": numbered.load(folder / "b.*", task=from_row)}
+    )
+    assert mixture("predict").element_spec.keys() == {"number", "draw", "valid", "task_id"}
 
 
 def test_tables_and_other_files_do_not_go_together(folder):

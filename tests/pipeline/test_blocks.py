@@ -60,6 +60,11 @@ def test_training_that_ends_holds_each_record_once_an_epoch(tmp_path, counts, co
     assert sorted(valid_numbers(input_fn())) == sorted(2 * list(range(sum(counts))))
 
 
+def test_there_may_be_more_lanes_than_records(tmp_path):
+    [batch] = column(load(numbered.write(tmp_path, [20]), batch_size=64, lanes=None)(), steps=1)
+    assert (np.sort(np.reshape(batch[:60], (3, 20))) == np.arange(20)).all()
+
+
 def test_evaluation_keeps_file_order(files):
     assert valid_numbers(load(files)("eval")) == list(range(TOTAL))
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,8 +17,11 @@ from tests.detection import records
 from tests.pipeline import numbered
 from tests.pipeline.numbered import column, valid_numbers
 from tfinput.pipeline.failures import LONGEST_BAD_RUN
+from tfinput.pipeline.streaming.records import consecutive
 from tfinput.sources import cache
+from tfinput.sources.tfrecord.records import Records
 from tfinput.sources.tfrecord.scan import scan
+from tfinput.tracing import without_autograph
 
 READS = pytest.mark.parametrize("streaming", [False, True, "blocks"])
 DAMAGED, UNPARSED = 13, 26
@@ -169,6 +173,37 @@ def test_a_change_of_directory_does_not_matter(tmp_path, monkeypatch):
     numbered.write(tmp_path / "other", [1])
     os.chdir("other")
     assert set(np.ravel(column(train, steps=3))) == set(valid_numbers(input_fn("eval"))) == set(range(6))
+
+
+def test_joined_data_sets_keep_the_directories_that_they_were_loaded_in(tmp_path, monkeypatch):
+    members = {}
+    for name, counts in (("a", [4]), ("b", [8]), ("c", [1])):
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        numbered.write(tmp_path / name, counts)
+        members[name] = numbered.load("data-*")
+    del members["c"]
+    joined = tfinput.mix(members, mix_by="example")
+    assert (joined.steps("train"), joined.steps("eval")) == (4, 1)
+
+
+def test_absolute_paths_need_no_working_directory(tmp_path, monkeypatch):
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    (tmp_path / "gone").rmdir()
+    assert numbered.load(numbered.write(tmp_path, [6])).steps() == 2
+
+
+def test_a_stream_goes_on_in_sequence_after_a_damaged_record(tmp_path):
+    path = write_words(tmp_path / "words", range(10))
+    for record in (0, 6):
+        damage(path, record)
+    source = Records([str(path)])
+    feed, reader = SimpleNamespace(source=source), source.reader()
+    whole_file = without_autograph(lambda zero: consecutive(feed, reader, zero, zero, zero + 10, 64))
+    read = tf.data.Dataset.range(1).flat_map(whole_file)
+    found = [(each.number, each.record) for each in read.as_numpy_iterator()]
+    assert found == [(n, str(n).encode() if 0 < n < 6 else b"") for n in range(10)]
 
 
 def test_a_config_may_be_loaded_before_going_to_its_data(tmp_path, monkeypatch):

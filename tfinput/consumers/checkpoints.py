@@ -96,6 +96,12 @@ def _saved_step(path: str) -> int:
             raise ConfigError(
                 f"{path} holds a Keras checkpoint. Load it, and pass the model to checkpoint_step."
             )
+        if tf.io.gfile.isdir(path) and any(name.endswith(".index") for name in tf.io.gfile.listdir(path)):
+            warnings.warn(
+                f"{path} holds checkpoints, but no file named 'checkpoint' that says which is the latest, so the data "
+                "starts again. Pass the prefix of one.",
+                stacklevel=3,
+            )
         return 0
     names = {key: key.split("/.ATTRIBUTES")[0].split("/") for key, _ in tf.train.list_variables(checkpoint)}
     counts = {

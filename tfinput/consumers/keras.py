@@ -46,7 +46,7 @@ class Selection:
         outputs = self._checked(
             self.outputs if self.outputs is not None else list(labels), "outputs", tensors
         )
-        own_weights = self.label_weights(features, labels)
+        own_weights = self.label_weights(features, marked_labels)
 
         def weight(key: Any, by_class: Mapping[int, float] | None) -> Any:
             if isinstance(key, Mapping):

@@ -57,15 +57,25 @@ class Resume(tf.keras.callbacks.Callback):
             self._save()
 
     def _variables(self) -> list[Any]:
-        """Unlike `weights`, these hold the state of dropout's random draws too."""
+        """Returns them in an order that freezing a layer does not change."""
         model = self.model  # On JAX, this also brings the variables up to date.
-        # Keras 2 keeps the loss scale apart from the optimizer's variables.
-        loss_scale = getattr(getattr(model.optimizer, "_loss_scale", None), "_weights", {})
+        optimizer = model.optimizer
+        if hasattr(tf.keras, "ops"):
+            # Unlike `weights`, these hold the state of dropout's random draws too.
+            return [*model.variables, *optimizer.variables]
+        # Keras 2 lists the trainable weights first, has lookup tables among the others, and keeps the learning
+        # rate and the loss scale apart from the optimizer's variables.
+        found = [
+            each
+            for layer in model._flatten_layers()
+            for each in layer._trainable_weights + layer._non_trainable_weights
+        ]
+        rate = getattr(optimizer, "inner_optimizer", optimizer)._learning_rate
+        loss_scale = getattr(getattr(optimizer, "_loss_scale", None), "_weights", {})
         return [
-            *model.trainable_variables,
-            *model.non_trainable_variables,
-            *model.optimizer.variables,
-            *loss_scale.values(),
+            each
+            for each in [*found, *optimizer.variables, rate, *loss_scale.values()]
+            if hasattr(each, "assign")
         ]
 
     def _save(self) -> None:

@@ -51,6 +51,12 @@ def unwrap(returned: Any) -> tuple[Example, Paddings, tf.Tensor | None]:
                 problems.append(_excess(key, tensor, shape))
             if tensors is labels:
                 labels[key + IS_PADDING], padding[key + IS_PADDING] = _padding_mark(tensor, shape)
+    if any(paddings):
+        for key, value in [*features.items(), *labels.items()]:
+            if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
+                raise ConfigError(
+                    f"parse returned {key!r} ragged or sparse, beside a Padded tensor. Make it dense."
+                )
     return (features, labels), paddings, tf.strings.join(problems) if problems else None
 
 

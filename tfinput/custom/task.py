@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
@@ -13,12 +14,13 @@ import tensorflow as tf
 
 from tfinput.custom.padded import unwrap
 from tfinput.errors import ConfigError, DataError
-from tfinput.pipeline.config import StreamConfig
+from tfinput.pipeline.config import StreamConfig, working_directory
 from tfinput.pipeline.record_loop import RecordLoop
 from tfinput.pipeline.stacking import Paddings, stack_examples
 from tfinput.pipeline.task import BoundTask, Finish, Splits, UnboundTask
 from tfinput.settings import AnyCase, Mode
 from tfinput.sources import files, raw
+from tfinput.sources.files import is_remote
 from tfinput.sources.source import Source
 from tfinput.sources.tables.find import find_tables, is_table
 from tfinput.sources.tables.options import Format, TableOptions
@@ -26,7 +28,7 @@ from tfinput.sources.tables.table import Table
 from tfinput.sources.tables.whole import Row, read_whole_table, row_spec
 from tfinput.sources.tfrecord.records import Records
 from tfinput.sources.tfrecord.scan import holds_records
-from tfinput.tensors import Example, ExampleSpec, Tensors, padding_marks, visible
+from tfinput.tensors import IS_PADDING, Example, ExampleSpec, Tensors, padding_marks, visible
 from tfinput.tracing import without_autograph
 
 Parse = Callable[[Any, Mode, tf.Tensor], Any]
@@ -79,40 +81,49 @@ class CustomTask(UnboundTask):
             return files.resolve(patterns, mode, links_differ=True)
         return find_tables(patterns, mode)
 
+    def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
+        for key in (mark.removesuffix(IS_PADDING) for mark in padding_marks(labels)):
+            if key not in labels:
+                warnings.warn(
+                    f"finish did not return the Padded label {key!r}. If it renamed it, its padding will not weigh 0.",
+                    stacklevel=1,
+                )
+        return {}
+
     def open(self, paths: list[str], mode: Mode, splits: Splits) -> Source:
-        kind = self._kind(paths, has_records=holds_records)
+        kind = self._kind(paths)
         if kind == "table":
             return read_whole_table(paths, self.config, mode)
         if kind == "tfrecord":
             return Records(paths)
-        relative = all(
-            files.absolute(pattern, "") != files.absolute(pattern, "/")
-            for pattern in splits.patterns.of(mode)
-        )
-        return raw.RawFiles(
-            paths, [os.path.relpath(path, splits.start) for path in paths] if relative else None
-        )
+        if any(
+            is_remote(each) or os.path.isabs(os.path.expanduser(each)) for each in splits.patterns.of(mode)
+        ):
+            return raw.RawFiles(paths)
+        # The patterns matched from one of these.
+        starts = [start for start in (splits.patterns.start, working_directory()) if start]
+        start = min(starts, key=lambda start: (os.path.relpath(paths[0], start).count(".."), -len(start)))
+        return raw.RawFiles(paths, [os.path.relpath(path, start) for path in paths])
 
     def bind(self, mode: Mode, source: Source | None, splits: Splits) -> "BoundCustomTask":
         parse = self.written.parse if isinstance(self.written, Task) else self.written
+        bound = functools.partial(BoundCustomTask, parse, self.finish, mode)
         if source is None:
-            kind = self._kind(splits.patterns.train or [], has_records=lambda path: False)
-            # Only its files tell which columns of a table hold lists.
+            # Only its files tell for sure whether they are tables, and which columns hold lists.
             with contextlib.suppress(ConfigError, DataError):
-                source = splits.source(mode) if kind == "table" else None
+                source = splits.source(mode) if self._kind(splits.paths(mode)) == "table" else None
         if isinstance(source, Table):
-            return BoundCustomTask(parse, self.finish, mode, row_spec(source), Row)
+            return bound(row_spec(source), Row)
         if source is not None:
-            kind = "raw" if isinstance(source, raw.RawFiles) else "tfrecord"
-        if kind == "table":
-            return BoundCustomTask(parse, self.finish, mode, {}, _any_columns)
-        return BoundCustomTask(parse, self.finish, mode, _RECORD_SPECS[kind], lambda record: record)
+            return bound(_RECORD_SPECS["raw" if isinstance(source, raw.RawFiles) else "tfrecord"])
+        kind = self._kind(splits.patterns.train or [])
+        return bound({}, _any_columns) if kind == "table" else bound(_RECORD_SPECS[kind])
 
-    def _kind(self, paths: Sequence[str], has_records: Callable[[str], bool]) -> str:
-        """Returns "tfrecord", "raw" or "table"."""
+    def _kind(self, paths: Sequence[str]) -> str:
+        """Returns "tfrecord", "raw" or "table", for files or for patterns."""
         if stated := self.config.file_format:
             return stated if stated in _RECORD_SPECS else "table"
-        tables = [path for path in paths if is_table(path) and not has_records(path)]
+        tables = [path for path in paths if is_table(path) and not (_is_file(path) and holds_records(path))]
         if tables and (others := set(paths) - set(tables)):
             raise ConfigError(
                 f"{tables[0]} is a table, and {min(others)} is not. Set file_format, or narrow `files`."
@@ -133,6 +144,10 @@ class CustomTask(UnboundTask):
         )
 
 
+def _is_file(path: str) -> bool:
+    return tf.io.gfile.exists(path) and not tf.io.gfile.isdir(path)
+
+
 def _any_columns(record: Tensors) -> Tensors:
     """Stands for a row of a table that is not at hand."""
     return collections.defaultdict(lambda: tf.constant(""))
@@ -146,11 +161,15 @@ class BoundCustomTask(BoundTask):
     finish: Finish | None
     mode: Mode
     record_spec: Any
-    present: Callable[[Any], Any]
+    present: Callable[[Any], Any] | None = None
 
     def loop(self) -> RecordLoop:
         found: list[Paddings] = []
-        parse, mode, present = self.parse, self.mode, without_autograph(self.present)
+        parse, mode, present = (
+            self.parse,
+            self.mode,
+            without_autograph(self.present or (lambda record: record)),
+        )
 
         @tf.function
         def traced(record: Any, seed: tf.Tensor) -> tuple[Example, tf.Tensor | None]:
@@ -188,4 +207,5 @@ class BoundCustomTask(BoundTask):
         features, finished = batches.map(
             lambda features, labels: finish(features, visible(labels))
         ).element_spec
-        return features, {**finished, **padding_marks(labels)}
+        marks = padding_marks(labels)
+        return features, {**finished, **marks} if marks else finished

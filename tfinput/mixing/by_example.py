@@ -7,6 +7,7 @@ from tfinput.errors import ConfigError
 from tfinput.mixing.config import MixConfig
 from tfinput.pipeline.joined import Joined
 from tfinput.pipeline.pipeline import Pipeline
+from tfinput.sources.files import absolute
 
 # The mixture's own values replace these.
 _FREE_KEYS = {"files", "num_epochs", "prefetch"}
@@ -19,7 +20,11 @@ def join(members: Mapping[str, Any], config: MixConfig) -> Pipeline[Any]:
     main = members[config.evaluated]
     if not main.config.shuffle:
         raise ConfigError("mix_by: example mixes by shuffling. Remove shuffle: false.")
-    patterns = [pattern for member in members.values() for pattern in member.config.files.of("train")]
+    patterns = [
+        pattern if own.start == main.config.files.start else absolute(pattern, own.start)
+        for own in (member.config.files for member in members.values())
+        for pattern in own.of("train")
+    ]
     keys = {
         "files": main.config.files.model_copy(update={"train": patterns}),
         "num_epochs": config.num_epochs,

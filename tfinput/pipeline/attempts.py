@@ -62,21 +62,20 @@ def attempted(
 
         return place, tf.cond(place < tf.size(rows.record, tf.int64), result, nothing), rows
 
-    def with_due(due: tf.Tensor, arrived: tuple[tf.Tensor, tf.Tensor, Rows]) -> tuple[tf.Tensor, Any]:
-        """The state is the place that should arrive next. After a run's mark, that is 0 again."""
-        place, _, rows = arrived
-        return (place + 1) % (tf.size(rows.record, tf.int64) + 1), (due, *arrived)
-
-    def with_failures(due: tf.Tensor, place: tf.Tensor, result: tf.Tensor, rows: Rows) -> Dataset:
-        places = tf.range(due, tf.minimum(place + 1, tf.size(rows.record, tf.int64)))
+    def with_failures(
+        due: tf.Tensor, arrived: tuple[tf.Tensor, tf.Tensor, Rows]
+    ) -> tuple[tf.Tensor, Dataset]:
+        """Takes the place that should arrive next. Returns the one after, and the Attempts up to this arrival."""
+        place, result, rows = arrived
+        count = tf.size(rows.record, tf.int64)
+        places = tf.range(due, tf.minimum(place + 1, count))
         succeeded = tf.equal(places, place)
         results = tf.gather([nothing(), result], tf.cast(succeeded, tf.int32))
-        return Dataset.from_tensor_slices(
-            Attempt(Rows(*(tf.gather(each, places) for each in rows)), succeeded, results)
-        )
+        attempts = Attempt(Rows(*(tf.gather(column, places) for column in rows)), succeeded, results)
+        return (place + 1) % (count + 1), Dataset.from_tensor_slices(attempts)
 
     arrivals = runs.flat_map(marked_records).map(attempt, num_parallel_calls=2 * threads).ignore_errors()
-    return arrivals.scan(np.int64(0), with_due).flat_map(with_failures)
+    return arrivals.scan(np.int64(0), with_failures).flat_map(lambda attempts: attempts)
 
 
 def packed(value: Any) -> tuple[tf.Tensor, Any]:

@@ -23,6 +23,12 @@ class Files(Settings):
     train: Patterns | None = None
     eval: Patterns | None = None
     predict: Patterns | None = None
+    _start: str = pydantic.PrivateAttr(default_factory=lambda: working_directory())
+
+    @property
+    def start(self) -> str:
+        """The working directory when the config was loaded, from which its relative paths start."""
+        return self._start
 
     def of(self, mode: Mode) -> list[str]:
         found = getattr(self, mode) or (self.eval if mode == "predict" else None)
@@ -77,6 +83,13 @@ class StreamConfig(Settings):
     @property
     def threads(self) -> int:
         return self.parallelism or usable_cores()
+
+
+def working_directory() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return ""  # It was deleted, which absolute paths do not mind.
 
 
 def usable_cores() -> int:

@@ -67,6 +67,10 @@ class Joined:
                     raise ConfigError(
                         f"Tasks {owners[path]!r} and {name!r} both read {path}. Give it to one of them."
                     )
+        if twice := sorted(owners.keys() - set(source.paths)):
+            raise ConfigError(
+                f"Task {owners[twice[0]]!r} reads {twice[0]}, which another has under another name."
+            )
         sizes = dict.fromkeys(self.data_sets, 0)
         for path, count in zip(source.paths, np.diff(source.firsts).tolist(), strict=True):
             sizes[owners[path]] += count

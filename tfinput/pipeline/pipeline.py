@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import tensorflow as tf
 
-from tfinput.datasets import with_length
+from tfinput.datasets import guarded, with_length
 from tfinput.errors import DataError
 from tfinput.pipeline.config import StreamConfig
 from tfinput.pipeline.input_fn import InputFn, Request
@@ -100,6 +100,8 @@ class Pipeline(InputFn, Generic[TaskT]):
         dataset = stages.get("finish", stages["batch"])()
         if self.config.service:
             dataset = _on_service(dataset, self.config.service)
+        if (changes := self.splits.source(request.mode).changes()) is not None:
+            dataset = guarded(dataset, changes)
         steps = plan.steps_from(request.start_step)
         if steps is not None and self.config.service and plan.training:
             return dataset  # Training may lose the batches of a worker that dies. Evaluation must not.

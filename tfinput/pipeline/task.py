@@ -3,13 +3,12 @@
 import abc
 import contextlib
 import dataclasses
-import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from tfinput.consumers.keras import Keys
 from tfinput.errors import DataError
-from tfinput.pipeline.config import Files
+from tfinput.pipeline.config import Files, working_directory
 from tfinput.pipeline.loop import Loop
 from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
@@ -94,24 +93,23 @@ class Splits:
 
     Attributes:
         opened: The sources so far.
-        start: The working directory when the config was loaded, from which its relative paths start.
     """
 
     def __init__(self, task: UnboundTask, patterns: Files) -> None:
-        self._task, self.patterns, self.start = task, patterns, os.getcwd()
+        self._task, self.patterns = task, patterns
         self.opened: dict[Mode, Any] = {}
         self._bound: dict[Mode, Any] = {}
 
     def paths(self, mode: Mode) -> list[str]:
         """Returns absolute paths, so that a later change of directory does not matter."""
-        patterns = self.patterns.of(mode)
+        patterns, start, now = self.patterns.of(mode), self.patterns.start, working_directory()
         for pattern in patterns:
             files.check_scheme(pattern)
-        if os.getcwd() != self.start:
+        if now != start:
             # A program may also load its config first, and then go to where the data is.
             with contextlib.suppress(DataError):
-                return self._task.find([files.absolute(pattern, self.start) for pattern in patterns], mode)
-        return [files.absolute(path, os.getcwd()) for path in self._task.find(patterns, mode)]
+                return self._task.find([files.absolute(pattern, start) for pattern in patterns], mode)
+        return [files.absolute(path, now) for path in self._task.find(patterns, mode)]
 
     def source(self, mode: Mode) -> Any:
         if mode not in self.opened:

@@ -70,6 +70,10 @@ class Source(abc.ABC):
         """Whether to read in sequence and not by number, given the config's `streaming`."""
         return False
 
+    def changes(self) -> tf.data.Dataset | None:
+        """If the files can be watched, returns endless sentences, each empty unless they have been replaced."""
+        return None
+
     def locator(self) -> Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]:
         """Returns a graph function from record numbers [n] to their files' paths and their numbers in those."""
         paths, firsts = tf.constant(self.paths, tf.string), tf.constant(self.firsts)

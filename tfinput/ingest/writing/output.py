@@ -6,6 +6,7 @@ and new mixed, nor all the shards without their manifest. If the process dies am
 for the same prefix undoes them.
 """
 
+import filecmp
 import hashlib
 import os
 import shutil
@@ -55,8 +56,11 @@ class Output:
             file.flush()
             os.fsync(file.fileno())
 
-        self._old.mkdir()
-        self._move(self.files_in(self._folder), self._old)
+        # The same records again replace their files one by one, so that a running job never misses one.
+        earlier = self._folder / self._manifest
+        if not (earlier.exists() and filecmp.cmp(earlier, self._new / self._manifest, shallow=False)):
+            self._old.mkdir()
+            self._move(self.files_in(self._folder), self._old)
         self._move(self.files_in(self._new)[::-1], self._folder)
         return self.files_in(self._folder)
 

@@ -69,7 +69,9 @@ class Lanes:
 
     def _lane(self, lane: tf.Tensor) -> Dataset:
         size = len(self._feed.source)
-        epochs = Dataset.range(self._start * self._count // size, self._end * self._count // size + 1)
+        epochs = Dataset.range(
+            self._start * self._count // size, min(self._end * self._count // size + 1, _ENDLESS)
+        )
         # Fetching a window ahead also gives each lane a thread of its own.
         return epochs.flat_map(lambda epoch: self._windows(lane, epoch)).prefetch(1).unbatch()
 

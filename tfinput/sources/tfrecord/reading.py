@@ -1,10 +1,13 @@
 """Reads TFRecords inside the graph, and notices when they have been replaced."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import tensorflow as tf
 
-from tfinput.datasets import limited, single
+from tfinput.datasets import single, tried
+from tfinput.sources.manifest import Listing
+from tfinput.tracing import without_autograph
 
 Dataset: TypeAlias = tf.data.Dataset
 
@@ -19,35 +22,40 @@ class Place(NamedTuple):
     offset: tf.Tensor
 
 
-class Witness(NamedTuple):
-    """A file of `size` bytes that begins with `head` for as long as some records are those that were opened."""
+def first_bytes(path: tf.Tensor | str, count: int, size: int) -> Dataset:
+    """Returns a dataset of one (0, head). The head is "" unless the file opens and has `size` bytes, modulo `count`."""
+    start = tf.raw_ops.FixedLengthRecordDatasetV2(
+        filenames=path,
+        header_bytes=0,
+        record_bytes=count,
+        footer_bytes=size - count,
+        buffer_size=count,
+        compression_type="",
+    )
+    none = tf.constant(0, tf.int64)
+    return (
+        tried(tf.data.experimental.from_variant(start, _STRING).take(1), none)
+        .concatenate(single((none, "")))
+        .take(1)
+    )
 
-    path: tf.Tensor
-    head: tf.Tensor
-    size: tf.Tensor
 
-    def look(self) -> Dataset:
-        """Returns a dataset whose first result is how the file begins now, or an error."""
-        count = tf.cast(tf.strings.length(self.head), tf.int64)
-        start = tf.raw_ops.FixedLengthRecordDatasetV2(
-            filenames=self.path,
-            header_bytes=0,
-            record_bytes=count,
-            footer_bytes=self.size - count,
-            buffer_size=count,
-            compression_type="",
+def replacements(listings: Sequence[Listing]) -> Dataset:
+    """Looks at these manifests anew for each of endless sentences, which are empty while all are as they were."""
+
+    @without_autograph
+    def sentence(*starts: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        changed = tf.not_equal([head for _, head in starts], [listing.head for listing in listings])
+        path = tf.gather([listing.path for listing in listings], tf.argmax(tf.cast(changed, tf.int32)))
+        return tf.where(
+            tf.reduce_any(changed), path + " was replaced or removed while the job ran. Start it again.", ""
         )
-        return tf.data.experimental.from_variant(start, _STRING).take(1)
 
-    def agrees(self) -> Dataset:
-        """Returns a dataset of one bool."""
-        found = limited(self.look(), 1).ignore_errors().concatenate(single("")).take(1)
-        return found.map(lambda head: tf.equal(head, self.head))
-
-
-def opens(path: tf.Tensor) -> Dataset:
-    """Returns a dataset that is empty unless the file can be read."""
-    return limited(Witness(path, tf.constant("."), tf.constant(1, tf.int64)).look(), 1).ignore_errors()
+    return (
+        Dataset.zip(tuple(first_bytes(each.path, len(each.head), each.size) for each in listings))
+        .repeat()
+        .map(sentence)
+    )
 
 
 def onward(place: Place, read_ahead: int) -> Dataset:
@@ -59,16 +67,6 @@ def onward(place: Place, read_ahead: int) -> Dataset:
         byte_offsets=place.offset,
     )
     return tf.data.experimental.from_variant(records, _STRING)
-
-
-def witnessed(place: Place, witness: Witness) -> Dataset:
-    """Returns a dataset of (record, head now, head then). It looks after reading, so no new data slips through."""
-    return Dataset.zip((onward(place, 0).take(1), witness.look(), single(witness.head)))
-
-
-def verified(record: tf.Tensor, now: tf.Tensor, then: tf.Tensor) -> tf.Tensor:
-    with tf.control_dependencies([tf.debugging.Assert(tf.equal(now, then), ["The data was replaced."])]):
-        return tf.identity(record)
 
 
 def until_error(records: Dataset) -> Dataset:

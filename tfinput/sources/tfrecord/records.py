@@ -4,7 +4,6 @@ import dataclasses
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +15,7 @@ from tfinput.sources.cache import Arrays, cached
 from tfinput.sources.files import is_remote, open_binary
 from tfinput.sources.manifest import Listing
 from tfinput.sources.source import READ_AHEAD_BYTES, UNOPENED, Reader, Source
-from tfinput.sources.tfrecord.reading import Place, Witness, onward, opens, until_error, verified, witnessed
+from tfinput.sources.tfrecord.reading import Place, first_bytes, onward, replacements, until_error
 from tfinput.sources.tfrecord.scan import compression_of, scan
 
 # Checking a shard is mostly waiting for the disk or the network.
@@ -68,66 +67,41 @@ class Records(Source):
         compressions = tf.constant([file.compression for file in self.files])
         # The last entry is where an empty last file begins.
         offsets = tf.constant(np.concatenate([*(file.offsets for file in self.files), [0]]))
-        locate, witnesses = self.locator(), self._witnesses()
+        locate = self.locator()
 
-        def handles(file: tf.Tensor, number: tf.Tensor) -> tuple[Any, ...]:
-            place = Place(tf.gather(paths, file), tf.gather(compressions, file), tf.gather(offsets, number))
-            return (place, Witness(*(tf.gather(each, file) for each in witnesses))) if witnesses else (place,)
-
-        def fetch(numbers: tf.Tensor) -> tuple[Any, ...]:
-            return handles(tf.searchsorted(firsts, numbers, side="right") - 1, numbers)
+        def place(file: tf.Tensor, number: tf.Tensor) -> Place:
+            return Place(tf.gather(paths, file), tf.gather(compressions, file), tf.gather(offsets, number))
 
         def name(number: tf.Tensor) -> tf.Tensor:
             path, within = locate(number[None])
             return tf.strings.join([path, ": record ", tf.strings.as_string(within)])[0]
 
-        def file_fault(handle: tuple[Any, ...]) -> tf.data.Dataset:
-            fault = opens(handle[0].path).map(lambda _: "").concatenate(single(UNOPENED)).take(1)
-            if not witnesses:
-                return fault
-            replaced = handle[1].path + " was replaced or removed while the job ran. Start it again."
-            both = tf.data.Dataset.zip((handle[1].agrees(), fault))
-            return both.map(lambda agrees, fault: tf.where(agrees, fault, replaced))
+        def file_fault(handle: Place) -> tf.data.Dataset:
+            def sentence(start: tuple[tf.Tensor, tf.Tensor], change: tf.Tensor) -> tf.Tensor:
+                return tf.where(tf.equal(change, "") & tf.equal(start[1], ""), UNOPENED, change)
+
+            changes = self.changes()
+            both = first_bytes(handle.path, 1, 1), single("") if changes is None else changes
+            return tf.data.Dataset.zip(both).map(sentence)
 
         def sequence(
             file: tf.Tensor, first: tf.Tensor, count: tf.Tensor, read_ahead: int = READ_AHEAD_BYTES
         ) -> tf.data.Dataset:
-            place, *witness = handles(file, tf.gather(firsts, file) + first)
-            records = until_error(onward(place, read_ahead).take(count))
-            # A file that is open keeps its old data.
-            return (
-                witness[0].agrees().flat_map(lambda same: records.take(-tf.cast(same, tf.int64)))
-                if witness
-                else records
-            )
+            return until_error(onward(place(file, tf.gather(firsts, file) + first), read_ahead).take(count))
 
-        if witnesses:
-            return Reader(
-                fetch,
-                lambda handle: witnessed(*handle),
-                name,
-                file_fault,
-                lambda read: verified(*read),
-                sequence,
-            )
-        return Reader(fetch, lambda handle: onward(handle[0], 0).take(1), name, file_fault, sequence=sequence)
+        return Reader(
+            fetch=lambda numbers: place(tf.searchsorted(firsts, numbers, side="right") - 1, numbers),
+            open=lambda handle: onward(handle, read_ahead=0).take(1),
+            name=name,
+            file_fault=file_fault,
+            sequence=sequence,
+        )
 
-    def _witnesses(self) -> Witness | None:
-        """Returns each file's witness, if any is a shard that `convert --overwrite` could replace.
-
-        That is its manifest, which `convert` replaces before any shard. Any other file answers for itself.
-        """
-        if any(map(is_remote, self.paths)) or not any(file.listing for file in self.files):
-            return None
-
-        def witness(file: RecordFile) -> tuple[str, bytes, int]:
-            if file.listing:
-                return file.listing.path, file.listing.head, file.listing.size
-            with open_binary(file.path) as stored:
-                return file.path, stored.read(1), file.size
-
-        paths, heads, sizes = zip(*map(witness, self.files), strict=True)
-        return Witness(tf.constant(paths), tf.constant(heads), tf.constant(sizes, tf.int64))
+    def changes(self) -> tf.data.Dataset | None:
+        # `convert --overwrite` replaces the manifest before any shard, and writes only local files.
+        listings = dict.fromkeys(file.listing for file in self.files)
+        local = [listing for listing in listings if listing and not is_remote(listing.path)]
+        return replacements(local) if local else None
 
 
 def _manifest_path(path: str) -> str:

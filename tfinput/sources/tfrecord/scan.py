@@ -1,6 +1,7 @@
 """Finds the records of a TFRecord file by hopping from header to header."""
 
 import array
+import contextlib
 import io
 import struct
 import zlib
@@ -30,8 +31,10 @@ def compression_of(path: str) -> str:
 
 def holds_records(path: str) -> bool:
     """Whether the file begins with a record's header, whatever its name says."""
-    with open_binary(path) as file:
+    with open_binary(path) as stored, contextlib.suppress(EOFError, zlib.error):
+        file = io.BufferedReader(_Inflated(stored)) if compression_of(path) else stored
         return _record_length(file.read(HEADER_BYTES)) is not None
+    return False
 
 
 def scan(path: str, compression: str) -> np.ndarray:
