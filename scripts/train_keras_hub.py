@@ -11,6 +11,7 @@ from typing import Any
 
 import keras
 import keras_hub
+import numpy as np
 import tensorflow as tf
 
 import tfinput
@@ -38,9 +39,10 @@ def build_model(num_classes: int, size: tuple[int, int], steps: int) -> keras.Mo
     )
     # Start with boxes on their anchors and every class unlikely, as RetinaNet does. KerasHub 0.32 swaps the two.
     for head, bias in ((model.box_head, 0.0), (model.classification_head, -4.6)):
-        head.prediction_layer.bias.assign(keras.ops.full_like(head.prediction_layer.bias, bias))
+        layer = head.prediction_layer
+        layer.set_weights([np.zeros(layer.kernel.shape), np.full(layer.bias.shape, bias)])
     model.compile(
-        keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(1e-3, steps), global_clipnorm=10),
+        keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(3e-4, steps), global_clipnorm=10),
         box_loss=keras.losses.MeanAbsoluteError(reduction="sum"),
     )
     return model
@@ -73,10 +75,11 @@ def main() -> None:
     parser.add_argument("config", help="a config with layout: keras_hub")
     parser.add_argument("annotations", help="the annotations of its eval records")
     parser.add_argument("photo")
-    parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--steps", type=int, default=500)
     parser.add_argument("--output", type=Path, default=Path("retinanet"), help="the SavedModel's folder")
     arguments = parser.parse_args()
 
+    keras.utils.set_random_seed(0)
     input_fn = tfinput.load(arguments.config)
     model = build_model(input_fn.num_classes, input_fn.config.image_size, arguments.steps)
     # model= matters only with finish_on: device.
