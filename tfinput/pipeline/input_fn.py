@@ -178,6 +178,8 @@ class InputFn(abc.ABC):
         # These would add buffers of unbounded size, at 100 MB a batch.
         options.experimental_optimization.inject_prefetch = False
         options.experimental_optimization.map_parallelization = False
+        # Nothing here is left to be tuned, and the tuner's accounts cost about 0.1 ms a record.
+        options.autotune.enabled = False
         # A strategy that shards the dataset itself must not do it by file.
         policies = tf.data.experimental.AutoShardPolicy
         options.experimental_distribute.auto_shard_policy = (
