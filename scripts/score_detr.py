@@ -1,6 +1,6 @@
 """Scores a pretrained DETR twice: fed by a config with layout: detr, and by transformers' own image processor.
 
-It needs torch, transformers and timm, and downloads the model.
+It needs torch, transformers, timm and scipy, and downloads the model.
 
     python scripts/score_detr.py configs/detr.yaml instances_val2017.json val2017
 """
