@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 os.environ["NO_GCE_CHECK"] = "true"
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # The tests compile many small programs, and optimising their machine code would double the suite's time.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
