@@ -46,7 +46,8 @@ def build_model(mixture: Any) -> keras.Model:
         outputs[f"{head}.label_ids"] = keras.layers.Dense(classes, name=head)(encoded)
     model = keras.Model(inputs, outputs)
     losses = {name: keras.losses.SparseCategoricalCrossentropy(from_logits=True) for name in outputs}
-    model.compile(keras.optimizers.Adam(0.02), losses)
+    metrics = {name: [keras.metrics.SparseCategoricalAccuracy("accuracy")] for name in outputs}
+    model.compile(keras.optimizers.Adam(0.02), losses, weighted_metrics=metrics)
     return model
 
 
@@ -70,7 +71,7 @@ def main(argv: list[str] | None = None) -> dict[str, tuple[float, float]]:
         mixture.for_keras("train", inputs=INPUTS),
         steps_per_epoch=mixture.steps("train"),
         epochs=args.epochs,
-        validation_data=next(iter(held_out.values())),
+        validation_data=mixture.evaluating(None).for_keras("eval", inputs=INPUTS),
         shuffle=False,
         verbose=2,
     )

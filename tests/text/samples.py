@@ -1,4 +1,4 @@
-"""Writes the small made-up files that the text configs and the examples in docs/text.md name."""
+"""Writes the small made-up files that the text configs and the examples in docs/ name."""
 
 import csv
 import json

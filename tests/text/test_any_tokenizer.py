@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -16,6 +17,8 @@ import tfinput
 from tests.text.hub import MODELS, encoded, library, model_folder
 from tests.text.samples import VOCABULARY, write_tokenizer
 from tests.text.test_pairs import batches_of
+from tfinput.sources.tokens.rows import TokenRows
+from tfinput.sources.tokens.writer import Array, Contents
 from tfinput.text.pairs import task as pairs_task
 
 TEXTS = [
@@ -236,3 +239,16 @@ def test_a_graph_builds_the_cache_and_reads_it_with_no_stateful_op(stored_config
     assert (features["token_ids"][:, 0] == VOCABULARY.index("[CLS]")).all()
     ops = {node.op for function in functions for node in function.node_def}
     assert {op for op in ops if graph.op_def_for_type(op).is_stateful} <= {"TensorSliceDataset", "Assert"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak memory in Linux's unit")
+def test_reading_rows_does_not_load_their_file(tmp_path):
+    def peak_gigabytes():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+    with open(tmp_path / "ids.bin", "wb") as file:
+        file.truncate(2**32)
+    contents, before = Contents([2**29], {"ids": Array("int64", [2**29])}), peak_gigabytes()
+    fetch = TokenRows(["a.txt"], tmp_path, contents).reader().fetch
+    [rows] = tf.data.Dataset.range(2**29 - 2, 2**29).batch(2).map(fetch).as_numpy_iterator()
+    assert rows["ids"].tolist() == [0, 0] and peak_gigabytes() < before + 1

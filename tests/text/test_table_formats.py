@@ -63,10 +63,11 @@ SAME = {
 
 @pytest.mark.parametrize(("name", "content", "options"), SAME.values(), ids=SAME)
 def test_every_format_gives_the_same_rows_here_and_on_another_file_system(write, name, content, options):
-    assert read(write(name, content), **options) == ROWS
-    with tf.io.gfile.GFile(f"ram://formats/{name}", "wb") as file:
+    path = write(name, content)
+    assert read(path, **options) == ROWS
+    with tf.io.gfile.GFile(f"ram://{path[1:]}", "wb") as file:
         file.write(content)
-    assert read(f"ram://formats/{name}", **options) == ROWS
+    assert read(f"ram://{path[1:]}", **options) == ROWS
 
 
 BAD = {

@@ -39,7 +39,7 @@ def format_by_name(path: str) -> Format | None:
 
 
 class TableOptions(Settings):
-    """docs/text.md explains each key."""
+    """docs/tables.md explains each key."""
 
     file_format: Annotated[Format | None, AnyCase] = None
     columns: dict[str | int, str] = pydantic.Field(default_factory=dict)

@@ -61,8 +61,13 @@ class TokenRows(Source):
     def _mapped(self, name: str) -> tf.Tensor:
         # The op maps the file into memory at each call, so only the pages that a gather touches are read.
         array = self.contents.arrays[name]
-        return tf.raw_ops.ImmutableConst(
+        mapped = tf.raw_ops.ImmutableConst(
             dtype=tf.as_dtype(array.dtype),
             shape=array.shape,
             memory_region_name=str(array_path(self.folder, name)),
         )
+        if not tf.executing_eagerly():
+            # Constant folding would copy the whole file into memory. It leaves alone an op with this attribute,
+            # which asks for nothing when its list is empty.
+            mapped.op._set_attr("_scoped_allocator", tf.compat.v1.AttrValue(list={}))
+        return mapped

@@ -59,7 +59,7 @@ class Reading(NamedTuple):
 
 
 class Feature(Settings):
-    """One input or output of the model. docs/text.md explains each key."""
+    """One input or output of the model. docs/documents.md explains each key."""
 
     field: Text
     processor: Annotated[Processor, AnyCase]

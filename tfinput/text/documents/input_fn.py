@@ -22,7 +22,7 @@ from tfinput.text.input_fn import TextInputFn
 
 @dataclasses.dataclass
 class Documents:
-    """Builds the input_fn of `task: documents` in Python. docs/text.md explains the arguments."""
+    """Builds the input_fn of `task: documents` in Python. docs/documents.md explains the arguments."""
 
     limit_sample_size: int | None = None
     ngram_length: int = 3

@@ -1,0 +1,39 @@
+"""The scripts that feed pretrained models through KerasHub."""
+
+import re
+
+import pytest
+
+from tests.consumers.environments import run_in
+from tests.text.hub import model_folder
+
+pytestmark = pytest.mark.integration
+
+
+def test_gpt2s_loss_is_that_of_texts_tokenised_by_hand(write):
+    model_folder("gpt2")
+    texts = [
+        "The ferry leaves early today.",
+        "Is it raining in İzmir?",
+        "Yes",
+        "A baker opens at 5:30, or so.",
+        "No.",
+    ]
+    script = "scripts/compare_gpt2_loss.py"
+    printed = run_in("TFINPUT_HUB_PYTHON", script, write("a.txt", "\n".join(texts)), "--max-len", 16)
+    by_hand, unpacked, packed = map(float, re.findall(r": (\d+\.\d+)$", printed, re.MULTILINE))
+    assert unpacked == pytest.approx(by_hand, abs=1e-4) and packed != pytest.approx(by_hand, abs=1e-2)
+
+
+def test_fine_tuning_validates_and_resumes(samples, tmp_path):
+    model_folder("sentence-transformers/all-MiniLM-L6-v2")
+    pairs = samples / "mrpc/dev.tsv"
+    command = "scripts/finetune_encoder.py", pairs, pairs, "--run", tmp_path, "--epochs", 2
+    first, second = (
+        run_in("TFINPUT_HUB_PYTHON", *command, "--stop-after", 1),
+        run_in("TFINPUT_HUB_PYTHON", *command),
+    )
+    assert "Starting at step 0 of 8" in first and "val_accuracy" in first
+    assert "Starting at step 4 of 8" in second and "Epoch 1/" not in second and "At step 8" in second
+    before, after = (float(re.findall(r"held-out loss ([\d.]+)", printed)[0]) for printed in (first, second))
+    assert after < before
