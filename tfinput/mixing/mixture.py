@@ -12,9 +12,10 @@ import tensorflow as tf
 
 from tfinput.consumers.keras import Keys
 from tfinput.datasets import with_length
-from tfinput.errors import ConfigError, escaped, nearest_hint
+from tfinput.errors import ConfigError, nearest_hint
+from tfinput.mixing import checks
 from tfinput.mixing.config import MixConfig
-from tfinput.mixing.datasets import PlainDataset, check_batched
+from tfinput.mixing.datasets import PlainDataset
 from tfinput.mixing.draws import Draws
 from tfinput.mixing.joint_spec import TASK_ID, JointSpec, prefixed, under
 from tfinput.pipeline.input_fn import InputFn, Request
@@ -269,10 +270,12 @@ class Mixture(InputFn):
             with tf.init_scope():
                 specs = {name: task.training_spec(batch_size) for name, task in self.tasks.items()}
             for name, spec in specs.items():
-                _check_member(name, spec)
-            _check_heads(specs, self.config.heads)
-            _check_classes(self.tasks, self.config.heads)
-            _warn_of_vocabularies(self.tasks)
+                checks.check_member(name, spec)
+            checks.check_heads(specs, self.config.heads)
+            pipelines = {name: task for name, task in self.tasks.items() if isinstance(task, Pipeline)}
+            bound = {name: task.splits.bound("train") for name, task in pipelines.items()}
+            checks.check_classes(bound, self.config.heads)
+            checks.warn_of_vocabularies(bound)
             self._joint(specs)
             self._known_specs.update(specs)
         return self._known_specs
@@ -282,7 +285,7 @@ class Mixture(InputFn):
         if name not in self._known_features:
             with tf.init_scope():
                 features = self.tasks[name].training_features(batch_size)
-            _check_member(name, (features, {}))
+            checks.check_member(name, (features, {}))
             self._known_features[name] = features
         return self._known_features[name]
 
@@ -335,16 +338,8 @@ def _stream(name: str, task: Member, request: Request) -> tf.data.Dataset:
     stream = task.batches(
         dataclasses.replace(request, finished=request.finished or not task.finishes_on_device)
     )
-    _check_member(name, stream.element_spec)
+    checks.check_member(name, stream.element_spec)
     return stream
-
-
-def _check_member(name: str, spec: ExampleSpec) -> None:
-    check_batched(name, spec)
-    if TASK_ID in spec[0]:
-        raise ConfigError(
-            f"Task {name!r} has a feature named {TASK_ID!r}, which the mixture adds. Rename it."
-        )
 
 
 def _renamed(stream: tf.data.Dataset, rename: "functools.partial[Example]") -> tf.data.Dataset:
@@ -354,45 +349,6 @@ def _renamed(stream: tf.data.Dataset, rename: "functools.partial[Example]") -> t
 def _with_own_shape(batch: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
     # XLA compiles every branch for the rows at hand, which may be another task's.
     return tf.ensure_shape(batch, [None, *spec.shape[1:]])
-
-
-def _check_heads(specs: Mapping[str, ExampleSpec], heads: Mapping[str, str]) -> None:
-    """`task_id` names only the head, so nothing could tell a placeholder among its labels from a real one."""
-    first_of: dict[str, str] = {}
-    for name, head in heads.items():
-        first = first_of.setdefault(head, name)
-        if unshared := sorted(visible(specs[first][1]).keys() ^ visible(specs[name][1]).keys()):
-            raise ConfigError(
-                f"Tasks {first!r} and {name!r} both feed head {head!r}, but only one of them has the labels "
-                f"{unshared}. Give them the same labels, or different heads."
-            )
-
-
-def _check_classes(tasks: Mapping[str, Member], heads: Mapping[str, str]) -> None:
-    known: dict[tuple[str, object], tuple[str, str]] = {}
-    for name, task in tasks.items():
-        names = task.splits.bound("train").class_names if isinstance(task, Pipeline) else {}
-        for label, meaning in names.items():
-            first, first_meaning = known.setdefault((heads[name], label), (name, meaning))
-            if meaning.casefold() != first_meaning.casefold():
-                raise ConfigError(
-                    f"Head {heads[name]!r} would learn label {label} as '{escaped(first_meaning)}' from task "
-                    f"{first!r}, but as '{escaped(meaning)}' from {name!r}. Use one label map, or two heads."
-                )
-
-
-def _warn_of_vocabularies(tasks: Mapping[str, Member]) -> None:
-    known: dict[str, tuple[str, str]] = {}
-    for name, task in tasks.items():
-        vocabularies = task.splits.bound("train").vocabularies if isinstance(task, Pipeline) else {}
-        for key, fingerprint in vocabularies.items():
-            first, first_fingerprint = known.setdefault(key, (name, fingerprint))
-            if fingerprint != first_fingerprint:
-                warnings.warn(
-                    f"Tasks {first!r} and {name!r} fill {key!r} from different vocabularies, so one id means two "
-                    "tokens to a shared encoder. Give them the same tokenizer.",
-                    stacklevel=1,
-                )
 
 
 def _has_files(task: Member, mode: Mode) -> bool:
