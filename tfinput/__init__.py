@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tfinput.detection.dataset_parser import dataset_parser
     from tfinput.detection.targets.boxes import decode_boxes
     from tfinput.detection.targets.labels import gather_at_anchors
+    from tfinput.detection.transforms.hook import Sample
     from tfinput.errors import ConfigError, DataError
     from tfinput.evaluation.results import evaluate_coco
     from tfinput.loader import load
@@ -29,6 +30,7 @@ __all__ = [
     "MatchReader",
     "Padded",
     "Resume",
+    "Sample",
     "Task",
     "batch",
     "checkpoint_step",
@@ -50,6 +52,7 @@ _HOMES = {
     "MatchReader": "text.pairs.match_reader",
     "Padded": "custom.padded",
     "Resume": "consumers.resume",
+    "Sample": "detection.transforms.hook",
     "Task": "custom.task",
     "batch": "batching.batch",
     "checkpoint_step": "consumers.checkpoints",

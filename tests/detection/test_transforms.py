@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.detection.records import png
 from tfinput.detection.config import Recipe
 from tfinput.detection.geometry import Geometry
-from tfinput.detection.sample import Objects, Sample
+from tfinput.detection.sample import LazySample, Objects
 from tfinput.detection.transforms.augment import Draws, transforms_of
 from tfinput.detection.transforms.objects import objects_in_view
 
@@ -28,7 +28,7 @@ def sample_of(size, boxes, masks=None):
         masks=tf.constant([png(mask) for mask in masks] if masks else [""] * count),
         mask_origins=-tf.ones([count, 2], tf.int64),
     )
-    return Sample(
+    return LazySample(
         tf.zeros([*size, 3], tf.uint8), objects, tf.constant(1), Geometry.identity(tf.constant(size))
     )
 

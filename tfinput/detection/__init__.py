@@ -1,4 +1,4 @@
-"""`task: detection`: record -> Sample -> transforms -> compact example -> finish -> layout.
+"""`task: detection`: record -> LazySample -> transforms -> compact example -> finish -> layout.
 
 `records` decodes a `sample`, `transforms` choose its geometry and colour, and `compact` packs it on the host.
 `finish` makes the pixels and the anchor `targets` of a batch, under XLA, and `layouts` names them.

@@ -1,6 +1,6 @@
 """The keys of `task: detection`. docs/config.md explains each."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Annotated, Any, Literal
 
@@ -8,7 +8,8 @@ import pydantic
 
 from tfinput.detection.records.config import RecordOptions
 from tfinput.pipeline.config import StreamConfig
-from tfinput.settings import Count, Fraction
+from tfinput.pipeline.partners import LARGEST_GROUP
+from tfinput.settings import Count, Fraction, not_bool
 
 Positive = Annotated[float, pydantic.Field(gt=0)]
 Level = Annotated[int, pydantic.Field(ge=0, le=10)]
@@ -18,6 +19,31 @@ Size = Annotated[
     tuple[Side, Side], pydantic.BeforeValidator(lambda size: (size, size) if isinstance(size, Real) else size)
 ]
 LayoutName = Literal["sagemaker", "keras_hub", "model_garden", "detr"]
+Natural = Annotated[int, pydantic.BeforeValidator(not_bool), pydantic.Field(ge=0)]
+NotNegative = Annotated[float, pydantic.BeforeValidator(not_bool), pydantic.Field(ge=0)]
+
+
+def _as_schedule(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return tuple(value.items())
+    return value if isinstance(value, tuple) else ((0, value),)
+
+
+def _in_order(schedule: tuple[tuple[int, float], ...]) -> tuple[tuple[int, float], ...]:
+    if min(dict(schedule), default=None) != 0:
+        raise ValueError(
+            "a schedule maps first steps to probabilities, and starts at step 0, as in {0: 1, 80000: 0}"
+        )
+    return tuple(sorted(schedule))
+
+
+# (first step, probability) pairs, since a recipe must be hashable. A config gives a dict, or one number.
+Schedule = Annotated[
+    tuple[tuple[Annotated[Natural, pydantic.Field(lt=2**62)], Fraction], ...],
+    pydantic.BeforeValidator(_as_schedule),
+    pydantic.AfterValidator(_in_order),
+]
+_NEVER = ((0, 0.0),)
 
 # No pixels on the 0..1 scale spread this far, and those on the 0..255 scale nearly always do.
 _BYTE_SCALE_STDDEV = 10
@@ -51,6 +77,9 @@ class Recipe(RecordOptions):
 
     layout: LayoutName = "sagemaker"
     image_size: Size = (832, 1344)
+    resize: Literal["fit", "stretch"] = "fit"
+    short_edges: Annotated[tuple[Side, ...], pydantic.Field(min_length=1)] | None = None
+    pad_value: Annotated[Natural, pydantic.Field(le=255)] | None = None
     dtype: Literal["float32", "bfloat16", "float16", "uint8"] = "float32"
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     stddev: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
@@ -60,6 +89,8 @@ class Recipe(RecordOptions):
     # An object's number shares 30 bits with its IoU when anchors are matched.
     max_num_instances: Annotated[Count, pydantic.Field(le=8192)] = 100
     gt_mask_size: Annotated[Count, pydantic.Field(ge=2)] = 112
+    mask_stride: Side | None = None
+    keypoint_flip_pairs: tuple[tuple[Natural | str, Natural | str], ...] | None = None
     include_groundtruth_in_features: bool = True
     eval_targets: bool = False
 
@@ -87,6 +118,16 @@ class Recipe(RecordOptions):
     brightness: Fraction = 0.0
     contrast: Fraction = 0.0
     saturation: Fraction = 0.0
+    hue: Annotated[NotNegative, pydantic.Field(le=0.5)] = 0.0
+    rotation: Annotated[NotNegative, pydantic.Field(le=180)] = 0.0
+    shear: Annotated[NotNegative, pydantic.Field(le=60)] = 0.0
+    translation: Fraction = 0.0
+    min_box_size: NotNegative = 0.0
+    min_visibility: Fraction = 0.0
+    mosaic_probability: Schedule = _NEVER
+    mixup_probability: Schedule = _NEVER
+    copy_paste_probability: Schedule = _NEVER
+    partner_group: Annotated[Count, pydantic.Field(le=LARGEST_GROUP)] | None = None
 
     group_by_orientation: bool = False
     repeat_factor_threshold: Fraction = 0.0
@@ -146,6 +187,15 @@ class Recipe(RecordOptions):
             )
         return self
 
+    @pydantic.model_validator(mode="after")
+    def _check_combinations(self) -> "Recipe":
+        if self.short_edges and self.resize == "stretch":
+            raise ValueError("short_edges keeps an image's shape, and resize: stretch does not. Remove one.")
+        for key, used in (("mask_stride", self.mask_stride), ("copy_paste_probability", self.pastes)):
+            if used and not self.use_instance_mask:
+                raise ValueError(f"{key} needs the objects' masks. Set use_instance_mask: true.")
+        return self
+
     @property
     def has_anchors(self) -> bool:
         return self.anchor_targets != "none"
@@ -163,16 +213,67 @@ class Recipe(RecordOptions):
         return height, width
 
     @property
+    def flips(self) -> bool:
+        return self.augment_input_data and any(
+            (self.horizontal_flip_probability, self.vertical_flip_probability)
+        )
+
+    @property
     def jitters_scale(self) -> bool:
         return self.augment_input_data and self.scale_range != (1.0, 1.0)
 
     @property
     def jitters_colour(self) -> bool:
-        return self.augment_input_data and any((self.brightness, self.contrast, self.saturation))
+        return self.augment_input_data and any((self.brightness, self.contrast, self.saturation, self.hue))
 
     @property
     def adds_noise(self) -> bool:
         return self.augment_input_data and self.noise_probability * self.noise_stddev > 0
+
+    @property
+    def drops_small_objects(self) -> bool:
+        return self.augment_input_data and any((self.min_box_size, self.min_visibility))
+
+    @property
+    def warps(self) -> bool:
+        """Whether the rows and columns of a source can cease to be rows and columns."""
+        return self.augment_input_data and any((self.rotation, self.shear))
+
+    @property
+    def makes_mosaics(self) -> bool:
+        return self._ever(self.mosaic_probability)
+
+    @property
+    def mixes_up(self) -> bool:
+        return self._ever(self.mixup_probability)
+
+    @property
+    def pastes(self) -> bool:
+        return self._ever(self.copy_paste_probability)
+
+    @property
+    def has_partners(self) -> bool:
+        return self.makes_mosaics or self.mixes_up or self.pastes
+
+    @property
+    def composes(self) -> bool:
+        """Whether training needs `scenes`, since a flip, a resize and a crop of one image will not do."""
+        return self.has_partners or self.warps or (self.augment_input_data and self.translation > 0)
+
+    @property
+    def most_sources(self) -> int:
+        """How many images' objects one training example can hold."""
+        return (4 if self.makes_mosaics else 1) * (1 + self.mixes_up + self.pastes)
+
+    @property
+    def mask_grid(self) -> tuple[int, int]:
+        """The (height, width) of `gt_instance_masks`."""
+        assert self.mask_stride
+        height, width = (-(-side // self.mask_stride) for side in self.padded_size)
+        return height, width
+
+    def _ever(self, schedule: Schedule) -> bool:
+        return self.augment_input_data and any(dict(schedule).values())
 
     def unaugmented(self) -> "Recipe":
         return self.model_copy(update={"augment_input_data": False})
@@ -182,6 +283,8 @@ class Recipe(RecordOptions):
 
 
 class DetectionConfig(Recipe, StreamConfig):
+    transform: Callable[..., Any] | None = None
+
     @pydantic.model_validator(mode="before")
     @classmethod
     def _allow_no_files(cls, values: Any) -> Any:

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfinput.detection.config import Recipe
 from tfinput.detection.layouts import sagemaker
 from tfinput.detection.layouts.layout import layout_of
+from tfinput.detection.scenes.rendering import SCENE_KEYS, render_images
 from tfinput.detection.targets.labels import proposal_targets, single_stage_targets
 from tfinput.detection.transforms.pixels import finish_images, stretch_images
 from tfinput.detection.xla import dimensions
@@ -15,7 +16,7 @@ from tfinput.errors import ConfigError
 from tfinput.tensors import Example, Tensors
 from tfinput.tracing import always_compiled
 
-_PENDING = ("canvas", "geometry", "colour", "seed", "stretch_from")
+_PENDING = ("canvas", "geometry", "colour", "seed", "stretch_from", *SCENE_KEYS)
 
 
 @functools.lru_cache(maxsize=32)
@@ -33,7 +34,7 @@ def compiled_finish(recipe: Recipe) -> Callable[[Tensors, Tensors], Example]:
         )
         if not recipe.group_by_orientation:
             return landscape()
-        _, height, width, _ = dimensions(features["canvas"])
+        *_, height, width, _ = dimensions(features["canvas"])
         if isinstance(height > width, bool):
             return portrait() if height > width else landscape()
         # XLA compiles once for each canvas. It knows the index by then, and drops the other branch.
@@ -45,7 +46,7 @@ def compiled_finish(recipe: Recipe) -> Callable[[Tensors, Tensors], Example]:
 def finish(features: Tensors, labels: Tensors, recipe: Recipe) -> Example:
     """Every shape but the batch's must be static. Tensors that are complete already pass through."""
     done = {key: value for key, value in features.items() if key not in _PENDING}
-    done["images"] = finish_images(features, recipe)
+    done["images"] = (render_images if "tiles" in features else finish_images)(features, recipe)
     if "stretch_from" in features:
         done["orig_images"] = stretch_images(features, recipe)
     if recipe.has_anchors and "boxes" in labels:

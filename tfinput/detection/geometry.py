@@ -9,7 +9,8 @@ class Geometry(NamedTuple):
     """Flip the source, resize it to `scaled_size`, and keep `view_size` pixels from `offset` on.
 
     Sizes are int32 [2], as (y, x), and `flip` is bool [2]. `scale` is float32. `crops` says whether the view
-    may show less than the whole.
+    may show less than the whole, and `rounds` whether `scaled_size` is more than a truncation of `scale` times
+    the source's. `portrait` is the record's orientation, if a user's transform may have changed the image's.
     """
 
     source_size: tf.Tensor
@@ -19,14 +20,21 @@ class Geometry(NamedTuple):
     offset: tf.Tensor
     view_size: tf.Tensor
     crops: bool = False
+    rounds: bool = False
+    portrait: tf.Tensor | None = None
 
     @classmethod
     def identity(cls, size: tf.Tensor) -> "Geometry":
         return cls(size, tf.constant([False, False]), tf.constant(1.0), size, tf.zeros([2], tf.int32), size)
 
+    @property
+    def is_portrait(self) -> tf.Tensor:
+        """A square source is a landscape."""
+        return self.source_size[0] > self.source_size[1] if self.portrait is None else self.portrait
+
     def oriented(self, landscape: tuple[int, int], portrait: tuple[int, int]) -> tf.Tensor:
-        """Returns the size for a source of this shape. A square one is a landscape."""
-        return tf.where(self.source_size[0] > self.source_size[1], portrait, landscape)
+        """Returns the size for a source of this shape."""
+        return tf.where(self.is_portrait, portrait, landscape)
 
     def packed(self) -> tf.Tensor:
         """Returns int32 [5, 2]: source size, flip, scaled size, offset and view size, each as (y, x)."""
@@ -53,7 +61,7 @@ class Geometry(NamedTuple):
         scaled = boxes + _as_box(self.offset)
         return (
             scaled / _as_box(self.scaled_size)
-            if self.crops
+            if self.crops or self.rounds
             else scaled * (1.0 / self.scale) / _as_box(self.source_size)
         )
 

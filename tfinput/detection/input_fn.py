@@ -31,7 +31,7 @@ from tfinput.tracing import without_autograph
 def load_detection(config: DetectionConfig) -> "DetectionInputFn":
     if config.finish_on == "host":
         reuse_tensor_memory()
-    return DetectionInputFn(DetectionTask(config.recipe), config)
+    return DetectionInputFn(DetectionTask(config.recipe, config.transform), config)
 
 
 class DetectionInputFn(Pipeline[DetectionTask]):

@@ -1,6 +1,7 @@
 """One decoded image with its objects: what goes from decoding, through the transforms, to a compact example."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -12,7 +13,8 @@ class Objects(NamedTuple):
     """n objects. `boxes` [n, 4] are (y1, x1, y2, x2); the other fields are [n].
 
     `masks` holds PNGs, empty where an object has none, and `mask_origins` [n, 2] the (y, x) of each PNG in
-    the image, or -1 for a PNG that spans it. `areas` are in source pixels, or -1 if unknown.
+    the image, or -1 for a PNG that spans it. `areas` are in source pixels, or -1 if unknown. `keypoints`
+    [n, K, 3] are (y, x, visibility), in the units of the boxes, and None unless the recipe uses them.
     """
 
     boxes: tf.Tensor
@@ -21,6 +23,7 @@ class Objects(NamedTuple):
     areas: tf.Tensor
     masks: tf.Tensor
     mask_origins: tf.Tensor
+    keypoints: tf.Tensor | None = None
 
     @classmethod
     def none(cls) -> "Objects":
@@ -33,18 +36,25 @@ class Objects(NamedTuple):
             mask_origins=tf.zeros([0, 2], tf.int64),
         )
 
+    @classmethod
+    def joined(cls, parts: Sequence["Objects"]) -> "Objects":
+        return cls(*(None if each[0] is None else tf.concat(each, 0) for each in zip(*parts, strict=True)))
+
     def take(self, indices: tf.Tensor) -> "Objects":
-        return Objects(*(tf.gather(field, indices) for field in self))
+        return self._each(lambda field: tf.gather(field, indices))
 
     def first(self, count: int) -> "Objects":
-        return Objects(*(field[:count] for field in self))
+        return self._each(lambda field: field[:count])
 
     def where(self, keep: tf.Tensor) -> "Objects":
         return self.take(tf.where(keep)[:, 0])
 
+    def _each(self, change: Callable[[tf.Tensor], tf.Tensor]) -> "Objects":
+        return Objects(*(None if field is None else change(field) for field in self))
+
 
 @dataclasses.dataclass(frozen=True)
-class Sample:
+class LazySample:
     """Transforms leave the image and the objects as they were decoded, and only add to what is pending.
 
     So each pixel is resampled once, in the compiled stage, and only the masks that are kept get decoded.
@@ -55,7 +65,7 @@ class Sample:
         source_id: int64.
         geometry: The pending way from `image` to the output.
         colour: Pending, float32 [4]: the factors for brightness, contrast and saturation, and then the standard
-            deviation of the noise. None if the recipe changes no colours.
+            deviation of the noise. With `hue`, a fifth is its shift in turns. None if no colour changes.
         original_size: int32 [2], the (height, width) that was annotated, if the image was stored smaller.
         masks_are_tiles: Whether it is known that no mask is a full-size PNG.
     """
@@ -68,5 +78,5 @@ class Sample:
     original_size: tf.Tensor | None = None
     masks_are_tiles: bool = False
 
-    def replace(self, **fields: Any) -> "Sample":
+    def replace(self, **fields: Any) -> "LazySample":
         return dataclasses.replace(self, **fields)

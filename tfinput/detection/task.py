@@ -2,6 +2,8 @@
 
 import dataclasses
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,10 @@ from tfinput.detection.layouts.layout import layout_of, output_spec
 from tfinput.detection.records.checks import check_labels_agree, check_masks_exist, warn_of_faults
 from tfinput.detection.records.decoder import Decoder
 from tfinput.detection.records.facts import Census, DetectionRecords
+from tfinput.detection.records.keypoints import flip_indices, keypoints_of
+from tfinput.detection.scenes.composer import Composer
 from tfinput.detection.serving.photos import BoundPhotos, Photos, find_photos, is_photo
+from tfinput.detection.transforms.hook import Hook
 from tfinput.pipeline.record_loop import RecordLoop
 from tfinput.pipeline.task import BoundTask, Finish, Splits, UnboundTask
 from tfinput.plan.plan import Sampling
@@ -27,7 +32,9 @@ class BoundDetection(BoundTask):
 
     def loop(self) -> RecordLoop:
         parser = self.parser
-        return RecordLoop(parser, parser.padding(), lambda record, seed: parser.decoder.read(record).problem)
+        if parser.training and parser.recipe.composes:
+            return Composer(parser).loop()
+        return RecordLoop(parser, parser.padding(), parser.diagnose)
 
     def spec(self, rows: int | None) -> ExampleSpec:
         return output_spec(self.parser, rows)
@@ -36,6 +43,7 @@ class BoundDetection(BoundTask):
 @dataclasses.dataclass(frozen=True)
 class DetectionTask(UnboundTask):
     recipe: Recipe
+    transform: Callable[..., Any] | None = None
 
     @property
     def finish(self) -> Finish:
@@ -72,18 +80,32 @@ class DetectionTask(UnboundTask):
         if mode != "predict":
             self._check(source, mode, splits)
         num_classes = self.num_classes(source)
+        keypoints = keypoints_of(source) if recipe.use_keypoints and targets else None
+        hook = Hook(self.transform, recipe, num_classes) if training and self.transform else None
+        # Only the stream knows how many objects these examples have.
+        logs_cuts = hook is not None or (training and recipe.has_partners)
         decoder = dataclasses.replace(
             decoder,
             num_classes=num_classes,
             logs_over=None if source.quick_to_count else recipe.max_num_instances,
+            num_keypoints=len(keypoints.names) if keypoints else 0,
             tfds=source.tfds_names is not None,
             may_be_shrunk=source.may_be_shrunk,
             # A num_classes below the manifests' leaves the labels to be checked.
             converted=source.listed and (not recipe.use_category or num_classes >= source.stated_classes),
         )
-        capacity = _fitted_capacity(recipe, source.census) if source.quick_to_count else parser.capacity
+        capacity = parser.capacity
+        if source.quick_to_count and hook is None:
+            capacity = _fitted_capacity(recipe, source.census, recipe.most_sources if training else 1)
+        flips = (
+            flip_indices(keypoints, recipe.keypoint_flip_pairs)
+            if keypoints and training and recipe.flips
+            else None
+        )
         return BoundDetection(
-            dataclasses.replace(parser, decoder=decoder, capacity=capacity),
+            dataclasses.replace(
+                parser, decoder=decoder, capacity=capacity, hook=hook, flip_indices=flips, logs_cuts=logs_cuts
+            ),
             sampling=self._sampling(source, mode),
             class_names=source.class_names if recipe.use_category else {1: "object"},
         )
@@ -133,7 +155,8 @@ def _repeat_factors(census: Census, threshold: float) -> np.ndarray:
     return factors
 
 
-def _fitted_capacity(recipe: Recipe, census: Census) -> Capacity:
+def _fitted_capacity(recipe: Recipe, census: Census, sources: int) -> Capacity:
+    """An example holds the objects of at most `sources` images."""
     if census.failed.size:
         return Capacity.for_any_data(recipe)  # The stream names a bad record when it reaches it.
     portrait = (census.sizes[:, 0] > census.sizes[:, 1]) & recipe.group_by_orientation
@@ -142,6 +165,6 @@ def _fitted_capacity(recipe: Recipe, census: Census) -> Capacity:
     fit = [bool(np.less_equal(*pair).all()) for pair in zip(largest, limits, strict=True)]
     # A source that does not fit is shrunk to its view, which may be larger on its other side.
     canvas, portrait_canvas = (largest[side] if fit[side] else limits[side] for side in (0, 1))
-    most, limit = int(census.objects.max(initial=1)), recipe.max_num_instances
+    most, limit = sources * int(census.objects.max(initial=1)), recipe.max_num_instances
     cut_boxes = min(max(most - limit, 0), Capacity.for_any_data(recipe).cut_boxes)
     return Capacity(canvas, portrait_canvas, cut_boxes, masks=min(most, limit), holds_all=all(fit))

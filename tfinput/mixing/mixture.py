@@ -157,13 +157,15 @@ class Mixture(InputFn):
 
     @functools.cached_property
     def _trained(self) -> dict[str, Member]:
-        """The tasks as training runs them: endless, and with any ramp counted in the mixture's steps."""
+        """The tasks as training runs them: endless, and with any ramp or schedule counted in the mixture's steps."""
+
+        def own_step(number: int, step: int) -> int:
+            return int(self._draws.counts(step)[number])
+
         tasks = dict(self.tasks)
         for number, (name, task) in enumerate(self.tasks.items()):
             if isinstance(task, Pipeline):
-                ramp = task.config.batch_size or {}
-                own_ramp = {int(self._draws.counts(step)[number]): size for step, size in ramp.items()}
-                tasks[name] = task.replanned(num_epochs=None, batch_size=own_ramp or None)
+                tasks[name] = task.replanned(num_epochs=None).recounted(functools.partial(own_step, number))
         return tasks
 
     def _steps_for(self, epochs: int) -> int:

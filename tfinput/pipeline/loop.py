@@ -18,7 +18,12 @@ Stages = dict[str, Callable[[], tf.data.Dataset]]
 
 @dataclasses.dataclass(frozen=True)
 class Feed:
-    """The rows that one worker reads, from one step on."""
+    """The rows that one worker reads, from one step on.
+
+    Attributes:
+        own_step: From a step as the config counts it to one of this stream. They differ in a mixture.
+        partner_group: The worker reads whole groups of this many consecutive rows.
+    """
 
     source: Source
     plan: Plan
@@ -26,6 +31,8 @@ class Feed:
     worker: Worker
     start_step: int
     config: StreamConfig
+    own_step: Callable[[int], int] = int
+    partner_group: int = 1
 
     @property
     def batch_size(self) -> int | None:
@@ -33,7 +40,9 @@ class Feed:
         return self.plan.replica_batch_size(self.worker)
 
     def rows(self, about: int, *, of_all: bool = False) -> tf.data.Dataset:
-        return self.plan.rows(self.worker, self.start_step, about=about, of_all=of_all)
+        return self.plan.rows(
+            self.worker, self.start_step, about=about, of_all=of_all, partner_group=self.partner_group
+        )
 
     def completed(self, example: Example, rows: Rows) -> Example:
         """Adds `valid` to a stream that ends, and takes the labels out of prediction."""

@@ -1,6 +1,7 @@
 """One task's input_fn: step -> record numbers -> read -> parse -> batch -> finish."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import tensorflow as tf
@@ -33,6 +34,7 @@ class Pipeline(InputFn, Generic[TaskT]):
         self.prefetch = task.prefetch if config.prefetch is None else config.prefetch
         self.finishes_on_device = config.finish_on == "device" and task.finish is not None
         self._plans: dict[tuple[Mode, int | None], Plan] = {}
+        self._own_step: Callable[[int], int] = int
 
     def plan(self, mode: Mode, batch_size: int | None = None) -> Plan:
         if (mode, batch_size) not in self._plans:
@@ -60,6 +62,13 @@ class Pipeline(InputFn, Generic[TaskT]):
         twin = copy.copy(self)
         twin.config = self.config.model_copy(update=changes)
         twin._plans = self._plans if twin.config == self.config else {}
+        return twin
+
+    def recounted(self, own_step: Callable[[int], int]) -> "Pipeline[TaskT]":
+        """Returns a twin whose ramp and schedules count other steps, which `own_step` turns into its own."""
+        ramp = {own_step(step): size for step, size in (self.config.batch_size or {}).items()}
+        twin = self.replanned(batch_size=ramp or None)
+        twin._own_step = own_step
         return twin
 
     def steps(self, mode: str = "train") -> int:
@@ -110,7 +119,9 @@ class Pipeline(InputFn, Generic[TaskT]):
     def stages(self, request: Request) -> Stages:
         mode, config = request.mode, self.config
         plan = self.plan(mode, request.batch_size)
-        feed = Feed(self.splits.source(mode), plan, mode, request.worker, request.start_step, config)
+        feed = Feed(
+            self.splits.source(mode), plan, mode, request.worker, request.start_step, config, self._own_step
+        )
         stages = self.splits.bound(mode).loop().stages(feed)
         if request.finished and self.task.finish:
             calls = min(config.threads, max(2, config.threads // _CORES_A_FINISH))

@@ -10,12 +10,12 @@ from tfinput.datasets import limited
 from tfinput.pipeline.attempts import Attempt, attempted, packed, unpacked
 from tfinput.pipeline.failures import Mender, with_novelty
 from tfinput.pipeline.loop import Feed, Stages
+from tfinput.pipeline.partners import Partners, covering_batches, rows_with_groups
 from tfinput.pipeline.stacking import Paddings, stack, stack_examples, stack_varying
 from tfinput.pipeline.streaming.records import open_streamed
 from tfinput.pipeline.streaming.runs import streamed_runs
 from tfinput.plan.plan import Rows
 from tfinput.sources.source import Reader
-from tfinput.tensors import Example
 from tfinput.tracing import not_inlined, traced_once, without_autograph
 
 Dataset: TypeAlias = tf.data.Dataset
@@ -28,27 +28,34 @@ class RecordLoop:
     """`parse` and `diagnose` are graph functions of a record and its seed, int64 [2].
 
     Attributes:
-        parse: Gives (features, labels).
+        parse: Gives (features, labels), or with `partners` any tensors that those then combine.
         padding: How to pad them. Padding while stacking writes a large tensor once, and not twice.
         diagnose: Gives the reason why `parse` failed, as a scalar string that is empty if it cannot tell.
     """
 
-    parse: Callable[[Any, tf.Tensor], Example]
+    parse: Callable[[Any, tf.Tensor], Any]
     padding: Paddings
     diagnose: Callable[[Any, tf.Tensor], tf.Tensor]
+    partners: Partners | None = None
 
     def stages(self, feed: Feed) -> Stages:
-        reader, specs = feed.source.reader(), []
+        reader, specs, partners = feed.source.reader(), [], self.partners
+        if partners:
+            feed = partners.fitted(feed)
 
         @traced_once
         def parse(record: Any, row: Rows) -> tf.Tensor:
-            result, spec = packed(feed.completed(self.parse(record, row.seed), row))
+            parsed = self.parse(record, row.seed)
+            result, spec = packed((parsed, row) if partners else feed.completed(parsed, row))
             specs.append(spec)
             return result
 
         def batches() -> Dataset:
             results = self._whole_steps(feed, reader, parse)
-            examples = results.map(lambda size, result: (size, unpacked(result, specs[0])))
+            if partners:
+                examples = partners.combined(feed, results, specs[0])
+            else:
+                examples = results.map(lambda size, result: (size, unpacked(result, specs[0])))
             # Fused with that map, batching would take an error for one row, and shift all later batches.
             unfused = tf.data.Options()
             unfused.experimental_optimization.map_and_batch_fusion = False
@@ -62,30 +69,36 @@ class RecordLoop:
         return {name: without_autograph(build) for name, build in stages.items()}
 
     def _whole_steps(self, feed: Feed, reader: Reader, parse: Callable[[Any, Rows], tf.Tensor]) -> Dataset:
-        """Returns (batch size, packed example) for all rows of a batch, or one error in place of them all."""
+        """Returns (batch size, packed example) for all rows of a batch, or one error in place of them all.
+
+        With partners, a row is what `rows_with_groups` gives, and a bad record fails each batch that its group touches.
+        """
         size, skips = feed.batch_size, feed.config.skip_bad_records
         following = feed.plan.following() if skips else None
         mender = Mender(reader, parse, lambda record, row: self.diagnose(record, row.seed), following)
 
         def rows_of(batch: Attempt, is_new: tf.Tensor | None = None) -> Dataset:
-            sizes = batch.row.replica_batch_size
+            def spread(results: tf.Tensor) -> Dataset:
+                if self.partners:
+                    return rows_with_groups(batch, results, feed.partner_group)
+                return Dataset.from_tensor_slices((batch.row.replica_batch_size, results))
 
             def mended() -> Dataset:
                 rows = Dataset.from_tensor_slices((batch, ~batch.succeeded if is_new is None else is_new))
-                results = limited(rows.flat_map(mender.result).batch(sizes[0], drop_remainder=True), 1)
-                return results.flat_map(lambda results: Dataset.from_tensor_slices((sizes, results)))
+                results = rows.flat_map(mender.result).batch(
+                    tf.size(batch.succeeded, tf.int64), drop_remainder=True
+                )
+                return limited(results, 1).flat_map(spread)
 
-            def usual() -> Dataset:
-                return Dataset.from_tensor_slices((sizes, batch.result))
-
-            return tf.cond(tf.reduce_all(batch.succeeded), usual, not_inlined(mended))
+            return tf.cond(tf.reduce_all(batch.succeeded), lambda: spread(batch.result), not_inlined(mended))
 
         attempts = _attempts(feed, reader, parse)
-        batches = (
-            stack(attempts, size)
-            if size
-            else stack_varying(attempts, lambda each: each.row.replica_batch_size)
-        )
+        if self.partners:
+            batches = covering_batches(attempts, feed)
+        elif size:
+            batches = stack(attempts, size)
+        else:
+            batches = stack_varying(attempts, lambda each: each.row.replica_batch_size)
         return (with_novelty(batches) if skips else batches).flat_map(rows_of)
 
 

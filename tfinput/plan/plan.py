@@ -71,8 +71,9 @@ class Rows(NamedTuple):
         record: int64 [n].
         seed: int64 [n, 2], for the row's random choices. The second is its position in its group's stream.
         valid: float32 [n], 0 past the end of the last epoch.
-        own: bool [n], whether the row is this worker's.
+        own: bool [n], whether this worker reads the row.
         replica_batch_size: int64 [n], the size of the replica's batch that the row is part of.
+        step: int64 [n].
     """
 
     record: tf.Tensor
@@ -80,6 +81,7 @@ class Rows(NamedTuple):
     valid: tf.Tensor
     own: tf.Tensor
     replica_batch_size: tf.Tensor
+    step: tf.Tensor
 
 
 class Plan:
@@ -163,8 +165,13 @@ class Plan:
 
         return after
 
-    def rows(self, worker: Worker, start_step: int, *, about: int, of_all: bool = False) -> tf.data.Dataset:
-        """Returns Rows of whole steps, `about` of the worker's own at a time, with the others' if `of_all`."""
+    def rows(
+        self, worker: Worker, start_step: int, *, about: int, of_all: bool = False, partner_group: int = 1
+    ) -> tf.data.Dataset:
+        """Returns Rows of whole steps, `about` of the worker's own at a time, with the others' if `of_all`.
+
+        A worker's own rows reach out to whole multiples of `partner_group`, which divides every batch size.
+        """
         stride = max(round(about * worker.count / self.schedule.batch_sizes.mean()), 1)
         left = self.steps_from(start_step)
         end = _ENDLESS if left is None else start_step + left
@@ -177,6 +184,9 @@ class Plan:
             span = self.schedule.locate(tf.range(step, tf.minimum(step + stride, end)))
             part = span.size // worker.count
             own_first = span.first + part * worker.number
+            if partner_group > 1:
+                lead = own_first % partner_group
+                own_first, part = own_first - lead, -(-(lead + part) // partner_group) * partner_group
             first, size = (span.first, span.size) if of_all else (own_first, part)
             positions = tf.ragged.range(first, first + size)
             position, of_step = positions.values, positions.value_rowids()
@@ -191,6 +201,7 @@ class Plan:
                 valid=tf.cast(valid, tf.float32),
                 own=(place >= 0) & (place < tf.gather(part, of_step)),
                 replica_batch_size=tf.gather(span.size // worker.replicas, of_step),
+                step=step + of_step,
             )
 
         return tf.data.Dataset.range(start_step, end, stride).map(rows_from)

@@ -5,6 +5,7 @@ import tensorflow as tf
 from tfinput.detection.compact import Parser
 from tfinput.detection.config import Recipe
 from tfinput.detection.targets.anchors import Grid
+from tfinput.detection.xla import dimensions
 from tfinput.tensors import Example, ExampleSpec, Specs, Tensors
 
 MASK_BORDER = 2
@@ -17,6 +18,10 @@ def arrange(features: Tensors, labels: Tensors, recipe: Recipe) -> Example:
         labels["gt_boxes"], counts = labels.pop("boxes")[:, :rows], labels.pop("num_boxes")
         if "mask_crops" in labels:
             labels["cropped_gt_masks"] = _bordered(labels.pop("mask_crops"), counts, rows)
+        if "instance_masks" in labels:
+            masks = labels.pop("instance_masks")
+            masks = tf.reshape(masks, [*dimensions(masks)[:2], *recipe.mask_grid])
+            labels["gt_instance_masks"] = tf.pad(masks, [[0, 0], [0, rows - masks.shape[1]], [0, 0], [0, 0]])
     if "groundtruth_mask_crops" in labels:
         crops = labels.pop("groundtruth_mask_crops")
         labels["groundtruth_masks"] = _bordered(crops, labels["num_groundtruth_labels"], rows)
@@ -41,9 +46,11 @@ def spec(parser: Parser, rows: int | None) -> ExampleSpec:
     def tensor(*shape: int | None, dtype: str = "float32") -> tf.TensorSpec:
         return tf.TensorSpec([rows, *shape], dtype)
 
+    def sides(height: int, width: int) -> tuple[int | None, int | None]:
+        return (None, None) if recipe.group_by_orientation and height != width else (height, width)
+
     def grid(height: int, width: int, depth: int, dtype: str) -> tf.TensorSpec:
-        turns = recipe.group_by_orientation and height != width
-        return tensor(*((None, None) if turns else (height, width)), depth, dtype=dtype)
+        return tensor(*sides(height, width), depth, dtype=dtype)
 
     features = {
         "images": grid(*recipe.padded_size, 3, recipe.dtype),
@@ -67,6 +74,10 @@ def spec(parser: Parser, rows: int | None) -> ExampleSpec:
 
     labels |= {"gt_boxes": tensor(objects, 4), "gt_classes": tensor(objects, 1)}
     labels |= {"cropped_gt_masks": masks} if recipe.use_instance_mask else {}
+    if recipe.mask_stride:
+        labels["gt_instance_masks"] = tensor(objects, *sides(*recipe.mask_grid), dtype="uint8")
+    if recipe.use_keypoints:
+        labels["gt_keypoints"] = tensor(objects, parser.decoder.num_keypoints, 3)
     if not recipe.has_anchors:
         return features, labels
     anchors = Grid(recipe)

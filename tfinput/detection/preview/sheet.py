@@ -20,12 +20,13 @@ _GAP = 8
 _CAPTION_HEIGHT = 20
 _NAME_LENGTH = 32
 _MASK_OPACITY = 110
+_POINT_RADIUS = 3
 
 
 def contact_sheet(
     features: Arrays, labels: Arrays, recipe: Recipe, names: Mapping[int, str], *, anchors: bool
 ) -> Image.Image:
-    """Returns the images of a `sagemaker` batch in a grid, with named boxes, masks and, in white, positive anchors."""
+    """Returns the images of a `sagemaker` batch in a grid, with its objects and, in white, positive anchors."""
     count, height, width, _ = features["images"].shape
     recipe = recipe if (height, width) == recipe.padded_size else recipe.turned()
     anchors = anchors and recipe.has_anchors
@@ -100,7 +101,17 @@ def _draw_targets(
         corner = (max(min(left + 1, picture.width - draw.textlength(name, font)), 0), max(top - 15, 0))
         draw.rectangle(draw.textbbox(corner, name, font), fill=colour)
         draw.text(corner, name, "black", font)
+    for row in rows if "gt_keypoints" in targets else ():
+        _draw_keypoints(draw, targets["gt_keypoints"][row] * [zoom, zoom, 1])
     return len(rows)
+
+
+def _draw_keypoints(draw: ImageDraw.ImageDraw, keypoints: np.ndarray) -> None:
+    """A visible point is a dot, and a hidden one a ring. Each has the colour of its number, which shows a swap."""
+    for number, (y, x, visibility) in enumerate(keypoints.tolist()):
+        around = x - _POINT_RADIUS, y - _POINT_RADIUS, x + _POINT_RADIUS, y + _POINT_RADIUS
+        if visibility > 0:
+            draw.ellipse(around, _colour(number) if visibility > 1 else None, _colour(number))
 
 
 def _colour(label: int) -> tuple[int, ...]:

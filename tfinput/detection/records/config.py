@@ -13,3 +13,4 @@ class RecordOptions(Settings):
     label_offset: Annotated[int, pydantic.BeforeValidator(not_bool), pydantic.Field(ge=0, lt=2**24)] = 0
     use_category: bool = True
     use_instance_mask: bool = False
+    use_keypoints: bool = False

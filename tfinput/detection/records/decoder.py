@@ -1,4 +1,4 @@
-"""One serialised record to a Sample."""
+"""One serialised record to a LazySample."""
 
 import dataclasses
 
@@ -8,7 +8,7 @@ from tfinput.detection.geometry import Geometry
 from tfinput.detection.records import decoding, faults
 from tfinput.detection.records.config import RecordOptions
 from tfinput.detection.records.decoding import Record
-from tfinput.detection.sample import Objects, Sample
+from tfinput.detection.sample import LazySample, Objects
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Decoder:
         tfds: Whether the keys are those of TensorFlow Datasets.
         converted: Whether manifests list all the records, which were checked as they were written.
         may_be_shrunk: False if those manifests say that every image has its original size.
+        num_keypoints: How many each object has, by the manifests. 0 reads none.
     """
 
     options: RecordOptions
@@ -34,14 +35,15 @@ class Decoder:
     tfds: bool = False
     converted: bool = False
     may_be_shrunk: bool = True
+    num_keypoints: int = 0
 
-    def __call__(self, serialized: tf.Tensor) -> Sample:
+    def __call__(self, serialized: tf.Tensor) -> LazySample:
         record = self._read_converted(serialized) if self.converted else self._read_checked(serialized)
         image = decoding.decode_image(record.encoded)
         size, original_size = tf.shape(image)[:2], record.original_size
         if original_size is not None:
             original_size = tf.where(original_size > 0, tf.cast(original_size, tf.int32), size)
-        return Sample(
+        return LazySample(
             image,
             record.objects,
             decoding.source_id(record, self.options.regenerate_source_id),
@@ -57,7 +59,7 @@ class Decoder:
         )
         if not self.reads_objects:
             return record
-        objects = self._wanted(record.objects)
+        objects = self._wanted(record.objects, serialized)
         problem = decoding.object_problem(objects, self.num_classes, self._reads_masks)
         return record._replace(
             objects=objects, problem=tf.where(tf.equal(record.problem, ""), problem, record.problem)
@@ -84,9 +86,11 @@ class Decoder:
         record = decoding.read_converted(
             serialized, masks=self._reads_masks, original_size=self.may_be_shrunk
         )
-        return record._replace(objects=self._wanted(record.objects))
+        return record._replace(objects=self._wanted(record.objects, serialized))
 
-    def _wanted(self, objects: Objects) -> Objects:
+    def _wanted(self, objects: Objects, serialized: tf.Tensor) -> Objects:
+        if self.num_keypoints:
+            objects = objects._replace(keypoints=decoding.read_keypoints(serialized, self.num_keypoints))
         if not self.keeps_crowds:
             objects = objects.where(~objects.crowds)
         return (

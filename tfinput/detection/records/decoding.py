@@ -97,6 +97,14 @@ def read_converted(serialized: tf.Tensor, *, masks: bool, original_size: bool) -
     )
 
 
+def read_keypoints(serialized: tf.Tensor, num_keypoints: int) -> tf.Tensor:
+    """Returns float32 [n, K, 3], (y, x, visibility), of a record that a manifest vouches for."""
+    dtypes = dict(zip(schema.KEYPOINT, (tf.float32, tf.float32, tf.int64), strict=True))
+    stored = tf.io.parse_single_example(serialized, {key: list_of(dtype) for key, dtype in dtypes.items()})
+    points = tf.stack([tf.cast(stored[key], tf.float32) for key in schema.KEYPOINT], axis=1)
+    return tf.reshape(points, [-1, num_keypoints, 3])
+
+
 def _original_size(stored: dict[str, tf.Tensor]) -> tf.Tensor | None:
     sides = [stored[key] for key in schema.ORIGINAL_SIZE if key in stored]
     return tf.stack(sides) if sides else None

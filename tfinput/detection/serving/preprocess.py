@@ -9,7 +9,7 @@ from tfinput.detection.compact import Parser
 from tfinput.detection.finish import compiled_finish
 from tfinput.detection.geometry import Geometry
 from tfinput.detection.records import ids
-from tfinput.detection.sample import Objects, Sample
+from tfinput.detection.sample import LazySample, Objects
 from tfinput.detection.serving.exif import decode_upright
 from tfinput.errors import ConfigError
 from tfinput.pipeline.stacking import padded
@@ -19,9 +19,9 @@ _TAKES = "preprocess takes the bytes of image files, [B], or uint8 RGB pixels, [
 _MIXED = "With group_by_orientation, portrait and landscape images have two shapes. Call preprocess for each apart."
 
 
-def sample_of(image: tf.Tensor, source_id: tf.Tensor) -> Sample:
+def sample_of(image: tf.Tensor, source_id: tf.Tensor) -> LazySample:
     """Returns the sample of an image, uint8 [h, w, 3], whose objects are unknown."""
-    return Sample(image, Objects.none(), source_id, Geometry.identity(tf.shape(image)[:2]))
+    return LazySample(image, Objects.none(), source_id, Geometry.identity(tf.shape(image)[:2]))
 
 
 def as_batch(images: Any) -> tf.Tensor:

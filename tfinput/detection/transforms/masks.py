@@ -5,13 +5,13 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfinput.detection.records.decoding import png_size
-from tfinput.detection.sample import Sample
+from tfinput.detection.sample import LazySample
 
 # Keeps the rounding of a tile's coordinates from pushing a sample over the image's edge.
 _INSET = 2e-6
 
 
-def crop_masks(sample: Sample, windows: tf.Tensor, size: int) -> tf.Tensor:
+def crop_masks(sample: LazySample, windows: tf.Tensor, size: int) -> tf.Tensor:
     """Returns uint8 [n, size, size], 0..255: `crop_and_resize` of each flipped mask at its [n, 4] window.
 
     Windows are in fractions of the flipped image.

@@ -2,12 +2,12 @@
 
 import tensorflow as tf
 
-from tfinput.detection.sample import Objects, Sample
+from tfinput.detection.sample import LazySample, Objects
 from tfinput.detection.transforms.masks import crop_masks
 
 
 def objects_in_view(
-    sample: Sample, mask_size: int | None, most_masks: int
+    sample: LazySample, mask_size: int | None, most_masks: int
 ) -> tuple[Objects, tf.Tensor | None]:
     """Returns the objects with boxes in pixels of the view, and the first ones' masks, uint8 [n, size, size].
 

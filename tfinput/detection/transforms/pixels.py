@@ -3,16 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
 from tfinput.detection import randomness
 from tfinput.detection.config import Recipe
+from tfinput.detection.transforms.colour import LUMA, NEUTRAL, shift_hue
 from tfinput.detection.xla import dimensions, fusion_barrier
 
-# ITU-R BT.601.
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # Numbers a source value by its place alone, so that its noise does not depend on the canvas's size.
 _ROW_STRIDE = 1 << 16
 
@@ -27,13 +25,18 @@ class _Taps(NamedTuple):
 
 
 def finish_images(features: dict[str, tf.Tensor], recipe: Recipe) -> tf.Tensor:
-    """Returns the [B, H, W, 3] images of a compact batch, 0 outside each one's view. Floats are normalised."""
+    """Returns the [B, H, W, 3] images of a compact batch, padded outside each one's view. Floats are normalised."""
     rows, columns = (_taps(features["geometry"][:, :, axis], recipe.padded_size[axis]) for axis in (0, 1))
     # Rows go first and straight from the bytes: writing out a float copy of the source costs more than this.
     tall = _blend_rows(_lines(features["canvas"]), rows, lambda values: _normalised(values, recipe))
     if "colour" in features:
         tall = _augmented(tall, features, rows, recipe)
-    return _blend_columns(tall, columns, recipe.dtype)
+    if recipe.pad_value is None:
+        return _blend_columns(tall, columns, recipe.dtype)
+    in_rows, in_columns = (taps.low_weight + taps.high_weight > 0 for taps in (rows, columns))
+    shown = in_rows[:, :, None, None] & in_columns[:, None, :, None]
+    padding = _normalised(tf.fill([3], recipe.pad_value), recipe)
+    return _blend_columns(tall, columns, recipe.dtype, lambda pixels: tf.where(shown, pixels, padding))
 
 
 def _lines(pixels: tf.Tensor) -> tf.Tensor:
@@ -57,7 +60,7 @@ def _along_line(colour: tuple[float, float, float], lines: tf.Tensor) -> tf.Tens
 
 def _augmented(tall: tf.Tensor, features: dict[str, tf.Tensor], rows: _Taps, recipe: Recipe) -> tf.Tensor:
     """Redoes those examples of the blended rows, [B, H, 3w], whose colour or noise is not neutral."""
-    changed = tf.reduce_any(tf.not_equal(features["colour"], [1.0, 1.0, 1.0, 0.0]), axis=1)
+    changed = tf.reduce_any(tf.not_equal(features["colour"], NEUTRAL[: features["colour"].shape[1]]), axis=1)
     order = tf.argsort(tf.cast(~changed, tf.int32), stable=True)
 
     def augment_next(turn: tf.Tensor, tall: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -124,7 +127,9 @@ def _blend_rows(
     return tap(rows.low, rows.low_weight) + tap(rows.high, rows.high_weight)
 
 
-def _blend_columns(tall: tf.Tensor, columns: _Taps, dtype: str) -> tf.Tensor:
+def _blend_columns(
+    tall: tf.Tensor, columns: _Taps, dtype: str, pad: Callable[[tf.Tensor], tf.Tensor] = tf.identity
+) -> tf.Tensor:
     """Resamples [B, H, 3w] to [B, H, W, 3] of `dtype`."""
     batch, height, length = dimensions(tall)
     pixels = tf.reshape(fusion_barrier(tall), [batch, height, length // 3, 3])
@@ -132,7 +137,7 @@ def _blend_columns(tall: tf.Tensor, columns: _Taps, dtype: str) -> tf.Tensor:
     def tap(index: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
         return tf.gather(pixels, index, axis=2, batch_dims=1) * weight[:, None, :, None]
 
-    blended = tap(columns.low, columns.low_weight) + tap(columns.high, columns.high_weight)
+    blended = pad(tap(columns.low, columns.low_weight) + tap(columns.high, columns.high_weight))
     if dtype == "uint8":
         blended = tf.cast(tf.clip_by_value(blended + 0.5, 0.0, 255.0), tf.uint8)
     # This reshape pins the layout. Left to choose, XLA writes column by column and then copies, at twice the cost.
@@ -142,13 +147,18 @@ def _blend_columns(tall: tf.Tensor, columns: _Taps, dtype: str) -> tf.Tensor:
 
 def _jitter_colour(pixels: tf.Tensor, size: tf.Tensor, colour: tf.Tensor) -> tf.Tensor:
     """Scales uint8 [h, w, 3] about each pixel's grey, the image's mean grey, and black."""
-    brightness, contrast, saturation, _ = tf.unstack(colour)
+    brightness, contrast, saturation, _, *hue = tf.unstack(colour)
+    if hue:
+        shifted = shift_hue(tf.unstack(tf.cast(pixels, tf.int32), 3, axis=-1), *hue)
+        pixels = fusion_barrier(
+            tf.cast(tf.bitwise.right_shift(tf.stack(shifted, axis=-1) + 128, 8), tf.uint8)
+        )
     # Whole-number sums do not depend on the order in which a device adds.
     column_sums = tf.cast(tf.reduce_sum(tf.cast(_lines(pixels), tf.int32), axis=0), tf.int64)
     totals = tf.cast(tf.reduce_sum(tf.reshape(column_sums, [-1, 3]), axis=0), tf.float32)
-    mean_grey = fusion_barrier(tf.reduce_sum(totals * _LUMA) / tf.cast(size[0] * size[1], tf.float32))
+    mean_grey = fusion_barrier(tf.reduce_sum(totals * LUMA) / tf.cast(size[0] * size[1], tf.float32))
     values = tf.cast(pixels, tf.float32)
-    grey = fusion_barrier(sum(values[..., channel] * _LUMA[channel] for channel in range(3)))[..., None]
+    grey = fusion_barrier(sum(values[..., channel] * LUMA[channel] for channel in range(3)))[..., None]
     values = values * saturation + grey * (1.0 - saturation)
     values = values * contrast + mean_grey * (1.0 - contrast)
     return fusion_barrier(tf.clip_by_value(values * brightness, 0.0, 255.0))

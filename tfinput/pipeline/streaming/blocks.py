@@ -121,7 +121,9 @@ class Lanes:
 
 
 def _lane_count(feed: Feed, common_divisor: int) -> int:
-    fitting = [count for count in range(1, _MOST_DEFAULT_LANES + 1) if common_divisor % count == 0]
+    # Partners come from one lane, so each lane gives a step whole groups of them.
+    groups = common_divisor // feed.partner_group
+    fitting = [count for count in range(1, _MOST_DEFAULT_LANES + 1) if groups % count == 0]
     count = feed.config.lanes or fitting[-1]
     if common_divisor % count:
         raise ConfigError(f"lanes ({count}) must divide every batch size. Set it to one of {fitting}.")
@@ -129,6 +131,11 @@ def _lane_count(feed: Feed, common_divisor: int) -> int:
         raise ConfigError(
             f"{feed.worker.count} workers cannot split {count} lanes evenly. Set lanes to a multiple of every "
             "number of workers that the run will have. That changes the order."
+            + (
+                " A lane holds whole groups of partners, so lower partner_group too."
+                if feed.partner_group > 1
+                else ""
+            )
         )
     return count
 

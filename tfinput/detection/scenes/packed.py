@@ -1,0 +1,41 @@
+"""Pixels as int32 words of four bytes, so that one gather fetches a pixel and one product weighs two channels.
+
+From the lowest byte up they are red, green, blue and alpha. Alpha is 255 on an image and 0 on padding, and the
+colours are multiplied by it, so padding is the word 0.
+"""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+# The weight that stands for 1.
+FULL_WEIGHT = 256
+
+_OPAQUE = -(1 << 24)
+_EVEN_BYTES = 0x00FF00FF
+_HALVES = 0x00800080
+
+
+def pack(channels: Sequence[tf.Tensor]) -> tf.Tensor:
+    """Takes red, green and blue as whole numbers 0..255, and alpha too unless it is 255."""
+    words = [tf.bitwise.left_shift(tf.cast(each, tf.int32), 8 * place) for place, each in enumerate(channels)]
+    return sum(words, _OPAQUE if len(channels) == 3 else 0)
+
+
+def byte(words: tf.Tensor, place: tf.Tensor | int) -> tf.Tensor:
+    return tf.bitwise.bitwise_and(tf.bitwise.right_shift(words, 8 * place), 255)
+
+
+def blend(first: tf.Tensor, second: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+    """Returns each byte's rounded mean, in which `second` has the int32 `weight` out of FULL_WEIGHT."""
+
+    def weighted(shift: int) -> tf.Tensor:
+        # Two bytes at a time, each with a spare byte above it for its product.
+        low, high = (
+            tf.bitwise.bitwise_and(tf.bitwise.right_shift(words, shift), _EVEN_BYTES)
+            for words in (first, second)
+        )
+        return low * FULL_WEIGHT + (high - low) * weight + _HALVES
+
+    even = tf.bitwise.bitwise_and(tf.bitwise.right_shift(weighted(0), 8), _EVEN_BYTES)
+    return even + tf.bitwise.bitwise_and(weighted(8), ~_EVEN_BYTES)

@@ -1,0 +1,155 @@
+"""Lets an example draw on others, which are parsed only once: those in its group of consecutive stream positions.
+
+A group divides every global batch size, so it lies within one step, whoever reads it. A worker reads the whole of
+each group that has a row of its own.
+"""
+
+import dataclasses
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.datasets import single
+from tfinput.errors import ConfigError
+from tfinput.pipeline.attempts import Attempt, unpacked
+from tfinput.pipeline.loop import Feed
+from tfinput.pipeline.stacking import stack, stack_varying
+from tfinput.tensors import Example
+from tfinput.tracing import without_autograph
+
+Dataset: TypeAlias = tf.data.Dataset
+
+LARGEST_GROUP = 64
+_LARGEST_DEFAULT_GROUP = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """What one example may draw on.
+
+    Attributes:
+        size: How many members it has.
+        chunk: The most rows that are sure to be both in one group and in one replica's batch. It divides `size`.
+        place: int32, the example's own among the members.
+        member: From an int32 place to what `parse` gave for that member. It copies nothing.
+        scheduled: The float32 value of each schedule at this step.
+    """
+
+    size: int
+    chunk: int
+    place: tf.Tensor
+    member: Callable[[tf.Tensor], Any]
+    scheduled: Mapping[str, tf.Tensor]
+
+    @classmethod
+    def alone(cls, member: Any) -> "Group":
+        return cls(1, 1, tf.constant(0), lambda place: member, {})
+
+
+@dataclasses.dataclass(frozen=True)
+class Partners:
+    """What a task asks for.
+
+    Attributes:
+        group_size: None takes the default.
+        schedules: By name, each from first steps to values. In a mixture, the steps are the mixture's.
+        combine: A graph function from a row's group to its example. It must not fail on what `parse` accepted.
+    """
+
+    group_size: int | None
+    schedules: Mapping[str, Mapping[int, float]]
+    combine: Callable[[Group], Example]
+
+    def fitted(self, feed: Feed) -> Feed:
+        """Returns the feed that reads whole groups."""
+        lanes = feed.config.lanes if feed.config.streaming == "blocks" and feed.plan.shuffle else None
+        common = int(np.gcd.reduce(feed.plan.schedule.batch_sizes))
+        # Lanes that do not divide the batch get an error of their own.
+        room = common // lanes if lanes and common % lanes == 0 else common
+        fitting = [size for size in range(1, _LARGEST_DEFAULT_GROUP + 1) if room % size == 0]
+        size = self.group_size or fitting[-1]
+        what = (
+            "every batch size"
+            if room == common
+            else f"the {room} rows that each of {lanes} lanes has in a step"
+        )
+        if room % size:
+            raise ConfigError(f"partner_group ({size}) must divide {what}. Set it to one of {fitting}.")
+        if size == 1:
+            warnings.warn(
+                f"partner_group is 1, so no example has a partner: a mosaic repeats one image, and nothing is mixed "
+                f"or pasted. It must divide {what}.",
+                stacklevel=1,
+            )
+        return dataclasses.replace(feed, partner_group=size)
+
+    def combined(self, feed: Feed, rows: Dataset, spec: Any) -> Dataset:
+        """Turns what `rows_with_groups` gives into (batch size, example). `spec` is that of (member, row)."""
+        size = feed.partner_group
+        replica_sizes = feed.plan.schedule.batch_sizes // feed.worker.replicas
+        chunk = math.gcd(size, *replica_sizes.tolist())
+
+        def combine(batch_size: tf.Tensor, place: tf.Tensor, results: tf.Tensor) -> tuple[tf.Tensor, Example]:
+            def parsed(place: tf.Tensor) -> Any:
+                return unpacked(tf.gather(results, place), spec)
+
+            _, row = parsed(place)
+            scheduled = {name: _value_at(row.step, each, feed) for name, each in self.schedules.items()}
+            group = Group(size, chunk, place, lambda place: parsed(place)[0], scheduled)
+            return batch_size, feed.completed(self.combine(group), row)
+
+        return rows.map(without_autograph(combine), num_parallel_calls=feed.config.threads)
+
+
+def covering_batches(attempts: Dataset, feed: Feed) -> Dataset:
+    """Returns for each replica's batch the Attempts of the whole groups that it touches.
+
+    In those, `row.own` marks the batch's own rows. Replicas of one worker share what it has parsed.
+    """
+    group, worker = feed.partner_group, feed.worker
+
+    def whole_groups(rows: Any) -> Any:
+        return (rows + group - 1) // group * group
+
+    def span(batch_size: Any) -> tuple[Any, Any]:
+        """Returns how many rows the worker reads before its own, and how many in all, in a step."""
+        own = batch_size * worker.own_replicas
+        lead = own * worker.number % group
+        return lead, whole_groups(lead + own)
+
+    def of_replica(replica: tf.Tensor, step: Attempt) -> Attempt:
+        size = step.row.replica_batch_size[0]
+        first = span(size)[0] + replica * size
+        places = tf.range(first // group * group, whole_groups(first + size))
+        batch = tf.nest.map_structure(lambda column: tf.gather(column, places), step)
+        return batch._replace(row=batch.row._replace(own=(places >= first) & (places < first + size)))
+
+    steps = (
+        stack(attempts, span(feed.batch_size)[1])
+        if feed.batch_size
+        else stack_varying(attempts, lambda each: span(each.row.replica_batch_size)[1])
+    )
+    replicas = worker.own_replicas
+    return steps.flat_map(lambda step: Dataset.zip((Dataset.range(replicas), single(step).repeat()))).map(
+        of_replica
+    )
+
+
+def rows_with_groups(batch: Attempt, results: tf.Tensor, group: int) -> Dataset:
+    """Returns (batch size, place in its group, that group's results) for each own row of a covering batch."""
+    own = tf.cast(tf.where(batch.row.own)[:, 0], tf.int32)
+    members = (own // group * group)[:, None] + tf.range(group)
+    sizes = tf.gather(batch.row.replica_batch_size, own)
+    return Dataset.from_tensor_slices((sizes, own % group, tf.gather(results, members)))
+
+
+def _value_at(step: tf.Tensor, schedule: Mapping[int, float], feed: Feed) -> tf.Tensor:
+    own = {feed.own_step(first): value for first, value in sorted(schedule.items())}
+    values = tf.constant(list(own.values()), tf.float32)
+    if len(own) == 1:
+        return values[0]
+    return tf.gather(values, tf.math.count_nonzero(step >= tf.constant(list(own)[1:], tf.int64)))
