@@ -10,6 +10,7 @@ from tfinput.detection.config import LayoutName
 from tfinput.detection.serving.outputs import read_outputs
 from tfinput.detection.serving.postprocess import ImageDetections, detections_of
 from tfinput.errors import ConfigError
+from tfinput.evaluation.keypoints import keypoints_by_image
 from tfinput.ingest.images.masks import Rle
 from tfinput.ingest.model.values import Size
 
@@ -26,6 +27,7 @@ class Detections(NamedTuple):
         boxes: [N, 4] (x1, y1, x2, y2) in the original pixels, within `size`.
         given_boxes: [N, 4], in the pixels of the model's input.
         swapped_boxes: What `boxes` would be if the model had meant x for y.
+        keypoints: [N, K, 3] (x, y, confidence) in the original pixels, if the model gives any.
     """
 
     source_id: int
@@ -36,6 +38,7 @@ class Detections(NamedTuple):
     masks: list[Rle] | None
     given_boxes: np.ndarray
     swapped_boxes: np.ndarray
+    keypoints: np.ndarray | None
 
 
 def read_predictions(
@@ -50,11 +53,13 @@ def read_predictions(
             raise ConfigError(
                 f"source_ids is {arrays['source_ids'].dtype}. Keep it int64, since a float loses digits."
             )
-        for found in detections_of(arrays, mask_border):
-            yield _kept(found, class_agnostic)
+        for found, keypoints in zip(
+            detections_of(arrays, mask_border), keypoints_by_image(batch, arrays), strict=True
+        ):
+            yield _kept(found, keypoints, class_agnostic)
 
 
-def _kept(found: ImageDetections, class_agnostic: bool) -> Detections:
+def _kept(found: ImageDetections, keypoints: np.ndarray | None, class_agnostic: bool) -> Detections:
     assert found.source_id is not None
     count = len(found.labels)
     return Detections(
@@ -66,4 +71,5 @@ def _kept(found: ImageDetections, class_agnostic: bool) -> Detections:
         masks=[coco_mask.encode(found.mask(index)) for index in range(count)] if found.mask else None,
         given_boxes=found.given_boxes,
         swapped_boxes=found._replace(given_boxes=found.given_boxes[:, [1, 0, 3, 2]]).boxes,
+        keypoints=None if keypoints is None else (keypoints * [*found.scale, 1])[..., [1, 0, 2]],
     )

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,7 @@ def evaluate_coco(
     images: str | os.PathLike[str] | None = None,
     manifest: str | os.PathLike[str] | None = None,
     mask_border: int = 0,
+    keypoint_sigmas: Sequence[float] | None = None,
     results_file: str | os.PathLike[str] | None = None,
 ) -> dict[str, float]:
     """Scores predictions against every image of a COCO, YOLO or VOC data set, with pycocotools.
@@ -47,7 +48,8 @@ def evaluate_coco(
             `detection_boxes` [B, N, 4], as (y1, x1, y2, x2) in the pixels of the model's input;
             `detection_classes` [B, N] or [B, N, 1], labels with 0 or less for padding;
             `detection_scores` [B, N]; optionally `num_detections` [B], and `detection_masks` [B, N, M, M],
-            probabilities within each box.
+            probabilities within each box; optionally `detection_keypoints` [B, N, K, 2 or 3], as (y, x) in the
+            pixels of the input, and perhaps a confidence.
         annotations: A COCO JSON file, a YOLO data.yaml, or a folder of YOLO or VOC label files.
         layout: Whose keys and formats the predictions have, if not those above. docs/models.md lists them.
         class_agnostic: Whether to score all objects and detections as one class, as for region proposals. The
@@ -59,12 +61,14 @@ def evaluate_coco(
         manifest: The manifest of the training records, which says what each label means. Without it, labels
             are read as `tfinput convert` gives them to `annotations` by default.
         mask_border: How many pixels on each side of a mask lie outside its box; 2 for the pipeline's crops.
+        keypoint_sigmas: OKS's constant for each keypoint. By default COCO's, or their mean unless there are 17.
         results_file: Where to save the detections as a COCO results list. For YOLO and VOC, each also has its
             image's `file_name`.
 
     Returns:
         AP, AP50, AP75, APs, APm, APl, ARmax1, ARmax10, ARmax100, ARs, ARm and ARl, and with masks the same
-        again as mask_AP and so on. A size that no object has scores -1. The dict is empty for a file with no
+        again as mask_AP and so on. Keypoints add keypoint_AP, _AP50, _AP75, _APm and _APl, and the same for AR.
+        A size that no object has scores -1. The dict is empty for a file with no
         annotations, such as test-dev's, which needs `results_file`.
     """
     options = Options(
@@ -94,7 +98,7 @@ def evaluate_coco(
     if results_file is not None:
         Path(results_file).parent.mkdir(parents=True, exist_ok=True)
         Path(results_file).write_bytes(msgspec.json.encode(list(_results(dataset, found, class_agnostic))))
-    metrics = score(dataset, found, class_agnostic) if dataset.source.listed_objects else {}
+    metrics = score(dataset, found, class_agnostic, keypoint_sigmas) if dataset.source.listed_objects else {}
     if dataset.report.has_errors:
         doubts.append("it has errors, which `tfinput check` lists. The scores leave those parts out.")
     for doubt in doubts:
@@ -105,7 +109,6 @@ def evaluate_coco(
 def _by_image(dataset: Dataset, rows: Iterable[Detections]) -> dict[int | str, Detections]:
     items = _by_source_id(dataset)
     found: dict[int | str, Detections] = {}
-    with_masks = set()
     for row in rows:
         item = items.get(row.source_id)
         if item is None:
@@ -126,9 +129,11 @@ def _by_image(dataset: Dataset, rows: Iterable[Detections]) -> dict[int | str, D
                 f"gives it {row.size}. Pass the annotations that the records were made from."
             )
         found[item.id] = row
-        with_masks.add(row.masks is not None)
-    if len(with_masks) > 1:
-        raise ConfigError("Only some of the predictions have detection_masks. Give them in all or in none.")
+    for field in ("masks", "keypoints"):
+        if len({getattr(row, field) is None for row in found.values()}) > 1:
+            raise ConfigError(
+                f"Only some of the predictions have detection_{field}. Give them in all or in none."
+            )
     return found
 
 
@@ -206,4 +211,6 @@ def _results(
                 result["file_name"] = names[image_id]
             if row.masks:
                 result["segmentation"] = {"size": row.size, "counts": row.masks[index]["counts"].decode()}
+            if row.keypoints is not None:
+                result["keypoints"] = row.keypoints[index].ravel().tolist()
             yield result
