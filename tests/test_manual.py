@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import tfinput
 from tests.commands import ROOT
+from tests.detection.shapes import write_shapes
 from tests.test_specs import assert_declared
 from tests.text.samples import write_samples
 from tfinput.detection.config import DetectionConfig
@@ -31,6 +32,8 @@ def samples(tmp_path_factory):
     drawn = draw_dataset(folder / "tfinput-demo", images=12)
     for prefix in ("tfinput-demo/train", "data/coco/train", "data/coco/val"):
         convert(*drawn, folder / prefix)
+    for name in ("people_train", "people_val"):
+        write_shapes(folder / "data/coco", name=name)
     for number, image in enumerate(sorted(drawn[1].glob("*.jpg"))):
         (folder / "photos" / ["cat", "dog"][number % 2]).mkdir(parents=True, exist_ok=True)
         shutil.copy(image, folder / "photos" / ["cat", "dog"][number % 2])
