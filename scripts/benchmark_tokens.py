@@ -9,7 +9,7 @@ measured on Linux only.
 
 `datasets` packs by concatenating. It runs twice: giving the seven arrays that tfinput gives, and giving ids alone.
 TensorFlow's Python iterator adds a fixed cost to each array, which a training step that reads the dataset in its
-graph does not pay, so tfinput is also timed without it.
+graph does not pay, so tfinput is also timed without it, and taking 16 batches at a call.
 """
 
 import argparse
@@ -35,7 +35,14 @@ ROWS, LENGTH, PAIRS, PAIR_LENGTH = 8, 1024, 32, 128
 Epoch = Callable[[], Iterator[np.ndarray]]
 
 
-def ours(part: str, *, in_graph: bool = False) -> Callable[[str, str], Epoch]:
+def sliced(dataset: Any, count: int) -> Iterator[tuple[dict[str, np.ndarray], ...]]:
+    """Takes `count` batches from TensorFlow in one call, and yields them one by one."""
+    for several in dataset.batch(count).prefetch(1).as_numpy_iterator():
+        for step in range(count):
+            yield tuple({key: rows[step] for key, rows in part.items()} for part in several)
+
+
+def ours(part: str, *, in_graph: bool = False, at_once: int = 1) -> Callable[[str, str], Epoch]:
     import tensorflow as tf
 
     from tfinput import load
@@ -59,7 +66,7 @@ def ours(part: str, *, in_graph: bool = False) -> Callable[[str, str], Epoch]:
             return lambda: (
                 each["token_ids"] for each, _ in itertools.islice(few, steps // 100) for _ in range(100)
             )
-        batches = dataset.as_numpy_iterator()
+        batches = dataset.as_numpy_iterator() if at_once == 1 else sliced(dataset, at_once)
         return lambda: (features["token_ids"] for features, _ in itertools.islice(batches, steps))
 
     return start
@@ -162,6 +169,7 @@ def resident_megabytes(key: str) -> float:
 def measure(side: str, part: str, file: str, tokenizer: str) -> None:
     """Prints the (wall seconds, CPU seconds, tokens) of two epochs, and the peak memory over the imports'."""
     sides = {"tfinput": ours, "graph": functools.partial(ours, in_graph=True), "datasets": theirs}
+    sides["sliced"] = functools.partial(ours, at_once=16)
     start, epoch, epochs = sides[side](part), None, []
     before = resident_megabytes("VmRSS")
     for _ in range(2):
@@ -239,6 +247,7 @@ def main() -> None:
             results["datasets, ids alone"] = run(args.peer_python, "datasets", "ids", *given)
             for packing in ("concatenate", "best_fit"):
                 results[f"tfinput, {packing}"] = run(sys.executable, "tfinput", packing, *given)
+            results["best_fit, 16 at a call"] = run(sys.executable, "sliced", "best_fit", *given)
             results["best_fit, in the graph"] = run(sys.executable, "graph", "best_fit", *given)
             report(f"Packed batches of {ROWS} x {LENGTH:,}, {args.megabytes} MB", results)
         if "pairs" in args.only:

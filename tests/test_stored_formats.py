@@ -1,6 +1,10 @@
 """Files that a release wrote, which every later one must open. Add a folder for a new version, and change none."""
 
+import shutil
+
 import numpy as np
+import pytest
+import tensorflow as tf
 
 import tfinput
 from tests.commands import ROOT
@@ -20,6 +24,17 @@ def test_version_1_records_and_their_manifest():
     assert labels["groundtruth_is_crowd"][:2, 0].tolist() == [0, 1]
     assert labels["groundtruth_masks"][0, 9, [5, 13]].tolist() == [1, 0]
     assert empty["num_groundtruth_labels"] == 0
+
+
+@pytest.mark.skipif(not hasattr(tf.keras, "ops"), reason="Keras 2's optimizers have other variables")
+def test_version_1_of_a_resumed_run(tmp_path):
+    # A dense layer with the kernel [[2]] and the bias [3], and then its optimizer's step and learning rate.
+    shutil.copy(V1 / "resume.npz", tmp_path)
+    model = tf.keras.Sequential([tf.keras.Input((1,)), tf.keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    assert tfinput.Resume(tmp_path, model).step == 7
+    assert model(np.ones((1, 1))).numpy().tolist() == [[5]]
+    assert (model.optimizer.iterations.numpy(), model.optimizer.learning_rate.numpy()) == (7, 0.25)
 
 
 def test_version_1_dictionaries(tmp_path):
