@@ -10,8 +10,8 @@ from tests.detection import records
 from tests.detection.records import examples, noise_image, record
 from tests.detection.shapes import load, write_shapes
 from tfinput.detection.records.keypoints import flip_indices
-from tfinput.detection.records.schema import Keypoints
 from tfinput.ingest.convert import convert
+from tfinput.sources.tfrecord.schema import Keypoints
 
 UNFLIPPED = {"horizontal_flip_probability": 0, "shuffle": False}
 

@@ -20,7 +20,6 @@ from tests.ingest.support import (
     masks,
     square_mask,
 )
-from tfinput.detection.records.schema import Category, encode_tile
 from tfinput.errors import DataError
 from tfinput.ingest import limits
 from tfinput.ingest.formats.coco.annotation import CocoAnnotation
@@ -32,6 +31,7 @@ from tfinput.ingest.model.annotations import Item
 from tfinput.ingest.objects import Instance, MaskPolicy, read_object
 from tfinput.ingest.report import Report
 from tfinput.ingest.writing.record import encode_record
+from tfinput.sources.tfrecord.schema import Category, encode_tile
 
 POINTS = [[10, 5], [30, 5], [30, 25], [10, 25]]
 RUNS = [405, *[20, 20] * 19, 20, 1215]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 
-from tfinput.detection.records import schema
 from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.dataset import Dataset, load_dataset
 from tfinput.ingest.labels import report_disagreements
@@ -15,6 +14,7 @@ from tfinput.ingest.scan import KeptImage, scan
 from tfinput.ingest.summary import Summary, summarize
 from tfinput.ingest.writing.output import open_output
 from tfinput.sources import manifest
+from tfinput.sources.tfrecord import schema
 
 PathLike = str | os.PathLike[str]
 

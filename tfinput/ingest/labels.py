@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from tfinput.detection.records.schema import Category, Content
 from tfinput.errors import DataError
 from tfinput.ingest import limits
 from tfinput.ingest.model.values import as_whole, natural_order, show
 from tfinput.ingest.report import Kind, Report
 from tfinput.sources import manifest
+from tfinput.sources.tfrecord.schema import Category, Content
 
 
 class LabelMap(NamedTuple):

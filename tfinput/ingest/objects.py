@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from pycocotools import mask as coco_mask
 
-from tfinput.detection.records.schema import Category
 from tfinput.ingest.images import masks
 from tfinput.ingest.model.annotations import UNLABELLED, Annotation, Keypoint, StatedObject
 from tfinput.ingest.model.segmentation import Segmentation
 from tfinput.ingest.model.values import Box, Size, show
 from tfinput.ingest.report import Invalid, Kind, Remarks, Report
+from tfinput.sources.tfrecord.schema import Category
 
 # Records hold boxes as float32 fractions of the image, where a thinner side could round to nothing.
 _THINNEST_FRACTION = 2**-22

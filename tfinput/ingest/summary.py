@@ -5,12 +5,12 @@ from collections import Counter
 
 import msgspec
 
-from tfinput.detection.records.schema import Category
 from tfinput.errors import escaped
 from tfinput.ingest.dataset import Dataset
 from tfinput.ingest.images.pictures import shrunk_size
 from tfinput.ingest.report import Finding
 from tfinput.ingest.scan import KeptImage
+from tfinput.sources.tfrecord.schema import Category
 
 _DEFAULT_MAX_NUM_INSTANCES = 100
 _SHOWN_CLASSES = 15

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfinput.detection.records import ids, schema
+from tfinput.detection.records import ids
 from tfinput.detection.sample import Objects
+from tfinput.sources.tfrecord import schema
 from tfinput.tracing import not_inlined
 
 

@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 import tensorflow as tf
 
-from tfinput.detection.records import decoding, faults, schema
+from tfinput.detection.records import decoding, faults
 from tfinput.detection.records.faults import Fault
 from tfinput.errors import DataError, escaped
 from tfinput.sources.cache import Arrays, cached
-from tfinput.sources.tfrecord import tfds
+from tfinput.sources.tfrecord import schema, tfds
 from tfinput.sources.tfrecord.records import Listing, Records
 from tfinput.sources.tfrecord.survey import survey
 from tfinput.tensors import Tensors

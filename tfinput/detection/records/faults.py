@@ -4,8 +4,9 @@ from enum import Enum
 
 import tensorflow as tf
 
-from tfinput.detection.records import decoding, schema
+from tfinput.detection.records import decoding
 from tfinput.detection.sample import Objects
+from tfinput.sources.tfrecord import schema
 from tfinput.tensors import Tensors
 
 # A box that passes the edge by less than this fraction has only been rounded, and stays as it is.

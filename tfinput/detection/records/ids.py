@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfinput.detection.records.schema import NUMERIC_ID
+from tfinput.sources.tfrecord.schema import NUMERIC_ID
 
 _INT64_MAX = 2**63 - 1
 

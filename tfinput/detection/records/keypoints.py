@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from tfinput.detection.records.facts import DetectionRecords
-from tfinput.detection.records.schema import Keypoints
 from tfinput.errors import ConfigError, DataError, escaped, nearest_hint
+from tfinput.sources.tfrecord.schema import Keypoints
 
 # The words of "left_eye", "LeftEye", "LEye" and "eye.L".
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_]")

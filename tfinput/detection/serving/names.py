@@ -4,10 +4,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.detection.config import Recipe
-from tfinput.detection.records import decoding, schema
+from tfinput.detection.records import decoding
 from tfinput.detection.records.facts import DetectionRecords
 from tfinput.detection.serving.photos import Photos
 from tfinput.sources.cache import Arrays, cached
+from tfinput.sources.tfrecord import schema
 from tfinput.sources.tfrecord.survey import survey
 from tfinput.tensors import Tensors
 

@@ -7,11 +7,11 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from tfinput.detection.records.schema import Category, Keypoints
 from tfinput.ingest.model.options import Exif, Format
 from tfinput.ingest.model.segmentation import NO_SEGMENTATION, Segmentation
 from tfinput.ingest.model.values import Box, Size
 from tfinput.ingest.report import Remarks, Report
+from tfinput.sources.tfrecord.schema import Category, Keypoints
 
 StatedSize = tuple[int | None, int | None]
 Keypoint = tuple[float, float, float]  # (x, y, visibility), in pixels

@@ -2,13 +2,13 @@
 
 import hashlib
 
-from tfinput.detection.records import schema
 from tfinput.ingest.images import masks
 from tfinput.ingest.images.pictures import Picture
 from tfinput.ingest.model.annotations import UNLABELLED, Item
 from tfinput.ingest.model.values import Size
 from tfinput.ingest.objects import Instance
 from tfinput.ingest.writing.tfrecord import bytes_feature, example, float_feature, int_feature
+from tfinput.sources.tfrecord import schema
 
 _NO_TILE = schema.Tile(b"", 0, 0)
 

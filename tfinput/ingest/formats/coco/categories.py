@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 
-from tfinput.detection.records.schema import Category, Keypoints
 from tfinput.errors import DataError
 from tfinput.ingest import limits
 from tfinput.ingest.formats.coco.annotation import CocoAnnotation, KeypointSlots, keypoint_values
 from tfinput.ingest.formats.coco.document import CategoryEntry, Document, Unreadable
 from tfinput.ingest.model.values import as_id, id_key, natural_order, show
 from tfinput.ingest.report import Kind, Report
+from tfinput.sources.tfrecord.schema import Category, Keypoints
 
 
 def read_categories(

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from tfinput.detection.records.schema import Category
 from tfinput.ingest.formats import text_files
 from tfinput.ingest.formats.voc.document import VocObject
 from tfinput.ingest.model.values import natural_order, show
 from tfinput.ingest.report import Kind, Report
+from tfinput.sources.tfrecord.schema import Category
 
 _BACKGROUND = ("background", "__background__", "_background_")
 

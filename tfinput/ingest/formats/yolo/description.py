@@ -11,7 +11,6 @@ from typing import Any
 
 import yaml
 
-from tfinput.detection.records.schema import Keypoints
 from tfinput.errors import DataError
 from tfinput.ingest import limits
 from tfinput.ingest.formats import folders, text_files, unsupported
@@ -19,6 +18,7 @@ from tfinput.ingest.formats.yolo.line import PoseShape
 from tfinput.ingest.formats.yolo.locations import find_file, find_root
 from tfinput.ingest.model.values import as_number, show
 from tfinput.ingest.report import Invalid, Report
+from tfinput.sources.tfrecord.schema import Keypoints
 
 EXTENSIONS = (".yaml", ".yml", ".data")
 _EMPTY: tuple[object, ...] = ("", "~", "null", "Null", "NULL", "None", [])

@@ -6,7 +6,6 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from tfinput.detection.records.schema import Category
 from tfinput.errors import ConfigError, DataError
 from tfinput.ingest import limits
 from tfinput.ingest.formats import folders, pairing, text_files
@@ -18,6 +17,7 @@ from tfinput.ingest.model.options import Options
 from tfinput.ingest.model.values import as_whole, show
 from tfinput.ingest.progress import progress_bar
 from tfinput.ingest.report import Invalid, Kind, Report
+from tfinput.sources.tfrecord.schema import Category
 
 
 class _Split(NamedTuple):
