@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 import pydantic
+from pydantic_core import core_schema
 
 from tfinput.errors import ConfigError, nearest_hint
 
@@ -27,6 +28,39 @@ def not_bool(value: Any) -> Any:
 
 Count = Annotated[int, pydantic.BeforeValidator(not_bool), pydantic.Field(gt=0)]
 Fraction = Annotated[float, pydantic.Field(ge=0, le=1)]
+NumberT = TypeVar("NumberT", int, float)
+
+
+class Schedule(dict[int, NumberT]):
+    """Values by the step from which each holds, in order from step 0. Hashable, like the config that holds it."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self.items()))
+
+    def at(self, step: int) -> NumberT:
+        return self[max(first for first in self if first <= step)]
+
+
+def scheduled(number: object, example: str) -> pydantic.GetPydanticSchema:
+    """Lets a key take one `number`, or a mapping from first steps to such numbers.
+
+    Use it as `Annotated[Schedule[float], scheduled(Fraction, "{0: 1, 80000: 0}")]`. Messages show `example`.
+    """
+    step = Annotated[int, pydantic.Field(ge=0, lt=2**62)]
+    value = Annotated[number, pydantic.BeforeValidator(not_bool)]  # type: ignore[valid-type]
+    finite = pydantic.ConfigDict(allow_inf_nan=False)
+    one: pydantic.TypeAdapter[float] = pydantic.TypeAdapter(value, config=finite)
+    many = pydantic.TypeAdapter(dict[step, value], config=finite)
+
+    def parse(given: object) -> Schedule:
+        by_step = (
+            many.validate_python(given) if isinstance(given, Mapping) else {0: one.validate_python(given)}
+        )
+        if 0 not in by_step:
+            raise ValueError(f"a schedule maps first steps to values, and starts at step 0, as in {example}")
+        return Schedule(sorted(by_step.items()))
+
+    return pydantic.GetPydanticSchema(lambda *_: core_schema.no_info_plain_validator_function(parse))
 
 
 def whole_number(name: str, value: Any, minimum: int) -> int:

@@ -1,42 +1,33 @@
 """A mixture's config keys, and the weights that they give."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Sequence
+from typing import Annotated, Literal
 
 import numpy as np
 import pydantic
 
 from tfinput.errors import ConfigError, nearest_hint
 from tfinput.pipeline.config import Epochs, Prefetch
-from tfinput.settings import Count, Settings
+from tfinput.settings import Count, Schedule, Settings, scheduled
 
 Placeholders = Literal["zeros", "empty"]
 
 
-def _as_schedule(value: Any) -> dict[Any, Any]:
-    schedule = dict(value) if isinstance(value, Mapping) else {0: value}
-    if any(isinstance(weight, bool) for weight in schedule.values()):
-        raise ValueError("should be a number")
-    return schedule
-
-
-def _checked_schedule(schedule: dict[int, float]) -> dict[int, float]:
-    if min(schedule, default=None) != 0:
-        raise ValueError("a schedule maps first steps to weights, and starts at step 0, as in {0: 1, 500: 3}")
-    if min(schedule.values()) < 0:
+def _not_negative(weight: float) -> float:
+    if weight < 0:
         raise ValueError("a weight cannot be negative. Use 0 to leave the task out")
-    return schedule
+    return weight
 
 
-Schedule = Annotated[
-    dict[int, float], pydantic.BeforeValidator(_as_schedule), pydantic.AfterValidator(_checked_schedule)
+Weights = Annotated[
+    Schedule[float], scheduled(Annotated[float, pydantic.AfterValidator(_not_negative)], "{0: 1, 500: 3}")
 ]
 
 
 class Entry(Settings):
     """The keys that a mixture adds to a task's config."""
 
-    weight: Schedule = pydantic.Field(default_factory=lambda: {0: 1.0})
+    weight: Weights = Schedule({0: 1.0})
     head: str | None = None
 
 
@@ -98,6 +89,6 @@ class MixConfig(Settings):
     def _stated_weights(self) -> dict[int, np.ndarray]:
         schedules = [entry.weight for entry in self.tasks.values()]
         return {
-            step: np.array([own[max(first for first in own if first <= step)] for own in schedules])
-            for step in sorted({step for own in schedules for step in own})
+            step: np.array([schedule.at(step) for schedule in schedules])
+            for step in sorted({step for schedule in schedules for step in schedule})
         }

@@ -8,7 +8,7 @@ import pydantic
 
 from tfinput.errors import ConfigError
 from tfinput.plan.plan import LARGEST_BATCH
-from tfinput.settings import Count, Mode, Settings, not_bool
+from tfinput.settings import Count, Mode, Schedule, Settings, scheduled
 
 
 def _as_patterns(value: Any) -> Any:
@@ -41,23 +41,9 @@ def _for_every_mode(value: Any) -> Any:
     return value if isinstance(value, Mapping | Files) else {"train": value, "eval": value}
 
 
-def _as_ramp(value: Any) -> Any:
-    return value if isinstance(value, Mapping) else {0: not_bool(value)}
-
-
-def _starts_at_zero(ramp: dict[int, int]) -> dict[int, int]:
-    if min(ramp, default=None) != 0:
-        raise ValueError("a ramp maps first steps to sizes, and starts at step 0, as in {0: 8, 1000: 16}")
-    return dict(sorted(ramp.items()))
-
-
 Ramp = Annotated[
-    dict[int, Annotated[Count, pydantic.Field(le=LARGEST_BATCH)]],
-    pydantic.BeforeValidator(_as_ramp),
-    pydantic.AfterValidator(_starts_at_zero),
+    Schedule[int], scheduled(Annotated[Count, pydantic.Field(le=LARGEST_BATCH)], "{0: 8, 1000: 16}")
 ]
-
-
 Epochs = Annotated[Count, pydantic.Field(lt=10**18)]
 Prefetch = Annotated[int, pydantic.Field(ge=0)] | None
 

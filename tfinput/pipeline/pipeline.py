@@ -90,7 +90,7 @@ class Pipeline(InputFn, Generic[TaskT]):
 
     def training_features(self, batch_size: int | None) -> Specs:
         """Returns the features of `training_spec`, without opening files if the task can do that."""
-        rows = batch_size or (self.config.batch_size or {}).get(0)
+        rows = batch_size or (self.config.batch_size[0] if self.config.batch_size else None)
         return self.task.bind("train", None, self.splits).spec(rows)[0]
 
     @without_autograph
