@@ -9,15 +9,14 @@ import tfinput
 from tests.commands import ROOT
 from tfinput.cli.describe import describe
 from tfinput.cli.main import app
-from tfinput.cli.text_report import preview_rows
 
 PAIRS = "label\ttext_a\ttext_b\nno\tthe 中\ta\nyes\tabc\t\nno\ta b c d e f\tg\n"
 
 
 def reports(**keys):
     input_fn = tfinput.load(batch_size=4, **keys)
-    described = "\n".join(describe(input_fn, "eval", recipe_is_chosen=True))
-    return re.sub(" +", " ", described), [line.strip() for line in preview_rows(input_fn, 0, "eval", 2)]
+    described = "\n".join(describe(input_fn, "eval", configured=True))
+    return re.sub(" +", " ", described), [line.strip() for line in input_fn.preview(0, "eval", images=2)]
 
 
 @pytest.mark.parametrize("key", ["tokenizer", "vocab_path"])
@@ -70,5 +69,5 @@ def test_prepare_leaves_nothing_for_training_to_tokenise(samples, monkeypatch, t
     lines = CliRunner().invoke(app, ["prepare", config], catch_exceptions=False).output.splitlines()
     assert len(lines) == 6 and lines[0].startswith(f"paraphrase train: 400 records, 0.1 MB in {tmp_path}")
     monkeypatch.delattr("tfinput.sources.tokens.store._build")
-    rows = list(preview_rows(tfinput.load(config).evaluating("mlm"), 0, "eval", 1))
+    rows = tfinput.load(config).evaluating("mlm").preview(0, "eval", images=1)
     assert rows[0] == "Head: mlm" and re.search(r"\[MASK\]/[a-z]+", " ".join(rows))

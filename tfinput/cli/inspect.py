@@ -22,5 +22,5 @@ def inspect(
         if is_config
         else load(task="detection", files=records_or_config, batch_size=1)
     )
-    for line in describe(input_fn, as_mode(mode), recipe_is_chosen=is_config):
+    for line in describe(input_fn, as_mode(mode), configured=is_config):
         print(line, flush=True)

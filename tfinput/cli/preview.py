@@ -17,19 +17,16 @@ def preview(
     anchors: Annotated[bool, typer.Option(help="Whether to draw the positive anchors.")] = True,
 ) -> None:
     """Show what the model gets at a step: images with their boxes, masks and anchors, or text as tokens."""
-    from tfinput.cli.text_report import is_text, preview_rows
-    from tfinput.detection.input_fn import DetectionInputFn
     from tfinput.loader import load
 
-    input_fn = load(config)
-    if is_text(input_fn):
-        print(*preview_rows(input_fn, step, mode, images), sep="\n")
-        return
-    if not isinstance(input_fn, DetectionInputFn):
+    shown = load(config).preview(step, mode, images=images, anchors=anchors)
+    if shown is None:
         raise ConfigError(
             f"{config} is not a config of detection or of text, the tasks that preview can show."
         )
-    picture = input_fn.preview(step, mode, images=images, anchors=anchors)
+    if isinstance(shown, list):
+        print(*shown, sep="\n")
+        return
     output.parent.mkdir(parents=True, exist_ok=True)
-    picture.save(output, "PNG")
+    shown.save(output, "PNG")
     print(f"Wrote {escaped(output)}")

@@ -2,13 +2,12 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from tfinput.pipeline.input_fn import InputFn, Request
-from tfinput.pipeline.pipeline import Pipeline
 
 # Single records are counted in runs, so that Python's own cost for an element does not show.
 _RECORDS_A_RUN = 16
@@ -25,7 +24,7 @@ class Timing(NamedTuple):
 def time_dataset(stage: str, dataset: tf.data.Dataset, seconds: float) -> Timing:
     """Times an endless dataset, whose elements lead with a batch dimension or are single records."""
 
-    def rows(*element: Any) -> tf.Tensor:
+    def rows(*element: object) -> tf.Tensor:
         first = tf.nest.flatten(element)[0]
         # Keeps the optimiser from dropping work whose result nothing reads.
         with tf.control_dependencies(tf.nest.flatten(element, expand_composites=True)):
@@ -53,10 +52,7 @@ def _drain(counts: Iterator[tf.Tensor], seconds: float) -> int:
 def time_stages(input_fn: InputFn, seconds: float) -> Iterator[Timing]:
     """Times the host's stages of training. A mixture is timed whole."""
     request = Request("train", finished=not input_fn.finishes_on_device)
-    stages: dict[str, Callable[[], tf.data.Dataset]] = {"all": lambda: input_fn.batches(request).repeat()}
-    if isinstance(input_fn, Pipeline):
-        stages = input_fn.replanned(num_epochs=None).stages(request)
-    for name, build in stages.items():
+    for name, build in input_fn.endless_stages(request).items():
         yield time_dataset(name, build(), seconds)
 
 

@@ -32,6 +32,7 @@ from tfinput.tensors import IS_PADDING, Example, ExampleSpec, Tensors, padding_m
 from tfinput.tracing import without_autograph
 
 Parse = Callable[[Any, Mode, tf.Tensor], Any]
+CustomSplits = Splits[Source, "BoundCustomTask"]
 
 _SEED_SPEC = tf.TensorSpec([2], tf.int64)
 _RECORD_SPECS = {"tfrecord": tf.TensorSpec([], tf.string), "raw": raw.RECORD_SPEC}
@@ -63,7 +64,7 @@ class CustomConfig(TableOptions, StreamConfig):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class CustomTask(UnboundTask):
+class CustomTask(UnboundTask[Source, "BoundCustomTask"]):
     """`written` is the user's Task or parse function."""
 
     written: Task | Parse
@@ -90,7 +91,7 @@ class CustomTask(UnboundTask):
                 )
         return {}
 
-    def open(self, paths: list[str], mode: Mode, splits: Splits) -> Source:
+    def open(self, paths: list[str], mode: Mode, splits: CustomSplits) -> Source:
         kind = self._kind(paths)
         if kind == "table":
             return read_whole_table(paths, self.config, mode)
@@ -105,7 +106,7 @@ class CustomTask(UnboundTask):
         start = min(starts, key=lambda start: (os.path.relpath(paths[0], start).count(".."), -len(start)))
         return raw.RawFiles(paths, [os.path.relpath(path, start) for path in paths])
 
-    def bind(self, mode: Mode, source: Source | None, splits: Splits) -> "BoundCustomTask":
+    def bind(self, mode: Mode, source: Source | None, splits: CustomSplits) -> "BoundCustomTask":
         parse = self.written.parse if isinstance(self.written, Task) else self.written
         bound = functools.partial(BoundCustomTask, parse, self.finish, mode)
         if source is None:
@@ -130,7 +131,7 @@ class CustomTask(UnboundTask):
             )
         return "table" if tables else "tfrecord"
 
-    def parses_like(self, other: UnboundTask) -> bool:
+    def parses_like(self, other: UnboundTask[Source, BoundTask]) -> bool:
         if not isinstance(other, CustomTask):
             return False
         ours, theirs = self.written, other.written

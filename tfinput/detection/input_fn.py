@@ -16,6 +16,7 @@ from tfinput.detection.preview.sheet import contact_sheet
 from tfinput.detection.records.facts import DetectionRecords
 from tfinput.detection.serving.names import class_names, file_names
 from tfinput.detection.serving.outputs import read_outputs
+from tfinput.detection.serving.photos import BoundPhotos, Photos
 from tfinput.detection.serving.postprocess import detections_of
 from tfinput.detection.serving.preprocess import as_batch, preprocess
 from tfinput.detection.targets.anchors import Grid
@@ -34,7 +35,9 @@ def load_detection(config: DetectionConfig) -> "DetectionInputFn":
     return DetectionInputFn(DetectionTask(config.recipe, config.transform), config)
 
 
-class DetectionInputFn(Pipeline[DetectionTask]):
+class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection | BoundPhotos]):
+    task: DetectionTask
+
     @property
     def anchors(self) -> dict[int, tf.Tensor]:
         """Each level's anchors, float32 [H, W, A, 4], as (y1, x1, y2, x2) in pixels."""
@@ -80,7 +83,9 @@ class DetectionInputFn(Pipeline[DetectionTask]):
         if batch is None:
             raise ConfigError(f"The {mode} stream ends before step {step}.")
         features, labels = tf.nest.map_structure(lambda rows: rows[:count].numpy(), batch)
-        names = class_names(drawn.splits.source(request.mode), recipe, thorough=False)
+        source = drawn.splits.source(request.mode)
+        assert isinstance(source, DetectionRecords)
+        names = class_names(source, recipe, thorough=False)
         return contact_sheet(features, labels, recipe, names, anchors=anchors)
 
     @without_autograph

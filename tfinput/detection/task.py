@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from tfinput.detection.records.checks import check_labels_agree, check_masks_exi
 from tfinput.detection.records.decoder import Decoder
 from tfinput.detection.records.facts import Census, DetectionRecords
 from tfinput.detection.records.keypoints import flip_indices, keypoints_of
+from tfinput.detection.report import describe_records
 from tfinput.detection.scenes.composer import Composer
 from tfinput.detection.serving.photos import BoundPhotos, Photos, find_photos, is_photo
 from tfinput.detection.transforms.hook import Hook
@@ -42,8 +43,11 @@ class BoundDetection(BoundTask):
         return output_spec(self.parser, rows)
 
 
+DetectionSplits = Splits[DetectionRecords | Photos, BoundDetection | BoundPhotos]
+
+
 @dataclasses.dataclass(frozen=True)
-class DetectionTask(UnboundTask):
+class DetectionTask(UnboundTask[DetectionRecords | Photos, BoundDetection | BoundPhotos]):
     recipe: Recipe
     transform: Callable[..., Any] | None = None
 
@@ -67,14 +71,16 @@ class DetectionTask(UnboundTask):
     def find(self, patterns: list[str], mode: Mode) -> list[str]:
         return find_photos(patterns) if mode == "predict" else super().find(patterns, mode)
 
-    def open(self, paths: list[str], mode: Mode, splits: Splits) -> DetectionRecords | Photos:
+    def open(self, paths: list[str], mode: Mode, splits: DetectionSplits) -> DetectionRecords | Photos:
         if any(map(is_photo, paths)):
             return Photos.checked(paths, mode)
         # Modes that read the same files have one index and one census.
         same = [source for source in splits.opened.values() if source.paths == paths]
         return same[0] if same else DetectionRecords(paths)
 
-    def bind(self, mode: Mode, source: DetectionRecords | Photos | None, splits: Splits) -> BoundTask:
+    def bind(
+        self, mode: Mode, source: DetectionRecords | Photos | None, splits: DetectionSplits
+    ) -> BoundDetection | BoundPhotos:
         recipe, training = self.recipe, mode == "train"
         groundtruth = mode == "eval" and recipe.has_groundtruth
         keeps_crowds = groundtruth or not recipe.skip_crowd_during_training
@@ -126,13 +132,21 @@ class DetectionTask(UnboundTask):
             class_names=source.class_names if recipe.use_category else {1: "object"},
         )
 
+    def describe(self, mode: Mode, splits: DetectionSplits, *, configured: bool) -> Iterable[str]:
+        source = splits.source(mode)
+        if isinstance(source, Photos):
+            return ()
+        anchors = configured and self.recipe.has_anchors
+        return describe_records(source, self.recipe, self.num_classes(source), mode, anchors=anchors)
+
     def num_classes(self, source: DetectionRecords) -> int:
         return (self.recipe.num_classes or source.stated_classes) if self.recipe.use_category else 2
 
-    def _check(self, source: DetectionRecords, mode: Mode, splits: Splits) -> None:
+    def _check(self, source: DetectionRecords, mode: Mode, splits: DetectionSplits) -> None:
         recipe, limit = self.recipe, self.recipe.max_num_instances
         if recipe.use_category:
-            check_labels_agree(opened for own_mode, opened in splits.opened.items() if own_mode != "predict")
+            labelled = (opened for own_mode, opened in splits.opened.items() if own_mode != "predict")
+            check_labels_agree(each for each in labelled if isinstance(each, DetectionRecords))
         if recipe.use_instance_mask:
             check_masks_exist(source)
         warn_of_faults(source, recipe)

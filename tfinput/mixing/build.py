@@ -12,7 +12,7 @@ from tfinput.mixing.datasets import PlainDataset
 from tfinput.mixing.mixture import Member, Mixture
 from tfinput.pipeline.config import StreamConfig
 from tfinput.pipeline.input_fn import InputFn
-from tfinput.pipeline.pipeline import Pipeline
+from tfinput.pipeline.pipeline import AnyPipeline, Pipeline
 from tfinput.settings import validate
 
 Weight = float | Mapping[int, float]
@@ -32,7 +32,7 @@ def mix(
     placeholders: Placeholders = "zeros",
     eval_task: str | None = None,
     num_epochs: int | None = None,
-) -> Mixture | Pipeline[Any]:
+) -> Mixture | AnyPipeline:
     """Returns the input_fn that trains on all of `tasks`, one batch of one task a step.
 
     Args:
@@ -108,13 +108,13 @@ def _by_name(
     return dict(zip(names, weights, strict=True))
 
 
-def _mixture(tasks: Mapping[str, Any], config: MixConfig) -> Mixture | Pipeline[Any]:
+def _mixture(tasks: Mapping[str, object], config: MixConfig) -> Mixture | AnyPipeline:
     if config.mix_by == "example":
         return join(tasks, config)
     return Mixture({name: _member(name, task) for name, task in tasks.items()}, config)
 
 
-def _member(name: str, task: Any) -> Member:
+def _member(name: str, task: object) -> Member:
     if isinstance(task, tf.data.Dataset):
         return PlainDataset(name, task)
     if isinstance(task, Mixture):

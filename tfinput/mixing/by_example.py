@@ -1,20 +1,20 @@
 """Mixes data sets of one task example by example, as one source over all their files."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from tfinput.errors import ConfigError
 from tfinput.mixing.config import MixConfig
 from tfinput.pipeline.joined import Joined
-from tfinput.pipeline.pipeline import Pipeline
+from tfinput.pipeline.pipeline import AnyPipeline, Pipeline
 from tfinput.sources.files import absolute
 
 # The mixture's own values replace these.
 _FREE_KEYS = {"files", "num_epochs", "prefetch"}
 
 
-def join(members: Mapping[str, Any], config: MixConfig) -> Pipeline[Any]:
+def join(tasks: Mapping[str, object], config: MixConfig) -> AnyPipeline:
     """Returns an input_fn of the members' own kind, so it can be a task of a mixture of batches."""
+    members = {name: _plain(name, task) for name, task in tasks.items()}
     _check_alike(members)
     _check_settings(config)
     main = members[config.evaluated]
@@ -46,14 +46,17 @@ def _check_settings(config: MixConfig) -> None:
         raise ConfigError("mix_by: example feeds one head. Remove the tasks' heads, or mix by batch.")
 
 
-def _check_alike(members: Mapping[str, Any]) -> None:
+def _plain(name: str, task: object) -> AnyPipeline:
+    if not isinstance(task, Pipeline) or task.joined:
+        raise ConfigError(
+            f"mix_by: example joins the files of plain tasks, and {name!r} is a dataset or a mixture. Mix by batch."
+        )
+    return task
+
+
+def _check_alike(members: Mapping[str, AnyPipeline]) -> None:
     first_name, first = next(iter(members.items()))
     for name, member in members.items():
-        if not isinstance(member, Pipeline) or member.joined:
-            raise ConfigError(
-                f"mix_by: example joins the files of plain tasks, and {name!r} is a dataset or a mixture. "
-                "Mix by batch."
-            )
         both = f"mix_by: example parses all data sets alike, but tasks {first_name!r} and {name!r}"
         if not first.task.parses_like(member.task):
             raise ConfigError(f"{both} are different tasks. Give them the same one, or mix by batch.")

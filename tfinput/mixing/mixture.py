@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,20 +12,21 @@ import tensorflow as tf
 
 from tfinput.consumers.keras import Keys
 from tfinput.datasets import with_length
-from tfinput.errors import ConfigError, nearest_hint
+from tfinput.errors import ConfigError, escaped, nearest_hint
 from tfinput.mixing import checks
 from tfinput.mixing.config import MixConfig
 from tfinput.mixing.datasets import PlainDataset
 from tfinput.mixing.draws import Draws
 from tfinput.mixing.joint_spec import TASK_ID, JointSpec, prefixed, under
 from tfinput.pipeline.input_fn import InputFn, Request
-from tfinput.pipeline.joined import REPORTED_STEPS, Share
-from tfinput.pipeline.pipeline import Pipeline
+from tfinput.pipeline.joined import REPORTED_STEPS, Share, describe_shares
+from tfinput.pipeline.pipeline import AnyPipeline, Pipeline
+from tfinput.pipeline.task import Batch, Preview
 from tfinput.settings import Mode, as_mode, whole_number
 from tfinput.tensors import Example, ExampleSpec, Specs, Tensors, visible
 from tfinput.tracing import without_autograph
 
-Member = Pipeline | PlainDataset
+Member = AnyPipeline | PlainDataset
 
 # Marks a compact batch's task. `task_id` will not do: two tasks of a head may finish differently.
 _TASK_NUMBER = "task_number"
@@ -87,6 +88,20 @@ class Mixture(InputFn):
         if as_mode(mode) == "train":
             return self._steps_for(1)
         return sum(self.tasks[name].steps(mode) for name in self._held_out(as_mode(mode)))
+
+    def describe(self, mode: Mode, *, configured: bool = True) -> Iterable[str]:
+        return describe_shares(self.shares()) if mode == "train" else ()
+
+    def prepare(self) -> Iterator[str]:
+        for name, task in self.tasks.items():
+            yield from (f"{name} {line}" for line in task.prepare())
+
+    def preview_batch(self, mode: Mode, features: Batch, labels: Batch) -> Preview | None:
+        head = self.heads[features[TASK_ID][0, 0]]
+        names = self.tasks if mode == "train" else self._held_out(mode)
+        task = next(self.tasks[name] for name in names if self.config.heads[name] == head)
+        shown = task.preview_batch(mode, features, under(head, labels))
+        return [f"Head: {escaped(head)}", *shown] if isinstance(shown, list) else shown
 
     def for_keras(
         self,

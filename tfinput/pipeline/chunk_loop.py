@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
@@ -30,7 +29,7 @@ class ChunkLoop:
     def stages(self, feed: Feed) -> Stages:
         size, threads, fetch = feed.batch_size, feed.config.threads, feed.source.reader().fetch
 
-        def mapped(function: Callable[[Rows], Any]) -> tf.data.Dataset:
+        def mapped(function: Callable[[Rows], object]) -> tf.data.Dataset:
             return feed.rows(_ROWS_A_CALL).map(function, num_parallel_calls=threads)
 
         def parse_rows(rows: Rows) -> tuple[tf.Tensor, Example]:

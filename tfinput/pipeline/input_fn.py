@@ -3,15 +3,18 @@
 import abc
 import dataclasses
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfinput.consumers import estimator, keras_step
 from tfinput.consumers import keras as keras_feed
 from tfinput.consumers.jax import holds_jax_arrays, in_jax
-from tfinput.pipeline.task import USUAL_PREFETCH
+from tfinput.errors import ConfigError
+from tfinput.pipeline.loop import Stages
+from tfinput.pipeline.task import USUAL_PREFETCH, Batch, Preview
 from tfinput.plan.plan import Worker
 from tfinput.settings import Mode, as_mode, whole_number
 from tfinput.tensors import Example, Tensors, padding_marks, visible
@@ -65,8 +68,38 @@ class InputFn(abc.ABC):
         return None
 
     def why_missing(self, key: str, mode: Mode) -> str | None:
-        """Returns the setting that would add a key to a mode's batches, as a sentence, if one would."""
+        """Returns the setting that would add a key to a mode's batches, as a hint for an error, if one would."""
         return None
+
+    def describe(self, mode: Mode, *, configured: bool = True) -> Iterable[str]:
+        """Gives the lines of `tfinput inspect` about the data. `configured` is as in `UnboundTask.describe`."""
+        return ()
+
+    def prepare(self) -> Iterable[str]:
+        """Opens the files of every mode, which fills the cache, and gives a line for each."""
+        return ()
+
+    def preview(
+        self, step: int = 0, mode: str = "train", *, images: int = 16, anchors: bool = True
+    ) -> Preview | None:
+        """Shows the first `images` rows of a step's batch, or returns None if their task cannot."""
+        request = Request(as_mode(mode), start_step=whole_number("step", step, 0))
+        count = whole_number("images", images, 1)
+        batch = next(iter(self.batches(request)), None)
+        if batch is None:
+            raise ConfigError(f"The {mode} stream ends before step {step}.")
+        if "valid" in batch[0]:
+            count = min(count, int(tf.math.count_nonzero(batch[0]["valid"])))
+        features, labels = tf.nest.map_structure(lambda rows: np.asarray(rows)[:count], batch)
+        return self.preview_batch(request.mode, features, labels)
+
+    def preview_batch(self, mode: Mode, features: Batch, labels: Batch) -> Preview | None:
+        """As `BoundTask.preview`."""
+        return None
+
+    def endless_stages(self, request: Request) -> Stages:
+        """Returns the stages that `tfinput bench` times."""
+        return {"all": lambda: self.batches(request).repeat()}
 
     def __call__(
         self,

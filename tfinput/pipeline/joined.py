@@ -1,13 +1,13 @@
 """Weights for the data sets that one source joins, and the shares that a mixture reports."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tfinput.errors import ConfigError, DataError
-from tfinput.pipeline.task import Splits
+from tfinput.errors import ConfigError, DataError, escaped
+from tfinput.pipeline.task import BoundTask, Splits
 from tfinput.plan.plan import Plan, Sampling
 from tfinput.sources.source import Source
 
@@ -23,6 +23,15 @@ class Share(NamedTuple):
     passes: float | None
 
 
+def describe_shares(shares: Sequence[Share]) -> Iterator[str]:
+    if shares:
+        yield f"In the first {REPORTED_STEPS:,} steps:"
+    for share in shares:
+        passes = "an unknown number of" if share.passes is None else f"{share.passes:,.2f}"
+        name = f"{escaped(share.task)} (head {escaped(share.head)})"
+        yield f"  {name}: share {share.share:.1%}, {passes} passes over its data"
+
+
 @dataclasses.dataclass(frozen=True)
 class Joined:
     """An epoch holds the scarcest data set once, and the others as often as their shares need.
@@ -33,7 +42,7 @@ class Joined:
         head: The head that all of them feed.
     """
 
-    data_sets: Mapping[str, Splits]
+    data_sets: Mapping[str, Splits[Source, BoundTask]]
     weights: Callable[[Sequence[int]], np.ndarray]
     head: str
 

@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Generic
 
 import tensorflow as tf
 
@@ -11,15 +11,14 @@ from tfinput.datasets import guarded, with_length
 from tfinput.errors import DataError
 from tfinput.pipeline.config import StreamConfig
 from tfinput.pipeline.input_fn import InputFn, Request
-from tfinput.pipeline.joined import Joined, Share
+from tfinput.pipeline.joined import Joined, Share, describe_shares
 from tfinput.pipeline.loop import Feed, Stages
-from tfinput.pipeline.task import Splits, UnboundTask
+from tfinput.pipeline.task import Batch, BoundT, BoundTask, Preview, SourceT, Splits, UnboundTask
 from tfinput.plan.plan import Plan, Worker
 from tfinput.settings import Mode, as_mode, whole_number
+from tfinput.sources.source import Source
 from tfinput.tensors import Example, ExampleSpec, Specs, Tensors, padding_marks, visible
 from tfinput.tracing import without_autograph
-
-TaskT = TypeVar("TaskT", bound=UnboundTask)
 
 # XLA spreads one batch over the cores. A second in flight fills the gaps, and more only cost memory.
 _CORES_A_FINISH = 4
@@ -27,10 +26,15 @@ _CORES_A_FINISH = 4
 _BYTES_IN_FLIGHT = 200 << 20
 
 
-class Pipeline(InputFn, Generic[TaskT]):
-    """A task that shows users more than an input_fn does, such as `anchors`, has a subclass for that."""
+class Pipeline(InputFn, Generic[SourceT, BoundT]):
+    """A task that shows users more than an input_fn does, such as `anchors`, has a subclass for that.
 
-    def __init__(self, task: TaskT, config: StreamConfig, joined: Joined | None = None) -> None:
+    The subclass declares `task` again, with its own type.
+    """
+
+    def __init__(
+        self, task: UnboundTask[SourceT, BoundT], config: StreamConfig, joined: Joined | None = None
+    ) -> None:
         self.task, self.config, self.joined = task, config, joined
         self.splits = Splits(task, config.files)
         self.prefetch, self.keras_keys = config.prefetch, task.keras_keys
@@ -59,14 +63,14 @@ class Pipeline(InputFn, Generic[TaskT]):
             )
         return self._plans[mode, batch_size]
 
-    def replanned(self, **changes: Any) -> "Pipeline[TaskT]":
+    def replanned(self, **changes: object) -> "Pipeline[SourceT, BoundT]":
         """Returns a twin on the same open sources, with other values for keys that only the plan reads."""
         twin = copy.copy(self)
         twin.config = self.config.model_copy(update=changes)
         twin._plans = self._plans if twin.config == self.config else {}
         return twin
 
-    def recounted(self, own_step: Callable[[int], int]) -> "Pipeline[TaskT]":
+    def recounted(self, own_step: Callable[[int], int]) -> "Pipeline[SourceT, BoundT]":
         """Returns a twin whose ramp and schedules count other steps, which `own_step` turns into its own."""
         ramp = {own_step(step): size for step, size in (self.config.batch_size or {}).items()}
         twin = self.replanned(batch_size=ramp or None)
@@ -83,6 +87,26 @@ class Pipeline(InputFn, Generic[TaskT]):
         return self.joined.shares(
             self.splits.source("train"), self.plan("train"), whole_number("step", step, 0)
         )
+
+    def describe(self, mode: Mode, *, configured: bool = True) -> Iterator[str]:
+        source = self.splits.source(mode)
+        yield f"Records for {mode}: {len(source):,}"
+        if source.skipped:
+            yield f"Bad rows skipped: {source.skipped:,}"
+        yield from self.task.describe(mode, self.splits, configured=configured)
+        if mode == "train":
+            yield from describe_shares(self.shares())
+
+    def prepare(self) -> Iterator[str]:
+        for mode in map(as_mode, self.config.files.model_dump(exclude_none=True)):
+            self.splits.bound(mode)
+            yield f"{mode}: {self.splits.source(mode).summary()}"
+
+    def preview_batch(self, mode: Mode, features: Batch, labels: Batch) -> Preview | None:
+        return self.splits.bound(mode).preview(features, labels)
+
+    def endless_stages(self, request: Request) -> Stages:
+        return self.replanned(num_epochs=None).stages(request)
 
     def training_spec(self, batch_size: int | None) -> ExampleSpec:
         """Returns the (features, labels) of a finished batch of endless training."""
@@ -156,6 +180,9 @@ class Pipeline(InputFn, Generic[TaskT]):
             return None
         rows = request.batch_size or max((self.config.batch_size or {0: 1}).values())
         return max(_BYTES_IN_FLIGHT * request.worker.count // (rows * self.task.example_bytes), 1)
+
+
+AnyPipeline = Pipeline[Source, BoundTask]
 
 
 def _on_service(dataset: tf.data.Dataset, address: str) -> tf.data.Dataset:

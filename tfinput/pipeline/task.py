@@ -3,8 +3,11 @@
 import abc
 import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Generic, TypeVar
+
+import numpy as np
+from PIL import Image
 
 from tfinput.consumers.keras import Keys
 from tfinput.errors import DataError
@@ -17,6 +20,10 @@ from tfinput.sources.source import Source
 from tfinput.tensors import Example, ExampleSpec, Tensors
 
 Finish = Callable[[Tensors, Tensors], Example]
+# The features or the labels of a batch, as NumPy arrays.
+Batch = Mapping[str, np.ndarray]
+# A picture, or lines of text.
+Preview = Image.Image | list[str]
 
 USUAL_PREFETCH = 2
 
@@ -27,12 +34,12 @@ class BoundTask(abc.ABC):
 
     Attributes:
         sampling: How the records fall into epochs and batches.
-        class_names: What each label stands for. Tasks that feed one head must agree.
+        class_names: By number, or by (output, number). Tasks that feed one head must agree.
         vocabularies: For each feature of token ids, a fingerprint of the vocabulary that numbers them.
     """
 
     sampling: Sampling = dataclasses.field(default_factory=Sampling)
-    class_names: Mapping[Any, str] = dataclasses.field(default_factory=dict)
+    class_names: Mapping[int, str] | Mapping[tuple[str, int], str] = dataclasses.field(default_factory=dict)
     vocabularies: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @abc.abstractmethod
@@ -43,8 +50,17 @@ class BoundTask(abc.ABC):
     def spec(self, rows: int | None) -> ExampleSpec:
         """Returns the (features, labels) of a finished batch of that many rows, without `valid`."""
 
+    def preview(self, features: Batch, labels: Batch) -> Preview | None:
+        """Shows some rows of a finished batch, none of them filler. None means that the task cannot."""
+        return None
 
-class UnboundTask(abc.ABC):
+
+# A source goes back only to the task that opened it, so a pipeline of any task is a Pipeline[Source, BoundTask].
+SourceT = TypeVar("SourceT", bound=Source, covariant=True)
+BoundT = TypeVar("BoundT", bound=BoundTask, covariant=True)
+
+
+class UnboundTask(abc.ABC, Generic[SourceT, BoundT]):
     """A task's settings. It keeps no state: what it has opened and bound is in the `Splits` that it is given."""
 
     def find(self, patterns: list[str], mode: Mode) -> list[str]:
@@ -52,11 +68,15 @@ class UnboundTask(abc.ABC):
         return files.resolve(patterns, mode)
 
     @abc.abstractmethod
-    def open(self, paths: list[str], mode: Mode, splits: "Splits") -> Source: ...
+    def open(self, paths: list[str], mode: Mode, splits: "Splits[SourceT, BoundT]") -> SourceT: ...
 
     @abc.abstractmethod
-    def bind(self, mode: Mode, source: Any, splits: "Splits") -> BoundTask:
+    def bind(self, mode: Mode, source: SourceT | None, splits: "Splits[SourceT, BoundT]") -> BoundT:
         """`source` is what `open` returned, or None to bind to no data, which settles the features alone."""
+
+    def describe(self, mode: Mode, splits: "Splits[SourceT, BoundT]", *, configured: bool) -> Iterable[str]:
+        """Gives the task's lines of `tfinput inspect`. Unless `configured`, the user chose files and no settings."""
+        return ()
 
     @property
     def finish(self) -> Finish | None:
@@ -87,22 +107,22 @@ class UnboundTask(abc.ABC):
         """Returns Keras sample weights for those labels of a finished batch that need their own."""
         return {}
 
-    def parses_like(self, other: "UnboundTask") -> bool:
+    def parses_like(self, other: "UnboundTask[Source, BoundTask]") -> bool:
         """Whether one task may stand for the other, given that their configs agree."""
         return type(self) is type(other)
 
 
-class Splits:
+class Splits(Generic[SourceT, BoundT]):
     """A task's data, by mode. Each is opened and bound once, at first use, so a machine needs only those it runs.
 
     Attributes:
         opened: The sources so far.
     """
 
-    def __init__(self, task: UnboundTask, patterns: Files) -> None:
+    def __init__(self, task: UnboundTask[SourceT, BoundT], patterns: Files) -> None:
         self._task, self.patterns = task, patterns
-        self.opened: dict[Mode, Any] = {}
-        self._bound: dict[Mode, Any] = {}
+        self.opened: dict[Mode, SourceT] = {}
+        self._bound: dict[Mode, BoundT] = {}
 
     def paths(self, mode: Mode) -> list[str]:
         """Returns absolute paths, so that a later change of directory does not matter."""
@@ -115,12 +135,12 @@ class Splits:
                 return self._task.find([files.absolute(pattern, start) for pattern in patterns], mode)
         return [files.absolute(path, now) for path in self._task.find(patterns, mode)]
 
-    def source(self, mode: Mode) -> Any:
+    def source(self, mode: Mode) -> SourceT:
         if mode not in self.opened:
             self.opened[mode] = self._task.open(self.paths(mode), mode, self)
         return self.opened[mode]
 
-    def bound(self, mode: Mode) -> Any:
+    def bound(self, mode: Mode) -> BoundT:
         if mode not in self._bound:
             self._bound[mode] = self._task.bind(mode, self.source(mode), self)
         return self._bound[mode]

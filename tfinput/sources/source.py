@@ -3,40 +3,45 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from tfinput.datasets import single, tried
+from tfinput.tensors import Tensors
 
 READ_AHEAD_BYTES = 1 << 18
 UNOPENED = "the file cannot be opened. Restore it, or check its permissions."
 
+Record: TypeAlias = tf.Tensor | Tensors
+# Any nest of tensors. A loop only passes it from one of a reader's functions to another.
+HandleT = TypeVar("HandleT")
+
 
 @dataclasses.dataclass(frozen=True)
-class Reader:
+class Reader(Generic[HandleT]):
     """A source's graph functions. Estimator builds each dataset in a graph of its own, so a reader is not kept.
 
     Attributes:
         fetch: From record numbers, int64 [n], to handles that lead with n. A table's handles are its columns.
         open: From one handle to a dataset whose first result is what was read, or an error. It starts once
             for every record, so it should hold no function: that alone would cost a millisecond.
-        file_fault: From a handle to a dataset of one sentence, which is empty unless its whole file is lost.
+        file_fault: From a handle to a dataset of one error message, which is empty unless its whole file is lost.
         name: From a record's number to a scalar string that tells a user where it is.
         complete: From what `open` gave to the record. It may raise.
         sequence: For a source that streams. From (file, first record in it, count, read_ahead=bytes) to a
             dataset of those records, which ends early at one that cannot be read.
     """
 
-    fetch: Callable[[tf.Tensor], Any]
-    open: Callable[[Any], tf.data.Dataset]
+    fetch: Callable[[tf.Tensor], HandleT]
+    open: Callable[[HandleT], tf.data.Dataset]
     name: Callable[[tf.Tensor], tf.Tensor]
-    file_fault: Callable[[Any], tf.data.Dataset] = lambda handle: single("")
-    complete: Callable[[Any], Any] = lambda record: record
+    file_fault: Callable[[HandleT], tf.data.Dataset] = lambda handle: single("")
+    complete: Callable[[Record], Record] = lambda record: record
     sequence: Callable[..., tf.data.Dataset] | None = None
 
-    def handle(self, number: tf.Tensor) -> Any:
+    def handle(self, number: tf.Tensor) -> HandleT:
         return tf.nest.map_structure(lambda rows: rows[0], self.fetch(number[None]))
 
     def record(self, number: tf.Tensor) -> tf.data.Dataset:
@@ -54,7 +59,10 @@ class Source(abc.ABC):
     Attributes:
         paths: The files.
         firsts: int64 [files + 1], the number of each file's first record, and then the count of all.
+        skipped: How many bad rows `skip_bad_rows` left out.
     """
+
+    skipped = 0
 
     def __init__(self, paths: Sequence[str], counts: Sequence[int]) -> None:
         self.paths = list(paths)
@@ -66,12 +74,16 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def reader(self) -> Reader: ...
 
+    def summary(self) -> str:
+        """Says what is there, for `tfinput prepare`."""
+        return f"{len(self):,} records"
+
     def streams(self, wanted: bool | str | None) -> bool:
         """Whether to read in sequence and not by number, given the config's `streaming`."""
         return False
 
     def changes(self) -> tf.data.Dataset | None:
-        """If the files can be watched, returns endless sentences, each empty unless they have been replaced."""
+        """If the files can be watched, yields "" until they are replaced, and then an error message."""
         return None
 
     def locator(self) -> Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import pydantic
 
 from tfinput.errors import nearest_hint
+from tfinput.pipeline.config import StreamConfig
 from tfinput.settings import Count, FilePath
 from tfinput.sources.tables.options import TableOptions
 
@@ -87,6 +88,10 @@ class TokenOptions(TableOptions):
                 f"tokenizer is {self.tokenizer!r}, but vocab_path is for tokenizer: wordpiece. Keep one."
             )
         return self
+
+
+class TokenConfig(TokenOptions, StreamConfig):
+    """What the config of every such task has."""
 
 
 class PaddingOptions(TokenOptions):

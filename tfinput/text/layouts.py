@@ -1,7 +1,9 @@
 """The features that a batch of token ids has in each layout, and how long it is padded."""
 
+import numpy as np
 import tensorflow as tf
 
+from tfinput.pipeline.task import Batch
 from tfinput.tensors import Specs, Tensors
 from tfinput.text.config import Layout, PaddingOptions
 
@@ -33,6 +35,12 @@ def model_inputs(
         "task_ids": tf.zeros_like(ids),
         "input_mask": tf.expand_dims(tf.cast(real, tf.float32), 2),
     }
+
+
+def real_ids(layout: Layout, row: Batch, suffix: str = "") -> np.ndarray:
+    """Returns the ids of one row of `model_inputs`, without its padding."""
+    mask = row[("padding_mask" if layout == "keras_hub" else "input_mask") + suffix]
+    return row["token_ids" + suffix][: int(mask.sum())]
 
 
 def padded_width(options: PaddingOptions, lengths: tf.Tensor) -> tf.Tensor | int:

@@ -1,7 +1,11 @@
 """What tokenising a table finds out about it, for `tfinput inspect`."""
 
+from collections.abc import Iterator
+
 import msgspec
 import numpy as np
+
+from tfinput.text import report
 
 
 class Statistics(msgspec.Struct):
@@ -25,3 +29,11 @@ class Statistics(msgspec.Struct):
 
     def count_unknown(self, ids: np.ndarray, unknown_id: int | None) -> None:
         self.unknown += 0 if unknown_id is None else int(np.count_nonzero(ids == unknown_id))
+
+    def describe(self, example: str, max_len: int, fate: str) -> Iterator[str]:
+        """`example` is what the task calls one, and `fate` what becomes of one that is too long."""
+        tokens = sum(length * count for length, count in self.lengths.items())
+        yield f"Tokens: {tokens:,} in {sum(self.lengths.values()):,} {example}s"
+        yield f"Length of a {example}: {report.spread(self.lengths)}"
+        yield f"Longer than max_len, {max_len}, and so {fate}: {report.longer(self.lengths, max_len)}"
+        yield f"Unknown tokens: {report.share(self.unknown, tokens)}"

@@ -2,12 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import msgspec
 
 from tfinput.errors import ConfigError
-from tfinput.pipeline.task import USUAL_PREFETCH, UnboundTask
+from tfinput.pipeline.task import USUAL_PREFETCH, BoundT, SourceT, UnboundTask
 from tfinput.settings import Mode
 from tfinput.sources.tables.find import find_tables
 from tfinput.sources.tables.options import TableOptions
@@ -15,6 +14,7 @@ from tfinput.sources.tables.table import Scan
 from tfinput.sources.tokens.rows import TokenRows
 from tfinput.sources.tokens.store import Fill, stored_rows
 from tfinput.tensors import Tensors
+from tfinput.text.config import TokenConfig
 from tfinput.text.statistics import Statistics
 from tfinput.text.tokenizers.tokenizer import Tokenizer
 
@@ -23,10 +23,8 @@ _TOKENS_AHEAD, _MOST_BATCHES_AHEAD = 1 << 20, 64
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class TokenTask(UnboundTask):
-    """`config` is the task's own, which has the keys of `TokenOptions` and of `StreamConfig`."""
-
-    config: Any
+class TokenTask(UnboundTask[SourceT, BoundT]):
+    config: TokenConfig
     tokenizer: Tokenizer
 
     def find(self, patterns: list[str], mode: Mode) -> list[str]:
@@ -47,9 +45,6 @@ class TokenTask(UnboundTask):
 
     def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
         return {TARGETS: labels[TARGET_WEIGHTS]} if TARGET_WEIGHTS in labels else {}
-
-    def statistics(self, source: Any, mode: Mode) -> Statistics:
-        return stored_statistics(source)
 
     def check_room(self, marks: int, texts: int = 1) -> None:
         if self.config.max_len < marks + texts:

@@ -158,7 +158,6 @@ class Table(Source):
 
     Attributes:
         check: What every row has passed.
-        skipped: How many bad rows `skip_bad_rows` left out.
     """
 
     def __init__(

@@ -20,14 +20,11 @@ class TokenRows(Source):
     def __init__(self, paths: list[str], folder: Path, contents: Contents) -> None:
         super().__init__(paths, contents.counts)
         self.folder, self.contents = folder, contents
+        self.skipped = contents.facts["skipped"]
 
-    @property
-    def skipped(self) -> int:
-        return self.contents.facts["skipped"]
-
-    @property
-    def size_in_bytes(self) -> int:
-        return sum(array.size_in_bytes for array in self.contents.arrays.values())
+    def summary(self) -> str:
+        size = sum(array.size_in_bytes for array in self.contents.arrays.values())
+        return f"{super().summary()}, {size / 1e6:,.1f} MB in {self.folder}"
 
     def lengths(self, sequence: str) -> np.ndarray:
         return self.array(sequence)[:, 1]

@@ -11,11 +11,11 @@ from tfinput.errors import DataError
 from tfinput.settings import validate
 from tfinput.sources.tables.json_rows import as_text
 from tfinput.sources.tables.rows import BadRow
-from tfinput.sources.tables.table import add_rows, fetcher
+from tfinput.sources.tables.table import Table, add_rows, fetcher
 from tfinput.tensors import Tensors
 from tfinput.text.documents import dictionaries
 from tfinput.text.documents.config import DocumentsConfig, Feature
-from tfinput.text.documents.task import DocumentsTask
+from tfinput.text.documents.task import BoundDocuments, DocumentsTask
 from tfinput.text.documents.vectors import Vectorizer
 from tfinput.text.input_fn import TextInputFn
 
@@ -56,8 +56,10 @@ def load_documents(config: DocumentsConfig) -> "DocumentsInputFn":
     return DocumentsInputFn(DocumentsTask(config), config)
 
 
-class DocumentsInputFn(TextInputFn[DocumentsTask]):
+class DocumentsInputFn(TextInputFn[Table, BoundDocuments]):
     """Its dictionaries are fitted or loaded at first use, and never change after that."""
+
+    task: DocumentsTask
 
     @property
     def input_sizes(self) -> dict[str, int]:

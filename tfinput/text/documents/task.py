@@ -1,32 +1,38 @@
 """`task: documents`: several fields of a document, each through a processor, into one model."""
 
+import collections
 import dataclasses
 import functools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
 
 from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.pipeline.chunk_loop import ChunkLoop
-from tfinput.pipeline.task import BoundTask, Splits, UnboundTask
+from tfinput.pipeline.task import Batch, BoundTask, Splits, UnboundTask
 from tfinput.settings import Mode
 from tfinput.sources.cache import cached
 from tfinput.sources.tables.find import find_tables
 from tfinput.sources.tables.formats import read_chunks
 from tfinput.sources.tables.options import TableOptions, Wanted
-from tfinput.sources.tables.table import Table, read_table
+from tfinput.sources.tables.table import Table, in_chunks, read_table
 from tfinput.tensors import Example, ExampleSpec, Tensors
-from tfinput.text.documents import dictionaries
+from tfinput.text import report
+from tfinput.text.documents import dictionaries, terms
 from tfinput.text.documents.config import MASK_SUFFIX, OF_TEXT, DocumentsConfig, Reading
 from tfinput.text.documents.dictionaries import Dictionary
 from tfinput.text.documents.fields import DocumentCheck, Field
 from tfinput.text.documents.vectors import Vectorizer
 
+DocumentsSplits = Splits[Table, "BoundDocuments"]
+
+_MOST_TERMS_SHOWN = 12
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class DocumentsTask(UnboundTask):
+class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
     """Without saved dictionaries, binding to the training files fits them, and every other mode takes those."""
 
     config: DocumentsConfig
@@ -42,12 +48,12 @@ class DocumentsTask(UnboundTask):
     def find(self, patterns: list[str], mode: Mode) -> list[str]:
         return find_tables(patterns, mode)
 
-    def open(self, paths: list[str], mode: Mode, splits: Splits) -> Table:
+    def open(self, paths: list[str], mode: Mode, splits: DocumentsSplits) -> Table:
         readings = self._natural_readings(paths) if self._fits_on(mode) else self.fitted_readings(splits)
         columns, check = self.columns(mode, readings)
         return read_table(paths, self.config, mode, columns, check=check)
 
-    def bind(self, mode: Mode, source: Table | None, splits: Splits) -> "BoundDocuments":
+    def bind(self, mode: Mode, source: Table | None, splits: DocumentsSplits) -> "BoundDocuments":
         vectorizers = (
             self._fit(source) if source is not None and self._fits_on(mode) else self.vectorizers(splits)
         )
@@ -62,18 +68,43 @@ class DocumentsTask(UnboundTask):
         }
         return BoundDocuments(vectorizers, self.inputs, outputs, class_names=names)
 
+    def describe(self, mode: Mode, splits: DocumentsSplits, *, configured: bool) -> Iterator[str]:
+        if table := splits.source(mode):
+            bound = splits.bound(mode)
+            for name in bound.inputs + bound.outputs:
+                yield from self._describe_feature(bound.vectorizers[name], table)
+
+    def _describe_feature(self, vectorizer: Vectorizer, table: Table) -> Iterator[str]:
+        feature, name = vectorizer.feature, escaped(vectorizer.name)
+
+        def lengths_of(columns: Tensors) -> tf.Tensor:
+            owner = terms.elements(columns[feature.field], vectorizer.sequencer).owner
+            return tf.math.unsorted_segment_sum(tf.ones_like(owner), owner, columns[feature.field].nrows())
+
+        if feature.is_sequence:
+            chunks, window = in_chunks(table, lengths_of, self.config.threads), feature.window_length
+            lengths = collections.Counter(np.concatenate(list(chunks)).tolist())
+            yield f"Length of {name}: {report.spread(lengths)}"
+            yield f"Longer than its window_length, {window}, and so cut: {report.longer(lengths, window)}"
+        counted, _ = dictionaries.count_terms(table, feature, vectorizer.sequencer, self.config)
+        counts = {term.decode(): count for term, count in counted.items()}
+        unknown = sum(counts[term] for term in counts.keys() - set(vectorizer.dictionary.entries[1:]))
+        yield f"Unknown terms of {name}: {report.share(unknown, sum(counts.values()))}"
+        if feature.processor not in OF_TEXT:
+            yield from report.label_counts(f"Labels of {name}", counts)
+
     def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
         sequences = [name for name in self.outputs if self.config.features[name].is_sequence]
         return {name: features[name + MASK_SUFFIX] for name in sequences if name in labels}
 
-    def vectorizers(self, splits: Splits) -> Mapping[str, Vectorizer]:
+    def vectorizers(self, splits: DocumentsSplits) -> Mapping[str, Vectorizer]:
         if self.config.dictionaries:
             return self._saved
         if splits.patterns.train is None:
             raise ConfigError("Dictionaries are fitted on files: {train: ...}. Add that, or `dictionaries`.")
         return splits.bound("train").vectorizers
 
-    def fitted_readings(self, splits: Splits) -> dict[str, Reading]:
+    def fitted_readings(self, splits: DocumentsSplits) -> dict[str, Reading]:
         return {name: each.dictionary.reading for name, each in self.vectorizers(splits).items()}
 
     def columns(self, mode: Mode, readings: Mapping[str, Reading]) -> tuple[dict[str, Field], DocumentCheck]:
@@ -169,6 +200,18 @@ class BoundDocuments(BoundTask):
         used = (self.vectorizers[name].specs(rows) for name in self.inputs + self.outputs)
         return self._split({key: spec for specs in used for key, spec in specs.items()})
 
+    def preview(self, features: Batch, labels: Batch) -> list[str]:
+        return report.by_row(features, labels, self._row_lines)
+
+    def _row_lines(self, row: Batch) -> Iterator[str]:
+        for name in self.inputs + self.outputs:
+            entries, values = self.vectorizers[name].dictionary.entries, row[name]
+            if not values.ndim:
+                yield f"{name}: {entries[values]}"
+                continue
+            vectors = values[row[name + MASK_SUFFIX] > 0] if values.ndim > 1 else [values]
+            yield f"{name}: {' | '.join(_heaviest_terms(vector, entries) for vector in vectors)}"
+
     def loop(self) -> ChunkLoop:
         used = [self.vectorizers[name] for name in self.inputs + self.outputs]
         parsers = [(each.feature.field, each.parser()) for each in used]
@@ -189,3 +232,9 @@ class BoundDocuments(BoundTask):
     def _split(self, tensors: Tensors) -> Example:
         # An output's mask stays among the features: Keras refuses a label that the model does not have.
         return tensors, {name: tensors.pop(name) for name in self.outputs}
+
+
+def _heaviest_terms(vector: np.ndarray, entries: list[str]) -> str:
+    present = np.argsort(-vector, kind="stable")[: np.count_nonzero(vector)]
+    shown = [entries[index] for index in present[:_MOST_TERMS_SHOWN]]
+    return " ".join(shown + ["..."] * (len(present) > len(shown)))

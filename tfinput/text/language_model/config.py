@@ -4,14 +4,13 @@ from typing import Annotated, Literal
 
 import pydantic
 
-from tfinput.pipeline.config import StreamConfig
 from tfinput.settings import AnyCase
-from tfinput.text.config import Layout, TokenOptions, oversized
+from tfinput.text.config import Layout, TokenConfig, oversized
 
 Packing = Literal["best_fit", "concatenate", "none"]
 
 
-class LanguageModelConfig(TokenOptions, StreamConfig):
+class LanguageModelConfig(TokenConfig):
     COLUMNS = ("text", "prompt", "completion")
 
     layout: Layout = "keras_hub"

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
@@ -27,7 +26,7 @@ class FixedLengthLoop:
         if size is None:
             return ChunkLoop(self.parse, lambda features, labels: (features, labels)).stages(feed)
 
-        def mapped(function: Callable[[Rows], Any]) -> tf.data.Dataset:
+        def mapped(function: Callable[[Rows], object]) -> tf.data.Dataset:
             rows = feed.rows(max(_TOKENS_A_CALL // self.length, 1))
             return rows.map(function, num_parallel_calls=feed.config.threads)
 

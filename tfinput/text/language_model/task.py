@@ -3,18 +3,19 @@
 import dataclasses
 from collections.abc import Iterator
 
+import numpy as np
 import tensorflow as tf
 
 from tfinput.consumers.keras import Keys
 from tfinput.errors import ConfigError
 from tfinput.pipeline.joined import Joined
-from tfinput.pipeline.task import BoundTask, Splits
+from tfinput.pipeline.task import Batch, BoundTask, Splits
 from tfinput.settings import Mode
 from tfinput.sources.tables.table import GoodRows, Scan, Texts
 from tfinput.sources.tokens.rows import TokenRows
 from tfinput.sources.tokens.writer import RowWriter
 from tfinput.tensors import Example, ExampleSpec, Tensors
-from tfinput.text import layouts
+from tfinput.text import layouts, report
 from tfinput.text.input_fn import TextInputFn
 from tfinput.text.language_model import objectives
 from tfinput.text.language_model.config import LanguageModelConfig
@@ -22,9 +23,11 @@ from tfinput.text.language_model.documents import DocumentMaker, columns_of
 from tfinput.text.language_model.loop import FixedLengthLoop
 from tfinput.text.language_model.rows import RowPacker
 from tfinput.text.statistics import Statistics
-from tfinput.text.task import TARGET_WEIGHTS, TARGETS, TokenTask
+from tfinput.text.task import TARGET_WEIGHTS, TARGETS, TokenTask, stored_statistics
 from tfinput.text.tokenizers.loading import load_tokenizer, special_tokens_hint
 from tfinput.text.tokenizers.tokenizer import Tokenizer
+
+LanguageModelSplits = Splits[TokenRows, "BoundLanguageModel"]
 
 
 def load_language_model(config: LanguageModelConfig) -> "LanguageModelInputFn":
@@ -43,7 +46,7 @@ def load_language_model(config: LanguageModelConfig) -> "LanguageModelInputFn":
     return LanguageModelInputFn(task, config)
 
 
-class LanguageModelInputFn(TextInputFn["LanguageModelTask"]):
+class LanguageModelInputFn(TextInputFn[TokenRows, "BoundLanguageModel"]):
     def __init__(
         self, task: "LanguageModelTask", config: LanguageModelConfig, joined: Joined | None = None
     ) -> None:
@@ -52,7 +55,7 @@ class LanguageModelInputFn(TextInputFn["LanguageModelTask"]):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class LanguageModelTask(TokenTask):
+class LanguageModelTask(TokenTask[TokenRows, "BoundLanguageModel"]):
     """With `files_apart`, no training row holds documents of two files."""
 
     config: LanguageModelConfig
@@ -68,7 +71,7 @@ class LanguageModelTask(TokenTask):
     def per_token_keys(self) -> tuple[str, ...]:
         return "position_ids", "document_ids", TARGETS, TARGET_WEIGHTS
 
-    def open(self, paths: list[str], mode: Mode, splits: Splits) -> TokenRows:
+    def open(self, paths: list[str], mode: Mode, splits: LanguageModelSplits) -> TokenRows:
         config, predicts, apart = self.config, mode == "predict", self.files_apart and mode == "train"
         # Predictions must be matched to the file's rows, so those keep their order.
         packing = "none" if predicts else config.packing
@@ -96,10 +99,15 @@ class LanguageModelTask(TokenTask):
 
         return self.stored(paths, (config.objective, packing, predicts, apart), scan, fill)
 
-    def bind(self, mode: Mode, source: TokenRows | None, splits: Splits) -> "BoundLanguageModel":
+    def bind(self, mode: Mode, source: TokenRows | None, splits: LanguageModelSplits) -> "BoundLanguageModel":
         return BoundLanguageModel(
             self.config, self.tokenizer, mode != "predict", vocabularies=self.vocabularies
         )
+
+    def describe(self, mode: Mode, splits: LanguageModelSplits, *, configured: bool) -> Iterator[str]:
+        if source := splits.source(mode):
+            yield from stored_statistics(source).describe("document", self.config.max_len, "split")
+            yield f"Padding: {1 - source.lengths('length').mean() / self.config.max_len:.1%}"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -113,6 +121,19 @@ class BoundLanguageModel(BoundTask):
         ids = features["token_ids"]
         labels = {TARGETS: ids, TARGET_WEIGHTS: tf.TensorSpec(ids.shape)} if self.has_targets else {}
         return {**features, "position_ids": ids, "document_ids": ids}, labels
+
+    def preview(self, features: Batch, labels: Batch) -> list[str]:
+        return report.by_row(features, labels, self._row_lines)
+
+    def _row_lines(self, row: Batch) -> Iterator[str]:
+        tokens = self.tokenizer.tokens
+        shown = [tokens[each] for each in layouts.real_ids(self.config.layout, row)]
+        scored = row.get(TARGET_WEIGHTS, np.zeros(len(shown))) > 0
+        for place in np.flatnonzero(scored) if self.config.objective == "masked" else ():
+            shown[place] += "/" + tokens[row[TARGETS][place]]
+        for document in range(1, row["document_ids"].max() + 1):
+            own = np.flatnonzero(row["document_ids"] == document)
+            yield f"document {document}, {scored[own].sum()} targets: {' '.join(shown[place] for place in own)}"
 
     def loop(self) -> FixedLengthLoop:
         return FixedLengthLoop(self._parse, self.config.max_len)

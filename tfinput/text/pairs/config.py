@@ -4,9 +4,8 @@ from typing import Annotated, Literal
 
 import pydantic
 
-from tfinput.pipeline.config import StreamConfig
 from tfinput.settings import AnyCase, Count
-from tfinput.text.config import LabelMap, Layout, PaddingOptions
+from tfinput.text.config import LabelMap, Layout, PaddingOptions, TokenConfig
 
 
 class PairOptions(PaddingOptions):
@@ -21,7 +20,7 @@ class PairOptions(PaddingOptions):
     decimal_comma: bool = False
 
 
-class PairsConfig(PairOptions, StreamConfig):
+class PairsConfig(PairOptions, TokenConfig):
     layout: Layout = "palm"
     length_buckets: Count | Annotated[list[Count], pydantic.Field(min_length=1)] | None = None
     token_budget: Count | None = None

@@ -10,7 +10,7 @@ from tfinput.pipeline.pipeline import Pipeline
 from tfinput.settings import Mode, as_mode, validate, whole_number
 from tfinput.tensors import Tensors
 from tfinput.text.pairs.config import PairOptions, PairsConfig
-from tfinput.text.pairs.task import load_pairs
+from tfinput.text.pairs.task import BoundPairs, Pairs, load_pairs
 from tfinput.tracing import without_autograph
 
 _ID_FEATURES = ("token_ids", "position_ids", "segment_ids", "task_ids")
@@ -57,7 +57,7 @@ class MatchReader:
             "learning_strategy": learning_strategy,
         }
         self._options = validate(PairOptions, {**named, **options}, "MatchReader")
-        self._pipeline: Pipeline | None = None
+        self._pipeline: Pipeline[Pairs, BoundPairs] | None = None
 
     def load_data(
         self,
@@ -107,7 +107,7 @@ class MatchReader:
         return self._loaded.plan(self._mode).epochs
 
     @property
-    def _loaded(self) -> Pipeline:
+    def _loaded(self) -> Pipeline[Pairs, BoundPairs]:
         if self._pipeline is None:
             raise ConfigError("MatchReader has no data yet. Call load_data first.")
         return self._pipeline

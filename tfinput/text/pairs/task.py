@@ -1,16 +1,18 @@
 """`task: pairs`: one or two texts a row, as BERT takes them."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
 import warnings
+from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
 
 from tfinput.errors import ConfigError, DataError
 from tfinput.pipeline.chunk_loop import ChunkLoop
-from tfinput.pipeline.task import BoundTask, Splits
+from tfinput.pipeline.task import Batch, BoundTask, Splits
 from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
 from tfinput.sources.cache import cached
@@ -18,7 +20,7 @@ from tfinput.sources.tables.options import TableOptions
 from tfinput.sources.tables.table import Column, Scan, Table, Texts, in_chunks
 from tfinput.sources.tokens.rows import TokenRows
 from tfinput.tensors import Example, ExampleSpec, Tensors
-from tfinput.text import layouts
+from tfinput.text import layouts, report
 from tfinput.text.config import class_names, oversized
 from tfinput.text.input_fn import TextInputFn
 from tfinput.text.pairs import buckets
@@ -33,13 +35,14 @@ from tfinput.text.tokenizers.tokenizer import Tokenizer
 
 # With vocab_path the texts are in memory, and the graph tokenises them. Otherwise their ids are stored.
 Pairs = Table | TokenRows
+PairsSplits = Splits[Pairs, "BoundPairs"]
 
 _BUCKETS_FOR_A_BUDGET = 8
 # Raise it when a change to tokenising or truncating makes cached lengths wrong.
 _LENGTHS_VERSION = 1
 
 
-def load_pairs(config: PairsConfig) -> "TextInputFn[PairsTask]":
+def load_pairs(config: PairsConfig) -> "TextInputFn[Pairs, BoundPairs]":
     task = PairsTask(config, load_tokenizer(config))
     if not config.vocab_path:
         task.check_room(task.tokenizer.pair.size, texts=2)
@@ -55,14 +58,14 @@ def numbers_of(source: Pairs, name: str) -> np.ndarray | None:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class PairsTask(TokenTask):
+class PairsTask(TokenTask[Pairs, "BoundPairs"]):
     config: PairsConfig
 
     @property
     def tokens_a_batch(self) -> int:
         return self.config.token_budget or super().tokens_a_batch
 
-    def open(self, paths: list[str], mode: Mode, splits: Splits) -> Pairs:
+    def open(self, paths: list[str], mode: Mode, splits: PairsSplits) -> Pairs:
         config = self.config
         scan = self._scan(paths, mode, shorten=bool(config.vocab_path))
         if config.vocab_path:
@@ -72,6 +75,23 @@ class PairsTask(TokenTask):
         )
         settings = mode, list(scan.columns), config.label_type, config.label_map, config.decimal_comma
         return self.stored(paths, settings, lambda: scan, fill)
+
+    def describe(self, mode: Mode, splits: PairsSplits, *, configured: bool) -> Iterator[str]:
+        if not (source := splits.source(mode)):
+            return
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Opening the source has given them.
+            statistics = self.statistics(source, mode)
+        yield from statistics.describe("pair", self.config.max_len, "cut")
+        if (labels := numbers_of(source, "label")) is None:
+            return
+        if labels.dtype.kind == "f":
+            yield f"Labels: from {labels.min():g} to {labels.max():g}, mean {labels.mean():g}"
+        else:
+            counts, bound = collections.Counter(labels.tolist()), splits.bound(mode)
+            yield from report.label_counts(
+                "Labels", {bound.label_text(each): counts[each] for each in counts}
+            )
 
     def statistics(self, source: Pairs, mode: Mode) -> Statistics:
         if isinstance(source, TokenRows):
@@ -98,7 +118,7 @@ class PairsTask(TokenTask):
     def _has_negatives(self, mode: Mode) -> bool:
         return mode != "predict" and self.config.learning_strategy == "pairwise"
 
-    def bind(self, mode: Mode, source: Pairs | None, splits: Splits) -> "BoundPairs":
+    def bind(self, mode: Mode, source: Pairs | None, splits: PairsSplits) -> "BoundPairs":
         config, bounds, sampling = self.config, None, Sampling()
         if source and (config.length_buckets or config.token_budget):
             bounds, sampling = self._bucketed(source, mode)
@@ -115,7 +135,7 @@ class PairsTask(TokenTask):
             vocabularies=self.vocabularies,
         )
 
-    def _label_dtype(self, mode: Mode, source: Pairs | None, splits: Splits) -> tf.DType:
+    def _label_dtype(self, mode: Mode, source: Pairs | None, splits: PairsSplits) -> tf.DType:
         config, labels = self.config, None if source is None else numbers_of(source, "label")
         are_floats = config.label_type == "float"
         if source is not None and labels is not None and not config.label_map:
@@ -126,7 +146,7 @@ class PairsTask(TokenTask):
                 warn_of_missing_labels(labels, source.paths)
         return tf.float32 if are_floats else tf.int64
 
-    def _has_floats(self, mode: Mode, splits: Splits, known: list[str]) -> bool:
+    def _has_floats(self, mode: Mode, splits: PairsSplits, known: list[str]) -> bool:
         """Whether the other labelled split has a label that is no integer. One model takes both."""
 
         def look() -> dict[str, np.ndarray]:
@@ -202,6 +222,22 @@ class BoundPairs(BoundTask):
         if self.has_query_ids:
             features["qid"] = tf.TensorSpec([rows], tf.int64)
         return features, {"label_ids": tf.TensorSpec([rows], self.label_dtype)} if self.label_dtype else {}
+
+    def preview(self, features: Batch, labels: Batch) -> list[str]:
+        return report.by_row(features, labels, self._row_lines)
+
+    def _row_lines(self, row: Batch) -> Iterator[str]:
+        for suffix, title in {"": "", **({"_neg": "negative: "} if self.has_negatives else {})}.items():
+            ids = layouts.real_ids(self.config.layout, row, suffix)
+            yield title + " ".join(self.tokenizer.tokens[each] for each in ids)
+        if self.label_dtype:
+            yield f"label: {self.label_text(row['label_ids'].item())}"
+
+    def label_text(self, label: int | float) -> str:
+        if isinstance(label, float):
+            return f"{label:g}"
+        names = class_names(self.config.label_map or {})
+        return f"{label} ({names[label]})" if label in names else str(label)
 
     def loop(self) -> ChunkLoop:
         pack = packer(self.config, self.tokenizer) if self.config.vocab_path else _stored_pairs

@@ -2,11 +2,10 @@
 
 import pydantic
 
-from tfinput.pipeline.config import StreamConfig
-from tfinput.text.config import LabelMap, Layout, PaddingOptions
+from tfinput.text.config import LabelMap, Layout, PaddingOptions, TokenConfig
 
 
-class TaggingConfig(PaddingOptions, StreamConfig):
+class TaggingConfig(PaddingOptions, TokenConfig):
     COLUMNS = ("words", "tags")
 
     layout: Layout = "keras_hub"

@@ -2,19 +2,20 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from tfinput.consumers.keras import Keys
 from tfinput.errors import ConfigError
 from tfinput.pipeline.chunk_loop import ChunkLoop
-from tfinput.pipeline.task import BoundTask, Splits
+from tfinput.pipeline.task import Batch, BoundTask, Splits
 from tfinput.settings import Mode
 from tfinput.sources.tables.table import Column, Scan
 from tfinput.sources.tokens.rows import TokenRows
 from tfinput.tensors import Example, ExampleSpec, Tensors
-from tfinput.text import layouts
+from tfinput.text import layouts, report
 from tfinput.text.config import class_names
 from tfinput.text.input_fn import TextInputFn
 from tfinput.text.tagging.columns import Tags, Words, are_numbers, check_sentence, numbered
@@ -22,6 +23,9 @@ from tfinput.text.tagging.config import TaggingConfig
 from tfinput.text.tagging.windows import NO_WORD, write_windows
 from tfinput.text.task import TARGET_WEIGHTS, TARGETS, TokenTask, stored_statistics
 from tfinput.text.tokenizers.loading import load_tokenizer
+from tfinput.text.tokenizers.tokenizer import Tokenizer
+
+TaggingSplits = Splits[TokenRows, "BoundTagging"]
 
 _UNTAGGED = -1
 
@@ -32,7 +36,9 @@ def load_tagging(config: TaggingConfig) -> "TaggingInputFn":
     return TaggingInputFn(task, config)
 
 
-class TaggingInputFn(TextInputFn["TaggingTask"]):
+class TaggingInputFn(TextInputFn[TokenRows, "BoundTagging"]):
+    task: "TaggingTask"
+
     @property
     def class_names(self) -> dict[int, str]:
         """The tag that each target stands for. It is empty if the files hold numbers and there is no label_map."""
@@ -40,7 +46,7 @@ class TaggingInputFn(TextInputFn["TaggingTask"]):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class TaggingTask(TokenTask):
+class TaggingTask(TokenTask[TokenRows, "BoundTagging"]):
     config: TaggingConfig
 
     @property
@@ -51,7 +57,7 @@ class TaggingTask(TokenTask):
     def per_token_keys(self) -> tuple[str, ...]:
         return "word_ids", TARGETS, TARGET_WEIGHTS
 
-    def label_map(self, splits: Splits) -> Mapping[str, int] | None:
+    def label_map(self, splits: TaggingSplits) -> Mapping[str, int] | None:
         """Returns the config's, or one of the training files' tags, or None if those are numbers already."""
         if self.config.label_map:
             return self.config.label_map
@@ -62,7 +68,7 @@ class TaggingTask(TokenTask):
         tags = stored_statistics(splits.source("train")).labels
         return None if are_numbers(tags) else numbered(tags)
 
-    def open(self, paths: list[str], mode: Mode, splits: Splits) -> TokenRows:
+    def open(self, paths: list[str], mode: Mode, splits: TaggingSplits) -> TokenRows:
         config, predicts = self.config, mode == "predict"
         known = self.label_map(splits) if mode == "eval" else None if predicts else config.label_map
         numbers = mode == "eval" and known is None
@@ -81,19 +87,25 @@ class TaggingTask(TokenTask):
         )
         return self.stored(paths, (predicts, known and sorted(known), numbers), scan, fill)
 
-    def bind(self, mode: Mode, source: TokenRows | None, splits: Splits) -> "BoundTagging":
+    def bind(self, mode: Mode, source: TokenRows | None, splits: TaggingSplits) -> "BoundTagging":
         label_map, targets = None, None
         if source is not None and mode != "predict":
             label_map = self.label_map(splits)
             targets = [label_map[tag] if label_map else int(tag) for tag in stored_statistics(source).labels]
         return BoundTagging(
             self.config,
-            self.tokenizer.pad_id,
+            self.tokenizer,
             targets,
             has_sentence_ids=mode != "train",
             class_names=_names(label_map),
             vocabularies=self.vocabularies,
         )
+
+    def describe(self, mode: Mode, splits: TaggingSplits, *, configured: bool) -> Iterator[str]:
+        if source := splits.source(mode):
+            statistics = stored_statistics(source)
+            yield from statistics.describe("sentence", self.config.max_len, "windowed")
+            yield from report.label_counts("Tags", statistics.labels)
 
 
 def _names(label_map: Mapping[str, int] | None) -> dict[int, str]:
@@ -105,7 +117,7 @@ class BoundTagging(BoundTask):
     """`targets` has the target of each stored tag, or is None for a stream without labels."""
 
     config: TaggingConfig
-    pad_id: int
+    tokenizer: Tokenizer
     targets: Sequence[int] | None
     has_sentence_ids: bool
 
@@ -120,6 +132,15 @@ class BoundTagging(BoundTask):
             TARGET_WEIGHTS: tf.TensorSpec(ids.shape),
         }
 
+    def preview(self, features: Batch, labels: Batch) -> list[str]:
+        return report.by_row(features, labels, self._row_lines)
+
+    def _row_lines(self, row: Batch) -> Iterator[str]:
+        shown = [self.tokenizer.tokens[each] for each in layouts.real_ids(self.config.layout, row)]
+        for place in np.flatnonzero(row.get(TARGET_WEIGHTS, ())):
+            shown[place] += f"/{self.class_names.get(row[TARGETS][place], row[TARGETS][place])}"
+        yield " ".join(shown)
+
     def loop(self) -> ChunkLoop:
         return ChunkLoop(self._parse, self._collate)
 
@@ -131,7 +152,7 @@ class BoundTagging(BoundTask):
 
     def _collate(self, stored: Tensors, labels: Tensors) -> Example:
         layout, width = self.config.layout, layouts.padded_width(self.config, stored["length"])
-        ids, dtype = layouts.fitted(stored["ids"], width, self.pad_id), layouts.ID_DTYPES[layout]
+        ids, dtype = layouts.fitted(stored["ids"], width, self.tokenizer.pad_id), layouts.ID_DTYPES[layout]
         features = layouts.model_inputs(layout, ids, tf.range(width) < stored["length"][:, None])
         features["word_ids"] = tf.cast(layouts.fitted(stored["words"], width, NO_WORD), dtype)
         if self.has_sentence_ids:

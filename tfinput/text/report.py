@@ -1,0 +1,45 @@
+"""How the text tasks word their lines of `tfinput inspect` and `tfinput preview`."""
+
+import collections
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+import numpy as np
+
+from tfinput.errors import escaped
+from tfinput.pipeline.task import Batch
+
+_MOST_LABELS = 20
+
+
+def spread(counts: Mapping[int, int]) -> str:
+    """`counts` says how often each length occurs."""
+    lengths = sorted(counts)
+    so_far = np.cumsum([counts[length] for length in lengths])
+    median, most = (lengths[place] for place in np.searchsorted(so_far, so_far[-1] * np.array([0.5, 0.95])))
+    return f"least {lengths[0]:,}, median {median:,}, 95th percentile {most:,}, most {lengths[-1]:,}"
+
+
+def longer(counts: Mapping[int, int], limit: int) -> str:
+    return share(sum(count for length, count in counts.items() if length > limit), sum(counts.values()))
+
+
+def share(part: int, whole: int) -> str:
+    return f"{part:,} ({part / max(whole, 1):.1%})"
+
+
+def label_counts(title: str, counts: Mapping[str, int]) -> Iterator[str]:
+    if counts:
+        yield f"{title}:"
+    for name, count in collections.Counter(counts).most_common(_MOST_LABELS):
+        yield f"  {escaped(name):28} {share(count, sum(counts.values()))}"
+    if len(counts) > _MOST_LABELS:
+        yield f"  and {len(counts) - _MOST_LABELS:,} more"
+
+
+def by_row(features: Batch, labels: Batch, lines_of: Callable[[Batch], Iterable[str]]) -> list[str]:
+    """Returns a heading for each row, and under it `lines_of` that row's features and labels."""
+    lines = []
+    for number in range(len(next(iter(features.values())))):
+        row = {key: values[number] for key, values in {**features, **labels}.items()}
+        lines += [f"Row {number}", *(f"  {escaped(line)}" for line in lines_of(row))]
+    return lines
