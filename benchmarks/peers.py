@@ -1,20 +1,19 @@
-"""Model Garden's and DALI's side of benchmark_detection.py. Each runs in its own environment.
-
-python scripts/detection_peers.py garden|dali RECIPE FOLDER
-"""
+"""The peers' sides of benchmarks.vision. Each runs in an environment of its own."""
 
 import os
-import sys
-from collections.abc import Callable
+import random
+from collections.abc import Iterator
 
-from turns import take_turns
+from benchmarks.harness import Side, scaled, steady
 
-BATCH_SIZE = 4
+BATCH_SIZE, YOLO_BATCH_SIZE = 4, 16
 MEAN, STDDEV = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def garden(recipe: str, folder: str) -> Callable[[], object]:
+def garden(recipe: str, records: str, examples: int) -> Side:
     """It reads our records, whose full-size PNG masks are the Object Detection API's."""
+    # The allocator that tfinput asks for.
+    os.environ["TF_CPU_ALLOCATOR_USE_BFC"] = "true"
     import tensorflow as tf
     from official.vision.dataloaders import maskrcnn_input, retinanet_input, tf_example_decoder
 
@@ -30,12 +29,13 @@ def garden(recipe: str, folder: str) -> Callable[[], object]:
         )
     decoder = tf_example_decoder.TfExampleDecoder(include_mask=recipe != "retinanet")
     parse = parser.parse_fn(True)
-    records = tf.data.TFRecordDataset(tf.io.gfile.glob(f"{folder}/*.tfrecord")).repeat()
+    records = tf.data.TFRecordDataset(tf.io.gfile.glob(f"{records}*.tfrecord")).repeat()
     parsed = records.map(lambda record: parse(decoder.decode(record)), num_parallel_calls=tf.data.AUTOTUNE)
-    return iter(parsed.batch(BATCH_SIZE, drop_remainder=True).prefetch(2)).__next__
+    batches = iter(parsed.batch(BATCH_SIZE, drop_remainder=True).prefetch(2))
+    return steady(batches.__next__, scaled(examples, 1 / BATCH_SIZE), BATCH_SIZE)
 
 
-def dali(recipe: str, folder: str) -> Callable[[], object]:
+def dali(recipe: str, folder: str, examples: int) -> Side:
     """It reads the JPEG files, and its batches stay in its own buffers, with no copy into a framework's."""
     import numpy as np
     from nvidia.dali import fn, pipeline_def, types
@@ -76,7 +76,7 @@ def dali(recipe: str, folder: str) -> Callable[[], object]:
 
     built = pipeline()
     built.build()
-    return built.run
+    return steady(built.run, scaled(examples, 1 / BATCH_SIZE), BATCH_SIZE)
 
 
 def _retinanet_anchors() -> list[float]:
@@ -91,8 +91,21 @@ def _retinanet_anchors() -> list[float]:
     return np.concatenate(levels).tolist()
 
 
-if __name__ == "__main__":
-    peer, recipe, folder = sys.argv[1:]
-    # Whole passes over the 50 images.
-    batches = 25 if peer == "garden" or recipe == "photos" else 50
-    take_turns({"garden": garden, "dali": dali}[peer](recipe, folder), batches, BATCH_SIZE)
+def ultralytics(folder: str, examples: int) -> Side:
+    """Does the work of one of its loader's workers: the default recipe at 640, with no cache of images."""
+    from ultralytics.cfg import get_cfg
+    from ultralytics.data import YOLODataset
+
+    data = {"names": {label: str(label) for label in range(91)}, "channels": 3}
+    dataset = YOLODataset(
+        img_path=f"{folder}/images", data=data, imgsz=640, batch_size=YOLO_BATCH_SIZE, hyp=get_cfg()
+    )
+    assert len(dataset) > 10 * dataset.max_buffer_length, "it would keep most images decoded"
+
+    def batches() -> Iterator[dict]:
+        while True:
+            order = random.sample(range(len(dataset)), len(dataset))
+            for first in range(0, len(order) - YOLO_BATCH_SIZE + 1, YOLO_BATCH_SIZE):
+                yield dataset.collate_fn([dataset[index] for index in order[first : first + YOLO_BATCH_SIZE]])
+
+    return steady(batches().__next__, scaled(examples, 1 / YOLO_BATCH_SIZE), YOLO_BATCH_SIZE)
