@@ -16,21 +16,21 @@ UNDER_DETERMINISM = """
 import os, pathlib, sys
 import tensorflow as tf
 import tfinput
-from tests.released import data, streams
+from tests.released import cases
 
 os.chdir(sys.argv[1])
 tf.config.experimental.enable_op_determinism()
 skipping = {"skip_bad_records": True, "finish_on": "device"}
 tasks = {
-    "converted": streams.detection(use_instance_mask=True),
-    "foreign": streams.detection(files="foreign.tfrecord", **skipping),
-    "blocks": streams.own(streaming="blocks", **skipping),
-    "zipped": streams.own(files="zipped*"),
+    "converted": cases.detection(use_instance_mask=True),
+    "foreign": cases.detection(files="foreign.tfrecord", **skipping),
+    "blocks": cases.own(streaming="blocks", **skipping),
+    "zipped": cases.own(files="zipped*"),
     "raw": {"task": lambda file, mode, seed: ({"file": file["contents"]}, {}), "files": "*.tsv", "file_format": "raw"},
-    "pairs": streams.pairs(),
-    "documents": streams.documents(),
+    "pairs": cases.pairs(),
+    "documents": cases.documents(),
 }
-iter(tfinput.load(streams.mixture(tasks, batch_size=2))())
+iter(tfinput.load(cases.mixture(tasks, batch_size=2))())
 print("=== a stateful op ===", file=sys.stderr, flush=True)
 iter(tf.data.Dataset.range(1).flat_map(tf.data.Dataset.from_tensors).prefetch(1))
 """

@@ -3,21 +3,21 @@
 import pytest
 
 import tfinput
-from tests.released import streams
+from tests.released import cases
+from tests.released.cases import JITTER, MASKS, ORIENTED, RETINANET, TAGS
 from tests.released.data import write_all
-from tests.released.streams import COLOUR, JITTER, MASKS, ORIENTED, RETINANET, TAGS
 from tfinput.pipeline.input_fn import Request
 from tfinput.tensors import visible
 
 CONFIGS = {
-    "masks": streams.detection(**MASKS, **JITTER, **COLOUR, eval_targets=True, visualize_images_summary=True),
-    "turned": streams.detection(**ORIENTED, dtype="bfloat16"),
-    "turned and dense": streams.detection(group_by_orientation=True, **RETINANET),
-    "pairs": streams.pairs(pad_to="max_len"),
-    "pairwise": streams.pairs(learning_strategy="pairwise", layout="keras_hub", length_buckets=2),
-    "documents": streams.documents(),
-    "tags": streams.documents(**TAGS),
-    "own": streams.own(batch_size={0: 2, 5: 4}),
+    "masks": cases.detection(**MASKS, **JITTER, eval_targets=True, visualize_images_summary=True),
+    "turned": cases.detection(**ORIENTED, dtype="bfloat16"),
+    "turned and dense": cases.detection(group_by_orientation=True, **RETINANET),
+    "pairs": cases.pairs(pad_to="max_len"),
+    "pairwise": cases.pairs(learning_strategy="pairwise", layout="keras_hub", length_buckets=2),
+    "documents": cases.documents(),
+    "tags": cases.documents(**TAGS),
+    "own": cases.own(batch_size={0: 2, 5: 4}),
 }
 
 

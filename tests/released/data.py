@@ -1,4 +1,4 @@
-"""Writes the data of the pinned streams. The digests depend on every value here, so only add to it."""
+"""Writes the data of the released streams. expected.json depends on every value here, so only add to it."""
 
 import io
 import json
@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 from tests.commands import run
 
 WORDS = "the ferry baker garden train leaves opens early late today again north quiet small old".split()  # noqa: SIM905
+SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 # Landscape and portrait, and two that are larger than the output.
 SIZES = [(40, 60), (64, 96), (70, 44), (150, 200), (33, 47), (90, 50), (60, 60), (180, 120), (48, 80)]
 OBJECTS = [2, 8, 1, 3, 0, 2, 4, 3, 1]
@@ -42,7 +43,8 @@ def _write_detection(folder, rng):
             for each in objects:
                 annotations.append({**each, "id": len(annotations) + 1, "image_id": number})
             writer.write(_foreign_record(path, images[-1], objects))
-    categories = [{"id": label, "name": f"class {label}"} for label in (1, 2, 3)]
+    corners = ["top_left", "top_right", "bottom"]
+    categories = [{"id": label, "name": f"class {label}", "keypoints": corners} for label in (1, 2, 3)]
     coco = folder / "coco.json"
     coco.write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
     flags = ["--annotations", coco, "--images", folder / "images", "--output", folder / "coco", "--shards", 2]
@@ -55,6 +57,7 @@ def _triangle(rng, height, width, crowd):
     return {
         "bbox": [x, y, wide, high],
         "segmentation": [[x, y, x + wide, y, x, y + high]],
+        "keypoints": [x, y, 2, x + wide, y, 1, x, y + high, 2],
         "area": high * wide / 2,
         "iscrowd": int(crowd),
         "category_id": int(rng.choice([1, 1, 1, 1, 2, 2, 3])),
@@ -88,7 +91,9 @@ def _write_text(folder, rng):
         (folder / name).write_text("".join(line + "\n" for line in lines), encoding="utf-8")
 
     letters = [prefix + letter for prefix in ("", "##") for letter in string.ascii_lowercase]
-    save("vocab.txt", ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", *letters, *WORDS[:10]])
+    vocabulary = [*SPECIALS, ".", *letters, *WORDS[:10]]
+    save("vocab.txt", vocabulary)
+    save("tokenizer.json", [json.dumps(_tokenizer(vocabulary))])
     for name, count in (("pairs.tsv", 60), ("more-pairs.tsv", 14)):
         rows = [
             [str(rng.randint(2)), *(" ".join(words(9)).capitalize() + "." for _ in range(3)), f"q{row // 3}"]
@@ -108,3 +113,26 @@ def _write_text(folder, rng):
         save(name, map(json.dumps, articles))
     sentences = [[f"{word}\t{'B-X' if len(word) > 5 else 'O'}" for word in words(8)] for _ in range(20)]
     save("tags.conll", [line for sentence in sentences for line in [*sentence, ""]])
+    save(
+        "prompts.jsonl",
+        [json.dumps({"prompt": words(2)[0], "completion": " ".join(words(9))}) for _ in range(20)],
+    )
+
+
+def _tokenizer(vocabulary):
+    """Returns the tokenizer.json of an uncased BERT with this vocabulary."""
+    ids = {token: number for number, token in enumerate(vocabulary)}
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    cleaning = {"clean_text": True, "handle_chinese_chars": True, "lowercase": True, "strip_accents": None}
+    pieces = {"unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
+    marks = {"cls": ["[CLS]", ids["[CLS]"]], "sep": ["[SEP]", ids["[SEP]"]]}
+    return {
+        "version": "1.0",
+        "added_tokens": [
+            {"id": ids[token], "content": token, "special": True, **flags} for token in SPECIALS
+        ],
+        "normalizer": {"type": "BertNormalizer", **cleaning},
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"type": "BertProcessing", **marks},
+        "model": {"type": "WordPiece", "vocab": ids, **pieces},
+    }

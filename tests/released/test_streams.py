@@ -1,14 +1,18 @@
-"""Someone who upgrades in the middle of a run gets the same stream."""
+"""Between releases a config keeps its keys, its shapes and the order of its records."""
 
 import json
 
 import pytest
 
-from tests.released import streams
+from tests.released.cases import CASES
 from tests.released.data import write_all
+from tests.released.record import EXPECTED
+from tests.released.summaries import are_pixels
 
-# Of a tensor's norm. Versions of XLA differ in how they fuse and round.
-ROUNDING = 2e-5
+RELEASED = json.loads(EXPECTED.read_text())
+# Both are shares of a tensor's norm. Versions of XLA differ in how they fuse, and pixels may pass through bytes.
+FLOAT_ROUNDING = 2e-5
+PIXEL_ROUNDING = 2e-2
 
 
 @pytest.fixture(scope="module")
@@ -19,13 +23,14 @@ def folder(tmp_path_factory):
 
 
 @pytest.mark.filterwarnings("ignore:.*max_num_instances")
-@pytest.mark.parametrize("case", streams.CASES)
-def test_a_released_stream_is_unchanged(folder, monkeypatch, case):
+@pytest.mark.parametrize("case", CASES)
+def test_a_config_gives_what_the_release_gave(folder, monkeypatch, case):
     monkeypatch.chdir(folder)
-    found, released = streams.digests(streams.CASES[case]()), json.loads(streams.DIGESTS.read_text())[case]
-    assert {key: digest[0] for key, digest in found.items()} == {
-        key: digest[0] for key, digest in released.items()
+    found, released = CASES[case](), RELEASED[case]
+    assert {key: entry[:2] for key, entry in found.items()} == {
+        key: entry[:2] for key, entry in released.items()
     }
-    for key, (_, *floats) in released.items():
-        if floats:
-            assert found[key][1:] == pytest.approx(floats, rel=0, abs=ROUNDING * floats[0]), key
+    for key, entry in released.items():
+        if numbers := entry[2:]:
+            rounding = PIXEL_ROUNDING if are_pixels(key) else FLOAT_ROUNDING
+            assert found[key][2:] == pytest.approx(numbers, rel=0, abs=rounding * numbers[0]), key
