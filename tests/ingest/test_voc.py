@@ -1,3 +1,4 @@
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -78,7 +79,7 @@ def test_unrelated_folders_that_would_disagree_are_pointed_out(tmp_path):
     write_files(tmp_path, {"list.txt": "a"})
     second, _ = convert_files(tmp_path, "val-set", split=str(tmp_path / "list.txt"))
     assert "'dog' has label 1 here and 2 in" in str(second)
-    assert labels_by_name(convert_files(tmp_path, "val-set", labels_from=first.files[-1])[1]) == {
+    assert labels_by_name(convert_files(tmp_path, "val-set", labels_from=Path(first.files[-1]))[1]) == {
         "a.jpg": [2]
     }
 

@@ -2,61 +2,31 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from tfinput.cli.convert import (
-    AnnotationsOption,
-    CaptionsOption,
-    ContiguousOption,
-    ExifOption,
-    FormatOption,
-    LabelsFromOption,
-    MasksOption,
-    MaxSideOption,
-    SplitOption,
-    ValueRangeOption,
-)
+from tfinput.cli.convert import AnnotationsOption, with_reading_flags
 from tfinput.errors import DataError
+from tfinput.ingest.model.options import Options
 
 
+@with_reading_flags
 def check(
     annotations: AnnotationsOption,
     images: Annotated[Path | None, typer.Option(help="The folder of the images, to check them too.")] = None,
-    format_: FormatOption = None,
-    split: SplitOption = None,
-    captions: CaptionsOption = None,
-    masks: MasksOption = None,
-    contiguous: ContiguousOption = False,
-    labels_from: LabelsFromOption = None,
-    exif: ExifOption = None,
-    max_side: MaxSideOption = None,
-    value_range: ValueRangeOption = None,
+    *,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    **options: Any,
 ) -> None:
     """Run the converter's checks without converting. Exits with 1 on errors."""
     import msgspec
 
     from tfinput.ingest.checks import check as run
-    from tfinput.ingest.model.options import Options
     from tfinput.ingest.report import Finding
 
-    options = Options(
-        images=images,
-        format=format_.value if format_ else None,
-        split=split,
-        captions=captions,
-        masks=masks,
-        contiguous=contiguous,
-        labels_from=labels_from,
-        exif=exif.value if exif else None,
-        max_side=max_side,
-        value_range=value_range,
-        progress=True,
-    )
     try:
-        summary = run(annotations, options)
+        summary = run(annotations, Options(images=images, progress=True, **options))
     except DataError as error:
         if not as_json:
             raise

@@ -1,62 +1,40 @@
 """`tfinput convert`, and the options that it shares with `tfinput check`."""
 
+import dataclasses
 import signal
 import sys
-from enum import Enum
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tfinput.errors import escaped
-
-
-class ExifChoice(str, Enum):
-    apply = "apply"
-    ignore = "ignore"
-
-
-class FormatChoice(str, Enum):
-    coco = "coco"
-    yolo = "yolo"
-    voc = "voc"
-
+from tfinput.ingest.model.options import Options
 
 AnnotationsOption = Annotated[
     Path, typer.Option(help="A COCO JSON file, a YOLO data.yaml, or a folder of YOLO or VOC label files.")
 ]
-FormatOption = Annotated[
-    FormatChoice | None, typer.Option("--format", help="Which format to read, where a folder holds two.")
-]
-SplitOption = Annotated[str | None, typer.Option(help="Which split of a YOLO or VOC data set, such as val.")]
-MaxSideOption = Annotated[
-    int | None, typer.Option(metavar="N", help="Store larger images with a long side of N pixels.")
-]
-ValueRangeOption = Annotated[
-    tuple[float, float] | None,
-    typer.Option(
-        metavar="LOW HIGH", help="The values of 16-bit images that become 0 and 255, such as 0 4095."
-    ),
-]
-CaptionsOption = Annotated[Path | None, typer.Option(help="A COCO captions file for the same images.")]
-MasksOption = Annotated[
-    bool | None,
-    typer.Option(
-        "--masks/--no-masks",
-        help="Require a mask of every object, or store none. By default, those that exist are stored.",
-        show_default=False,
-    ),
-]
-ContiguousOption = Annotated[bool, typer.Option("--contiguous", help="Number the classes 1, 2, 3, ...")]
-LabelsFromOption = Annotated[
-    Path | None, typer.Option(help="Another split's manifest, whose labels the classes get by name.")
-]
-ExifOption = Annotated[
-    ExifChoice | None,
-    typer.Option(help="Whether to turn an image upright when its stated size fits both ways."),
-]
 
 
+def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer the flags of `Options` in place of a command's `**options`, before its keyword-only ones."""
+    flags = []
+    for field in dataclasses.fields(Options):
+        if field.metadata:
+            # typer would give a plain switch a --no- form too.
+            names = [f"--{field.name.replace('_', '-')}"] if field.type is bool else []
+            annotation = Annotated[field.type, typer.Option(*names, show_default=False, **field.metadata)]
+            flags.append(
+                Parameter(field.name, Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)
+            )
+    *own, _ = signature(command).parameters.values()
+    command.__signature__ = Signature(sorted(flags + own, key=lambda each: each.kind))  # type: ignore[attr-defined]
+    return command
+
+
+@with_reading_flags
 def convert(
     annotations: AnnotationsOption,
     output: Annotated[
@@ -68,15 +46,7 @@ def convert(
     images: Annotated[
         Path | None, typer.Option(help="The folder of the images. YOLO and VOC have a usual place for it.")
     ] = None,
-    format_: FormatOption = None,
-    split: SplitOption = None,
-    captions: CaptionsOption = None,
-    masks: MasksOption = None,
-    contiguous: ContiguousOption = False,
-    labels_from: LabelsFromOption = None,
-    exif: ExifOption = None,
-    max_side: MaxSideOption = None,
-    value_range: ValueRangeOption = None,
+    *,
     shards: Annotated[
         int | None, typer.Option(help="How many files. By default, one per 1,000 images.")
     ] = None,
@@ -84,6 +54,7 @@ def convert(
         bool, typer.Option("--skip-invalid", help="Leave out the images and annotations that have errors.")
     ] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the data set at PREFIX.")] = False,
+    **options: Any,
 ) -> None:
     """Convert a COCO, YOLO or Pascal VOC data set to TFRecords."""
     from tfinput.ingest.convert import convert as run
@@ -95,19 +66,11 @@ def convert(
             annotations,
             images,
             output,
-            format=format_.value if format_ else None,
-            split=split,
-            captions=captions,
-            masks=masks,
-            contiguous=contiguous,
-            labels_from=labels_from,
-            exif=exif.value if exif else None,
-            max_side=max_side,
-            value_range=value_range,
             shards=shards,
             skip_invalid=skip_invalid,
             overwrite=overwrite,
             progress=True,
+            **options,
         )
     finally:
         signal.signal(signal.SIGTERM, previous)

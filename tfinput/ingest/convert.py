@@ -3,13 +3,14 @@
 import math
 import os
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.dataset import Dataset, load_dataset
 from tfinput.ingest.labels import report_disagreements
-from tfinput.ingest.model.options import Exif, Format, Options
+from tfinput.ingest.model.options import Options
 from tfinput.ingest.scan import KeptImage, scan
 from tfinput.ingest.summary import Summary, summarize
 from tfinput.ingest.writing.output import open_output
@@ -27,42 +28,21 @@ def convert(
     images: PathLike | None,
     output_prefix: PathLike,
     *,
-    format: Format | None = None,
-    split: str | None = None,
-    captions: PathLike | None = None,
-    masks: bool | None = None,
-    contiguous: bool = False,
-    labels_from: PathLike | None = None,
-    exif: Exif | None = None,
-    max_side: int | None = None,
-    value_range: tuple[float, float] | None = None,
     shards: int | None = None,
     skip_invalid: bool = False,
     overwrite: bool = False,
-    progress: bool = False,
+    **options: Any,
 ) -> Summary:
     """Writes `output_prefix`-0000i-of-0000N.tfrecord and `output_prefix`.manifest.json, all or nothing.
 
-    The keywords are the flags of `tfinput convert`. YOLO and VOC data may find its own `images`. Raises one
+    `options` are the fields of `Options`. YOLO and VOC data may find its own `images`. Raises one
     DataError that lists every error in the data, unless `skip_invalid` leaves those parts out.
     """
     if shards is not None and shards < 1:
         raise ConfigError(f"--shards is {shards}. It must be 1 or more.")
-    options = Options(
-        images=None if images is None else Path(images),
-        format=format,
-        split=split,
-        captions=Path(captions) if captions else None,
-        masks=masks,
-        contiguous=contiguous,
-        labels_from=Path(labels_from) if labels_from else None,
-        exif=exif,
-        max_side=max_side,
-        value_range=value_range,
-        progress=progress,
-    )
+    reading = Options(images=None if images is None else Path(images), **options)
     with open_output(os.fspath(output_prefix), overwrite=overwrite) as output:
-        dataset = load_dataset(Path(annotations), options)
+        dataset = load_dataset(Path(annotations), reading)
         if dataset.source.images is None:
             raise ConfigError(f"{annotations} does not lead to its images. Pass their folder as --images.")
         total = len(dataset.items)
