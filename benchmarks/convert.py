@@ -3,11 +3,14 @@
 `convert` takes 1,000 images with masks. `coco` checks a file the size of train2017's, and `yolo` and `voc` check
 100,000 label files; each also checks a tenth of that. The data is the COCO sample, over and over. A program's start-up
 counts, and so does the CPU time of all its processes. Memory is the largest process's.
+
+`png` shows what the converter's own encoder of masks saves over Pillow's.
 """
 
 import contextlib
 import ctypes
 import functools
+import io
 import itertools
 import json
 import os
@@ -15,9 +18,10 @@ import resource
 import subprocess
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
-from benchmarks.harness import Side, afresh, command_line, medians, race, scaled, stopwatch
+from benchmarks.harness import Side, afresh, command_line, medians, race, report, scaled, steady, stopwatch
 from benchmarks.inputs import Inputs, objects_of, yolo_line
 
 TRAIN2017_IMAGES, TRAIN2017_OBJECTS = 118_000, 860_000
@@ -128,20 +132,48 @@ def check_label_files(inputs: Inputs, format_: str, count: int, rounds: int) -> 
     )
 
 
+def png(inputs: Inputs, rounds: int) -> None:
+    import numpy as np
+    from PIL import Image
+
+    from tfinput.ingest.images import masks
+    from tfinput.ingest.writing.mask_png import encode_png
+
+    def by_pillow(strip: masks.Strip) -> None:
+        pixels = np.zeros((len(strip.pixels), strip.width), np.uint8)
+        pixels[:, strip.left : strip.left + strip.pixels.shape[1]] = strip.pixels
+        Image.fromarray(pixels).save(io.BytesIO(), "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+
+    sample = inputs.sample()
+    strips = [
+        masks.decode_strip(masks.draw(each["segmentation"], image["height"], image["width"]))
+        for image in sample["images"]
+        for each in objects_of(sample, image)
+        if not each["iscrowd"]
+    ]
+    sides = {
+        name: steady(map(encode, itertools.cycle(strips)).__next__, len(strips), 1)
+        for name, encode in {"tfinput": encode_png, "Pillow": by_pillow}.items()
+    }
+    report(f"Full-size PNGs of {len(strips)} masks, ms each", race(sides, rounds))
+
+
 def main() -> None:
-    parser = command_line(__doc__, ["convert", "coco", "yolo", "voc"], rounds=1)
+    parser = command_line(__doc__, ["convert", "coco", "yolo", "voc", "png"], rounds=1)
     parser.add_argument("--garden-python", metavar="PYTHON", help="one that has tf-models-official")
     args = parser.parse_args()
     inputs = Inputs(args.data, args.work)
     for name in args.cases:
         if name == "convert":
             convert(inputs, scaled(1000, args.scale), args.garden_python, args.rounds)
-            continue
-        for scale in (args.scale / 10, args.scale):
-            if name == "coco":
+        elif name == "png":
+            png(inputs, args.rounds)
+        elif name == "coco":
+            for scale in (args.scale / 10, args.scale):
                 check_coco(inputs, scale, args.rounds)
-            else:
-                check_label_files(inputs, name, scaled(100_000, scale), args.rounds)
+        else:
+            for count in (10_000, 100_000):
+                check_label_files(inputs, name, scaled(count, args.scale), args.rounds)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ from tfinput.ingest.model.annotations import Item
 from tfinput.ingest.objects import Instance, MaskPolicy, read_object
 from tfinput.ingest.report import Report
 from tfinput.ingest.writing.record import encode_record
-from tfinput.sources.tfrecord.schema import Category, encode_tile
+from tfinput.sources.tfrecord.schema import Category, encode_mask_patch
 
 POINTS = [[10, 5], [30, 5], [30, 25], [10, 25]]
 RUNS = [405, *[20, 20] * 19, 20, 1215]
@@ -257,7 +257,7 @@ def test_compressed_rle_is_read_as_pycocotools_writes_it(cells, zoom):
     arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=6)).filter(np.any),
     st.tuples(*[st.tuples(*[st.sampled_from([0, 1, 2, 300])] * 2)] * 2),
 )
-def test_a_mask_anywhere_in_the_image_is_stored_whole_and_as_its_tile(cells, margins):
+def test_a_mask_anywhere_in_the_image_is_stored_whole_and_as_its_patch(cells, margins):
     mask = np.asfortranarray(np.pad(cells, margins), np.uint8)
     each = Instance(Category(1, 1, "a", 1), (0, 0, 1, 1), 1, False, True, coco_mask.encode(mask))
     picture = Picture(b"", "png", mask.shape, mask.shape, [])
@@ -268,9 +268,9 @@ def test_a_mask_anywhere_in_the_image_is_stored_whole_and_as_its_tile(cells, mar
     np.testing.assert_array_equal(tf.io.decode_png(png)[..., 0], mask)
     # zlib, unlike libpng, insists on the checksum and on the end of the stream.
     assert len(zlib.decompress(png[png.index(b"IDAT") + 4 : -16])) == mask.size + len(mask)
-    [tile] = stored["tfinput/mask/tile"].bytes_list.value
+    [patch] = stored["tfinput/mask/tile"].bytes_list.value
     [top], [left] = (stored[f"tfinput/mask/{side}"].int64_list.value for side in ("top", "left"))
-    assert (tile, top, left) == encode_tile(mask)
+    assert (patch, top, left) == encode_mask_patch(mask)
 
 
 _NUMBERS = (

@@ -25,7 +25,8 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
         if field.metadata:
             # typer would give a plain switch a --no- form too.
             names = [f"--{field.name.replace('_', '-')}"] if field.type is bool else []
-            annotation = Annotated[field.type, typer.Option(*names, show_default=False, **field.metadata)]
+            option = typer.Option(*names, show_default=False, **field.metadata)
+            annotation: object = Annotated[field.type, option]
             flags.append(
                 Parameter(field.name, Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)
             )

@@ -1,7 +1,7 @@
 """Reads batches of predictions into what scoring keeps of each image."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from pycocotools import mask as coco_mask
@@ -14,7 +14,7 @@ from tfinput.evaluation.keypoints import keypoints_by_image
 from tfinput.ingest.images.masks import Rle
 from tfinput.ingest.model.values import Size
 
-Predictions = Mapping[str, Any] | Iterable[Mapping[str, Any]]
+Predictions = Mapping[str, object] | Iterable[Mapping[str, object]]
 
 # The label of every object and detection when classes do not count.
 ANY_CLASS = 1

@@ -5,7 +5,6 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import tensorflow as tf
@@ -189,7 +188,7 @@ def _check_labels(dataset: Dataset, rows: Iterable[Detections]) -> list[str]:
 
 def _results(
     dataset: Dataset, found: Mapping[int | str, Detections], class_agnostic: bool
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[dict[str, object]]:
     category_ids = (
         {ANY_CLASS: ANY_CLASS}
         if class_agnostic
@@ -201,7 +200,7 @@ def _results(
         for index, (left, top, right, bottom) in enumerate(row.boxes.tolist()):
             if row.labels[index] not in category_ids:
                 continue
-            result: dict[str, Any] = {
+            result: dict[str, object] = {
                 "image_id": image_id,
                 "category_id": category_ids[row.labels[index]],
                 "bbox": [left, top, right - left, bottom - top],

@@ -3,7 +3,6 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -30,8 +29,8 @@ def draw_dataset(folder: str | os.PathLike[str], *, images: int, seed: int = 0) 
     """Draws bright shapes on dull ground, and returns (`folder`/annotations.json, `folder`/images)."""
     images_dir = Path(folder, "images")
     images_dir.mkdir(parents=True, exist_ok=True)
-    entries: list[dict[str, Any]] = []
-    annotations: list[dict[str, Any]] = []
+    entries: list[dict[str, object]] = []
+    annotations: list[dict[str, object]] = []
     for index in range(images):
         pixels, objects = _draw_image(np.random.default_rng([seed, index]), index)
         height, width = pixels.shape[:2]
@@ -52,7 +51,7 @@ def draw_dataset(folder: str | os.PathLike[str], *, images: int, seed: int = 0) 
     return path, images_dir
 
 
-def _draw_image(rng: np.random.Generator, index: int) -> tuple[np.ndarray, list[dict[str, Any]]]:
+def _draw_image(rng: np.random.Generator, index: int) -> tuple[np.ndarray, list[dict[str, object]]]:
     short, long = sorted(rng.integers(*_SIDES, size=2, endpoint=True).tolist())
     height, width = (long, short) if index % 3 == 1 else (short, long)
     pixels = _background(rng, height, width)
@@ -66,7 +65,9 @@ def _draw_image(rng: np.random.Generator, index: int) -> tuple[np.ndarray, list[
         is_crowd = crowded and number == 0
         parts = [outline * 0.3 + (x, y) for x in (0, 0.35, 0.7) for y in (0, 0.7)] if is_crowd else [outline]
         polygons = [(part * box[2:] + box[:2]).round(2).ravel().tolist() for part in parts]
-        mask = masks.decode(masks.draw(polygons, height, width))
+        rle = masks.draw(polygons, height, width)
+        mask = masks.decode(rle)
+        uncompressed = {"size": [height, width], "counts": masks.run_lengths(rle["counts"]).tolist()}
         pixels[mask] = np.clip(colour + rng.integers(-20, 20, size=3), 0, 255)
         objects.append(
             {
@@ -74,7 +75,7 @@ def _draw_image(rng: np.random.Generator, index: int) -> tuple[np.ndarray, list[
                 "bbox": box.tolist(),
                 "area": int(mask.sum()),
                 "iscrowd": int(is_crowd),
-                "segmentation": _uncompressed_rle(mask) if is_crowd else polygons,
+                "segmentation": uncompressed if is_crowd else polygons,
             }
         )
     return pixels, objects
@@ -98,8 +99,3 @@ def _free_boxes(rng: np.random.Generator, count: int, height: int, width: int) -
         if len(boxes) == count:
             break
     return boxes
-
-
-def _uncompressed_rle(mask: np.ndarray) -> dict[str, Any]:
-    changes = np.flatnonzero(np.diff(mask.ravel(order="F"), prepend=False))
-    return {"size": list(mask.shape), "counts": np.diff([0, *changes, mask.size]).tolist()}

@@ -32,8 +32,8 @@ _LISTS = {
     **{key: list_of(tf.int64) for key in (schema.LABEL, schema.IS_CROWD)},
 }
 _TILE_LISTS = {
-    schema.TILE: list_of(tf.string),
-    **{key: list_of(tf.int64) for key in (schema.TILE_TOP, schema.TILE_LEFT)},
+    schema.MASK_PATCH: list_of(tf.string),
+    **{key: list_of(tf.int64) for key in (schema.MASK_PATCH_TOP, schema.MASK_PATCH_LEFT)},
 }
 _ORIGINAL_SIZE = {key: tf.io.FixedLenFeature([], tf.int64, 0) for key in schema.ORIGINAL_SIZE}
 
@@ -56,14 +56,16 @@ def read_record(serialized: tf.Tensor, *, masks: bool, tfds: bool = False, label
         defaults = tf.fill(length, tf.constant(default, stored[key].dtype))
         return tf.slice(tf.concat([stored[key], defaults], axis=0), first, length)
 
-    tiled = tf.size(stored.get(schema.TILE, [])) > 0
+    tiled = tf.size(stored.get(schema.MASK_PATCH, [])) > 0
     objects = Objects(
         boxes=tf.stack([fitted(key, 0.0) for key in schema.BOX], axis=1),
         labels=stored[schema.LABEL],
         crowds=tf.cast(fitted(schema.IS_CROWD, 0), tf.bool),
         areas=fitted(schema.AREA, -1.0),
-        masks=tf.where(tiled, fitted(schema.TILE, ""), fitted(schema.MASK, "")),
-        mask_origins=tf.stack([fitted(schema.TILE_TOP, -1), fitted(schema.TILE_LEFT, -1)], axis=1),
+        masks=tf.where(tiled, fitted(schema.MASK_PATCH, ""), fitted(schema.MASK, "")),
+        mask_origins=tf.stack(
+            [fitted(schema.MASK_PATCH_TOP, -1), fitted(schema.MASK_PATCH_LEFT, -1)], axis=1
+        ),
     )
     box_counts = tf.stack([tf.size(stored[key]) for key in schema.BOX])
     other_counts = tf.stack(
@@ -91,9 +93,12 @@ def read_converted(serialized: tf.Tensor, *, masks: bool, original_size: bool) -
         labels=labels,
         crowds=tf.cast(stored[schema.IS_CROWD], tf.bool),
         areas=stored[schema.AREA],
-        masks=stored[schema.TILE] if masks else tf.fill(tf.shape(labels), ""),
+        masks=stored[schema.MASK_PATCH] if masks else tf.fill(tf.shape(labels), ""),
         mask_origins=tf.stack(
-            [stored[key] if masks else -tf.ones_like(labels) for key in (schema.TILE_TOP, schema.TILE_LEFT)],
+            [
+                stored[key] if masks else -tf.ones_like(labels)
+                for key in (schema.MASK_PATCH_TOP, schema.MASK_PATCH_LEFT)
+            ],
             axis=1,
         ),
     )

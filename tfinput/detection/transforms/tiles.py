@@ -1,4 +1,4 @@
-"""Between masks as large as their image and tiles, which are PNGs of a mask's extent, as `schema.encode_tile` makes."""
+"""Between masks as large as their image and tiles, the PNGs that `schema.encode_mask_patch` makes."""
 
 import tensorflow as tf
 

@@ -2,11 +2,11 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tfinput.errors import ConfigError, DataError
+from tfinput.ingest.model.values import loose
 
 # The names that a folder has for what it holds.
 IMAGES = ("images", "JPEGImages")
@@ -17,11 +17,6 @@ _IMAGE_EXTENSIONS = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
     *(".avif", ".heic", ".jp2", ".dng", ".pbm", ".pgm", ".ppm", ".pfm", ".tga"),
 }
-
-
-def loose(name: str) -> str:
-    """Drops what copying between systems changes in a name: letter case and Unicode form."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def extension(name: str) -> str:

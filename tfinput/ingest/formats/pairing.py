@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from tfinput.ingest.formats import folders
+from tfinput.ingest.model.values import loose
 from tfinput.ingest.report import Invalid, Kind
 
 
@@ -90,8 +91,8 @@ def _path_key(path: str) -> str:
 
 
 def _loose_path_key(path: str) -> str:
-    return folders.loose(_path_key(path))
+    return loose(_path_key(path))
 
 
 def _loose_stem(path: str) -> str:
-    return folders.loose(stem(path))
+    return loose(stem(path))

@@ -3,7 +3,6 @@
 import io
 import re
 import sys
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -56,7 +55,7 @@ def _colour_values(image: Image.Image, data: bytes) -> np.ndarray:
     """Returns uint16 [h, w, 3]. Pillow keeps each value's high byte, and the low one if told the other order."""
     swapped = Image.open(io.BytesIO(data))
     is_grey = _raw_mode(swapped.tile[0][3]).startswith("LA")
-    tiles: list[Any] = []
+    tiles = []
     for tile in swapped.tile:
         raw_mode = _raw_mode(tile[3])
         # Grey with alpha has no other order. Read as RGBA, its low byte is the green.
@@ -64,7 +63,7 @@ def _colour_values(image: Image.Image, data: bytes) -> np.ndarray:
         arguments = (other, *tile[3][1:]) if isinstance(tile[3], tuple) else other
         # Tiles are plain tuples before Pillow 11.
         tiles.append(tile._replace(args=arguments) if hasattr(tile, "_replace") else (*tile[:3], arguments))
-    swapped.tile = tiles
+    swapped.tile = tiles  # type: ignore[assignment]
     low = np.asarray(swapped)[..., [1, 1, 1] if is_grey else [0, 1, 2]]
     return np.asarray(image)[..., :3].astype(np.uint16) << 8 | low
 

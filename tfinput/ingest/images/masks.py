@@ -1,18 +1,23 @@
-"""Masks as pycocotools' run-length encoding (RLE), as pixels and as PNG.
+"""Masks as pycocotools' run-length encoding (RLE), and as pixels.
 
-Most of a mask is empty, so decoding and compressing touch only the part that is not.
+Most of a mask is empty, so a `Strip` holds only the part that is not.
 """
 
 import math
-import struct
-import zlib
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-Rle = dict[str, Any]
+from tfinput.ingest.model.values import Box, Size
+
+
+class Rle(TypedDict):
+    """`size` is [height, width], and `counts` is what `run_lengths` reads."""
+
+    size: list[int]
+    counts: bytes
 
 
 class Strip(NamedTuple):
@@ -28,7 +33,7 @@ def draw(polygons: list[list[float]], height: int, width: int) -> Rle:
     return coco_mask.merge(coco_mask.frPyObjects(polygons, height, width))
 
 
-def draw_box(box: tuple[float, float, float, float], height: int, width: int) -> Rle:
+def draw_box(box: Box, height: int, width: int) -> Rle:
     """Returns the pixels that an (x1, y1, x2, y2) box touches."""
     (left, top), (right, bottom) = np.floor(box[:2]), np.ceil(box[2:])
     return draw([[left, top, right, top, right, bottom, left, bottom]], height, width)
@@ -64,7 +69,7 @@ def decode_strip(rle: Rle) -> Strip:
     return Strip(pixels.reshape(right - left, height).T, left, width)
 
 
-def shrink(strip: Strip, size: tuple[int, int]) -> Strip:
+def shrink(strip: Strip, size: Size) -> Strip:
     """Returns the mask at a smaller (height, width), with the pixels that it covers half of or more.
 
     The half is of the best covered pixel, so that a mask thinner than a pixel does not vanish.
@@ -85,48 +90,6 @@ def shrink(strip: Strip, size: tuple[int, int]) -> Strip:
 
 
 def decode(rle: Rle) -> np.ndarray:
-    """Returns the [H, W] bool mask."""
+    """Returns the [H, W] bool mask. pycocotools' own `decode` warns under NumPy 2."""
     lengths = run_lengths(rle["counts"])
     return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(rle["size"], order="F")
-
-
-def _deflate(data: bytes) -> bytes:
-    """Returns deflate blocks that stand alone and end on a byte, so that they can be joined to others."""
-    compressor = zlib.compressobj(1, wbits=-15, strategy=zlib.Z_RLE)
-    return compressor.compress(data) + compressor.flush(zlib.Z_SYNC_FLUSH)
-
-
-_ZEROS = bytes(1 << 14)
-_DEFLATED_ZEROS = _deflate(_ZEROS)
-_ZLIB_HEADER, _LAST_BLOCK = b"\x78\x01", b"\x03\x00"
-
-
-def encode_png(strip: Strip) -> bytes:
-    """Returns the whole mask as an 8-bit grey PNG of 0 and 1."""
-    height, columns = strip.pixels.shape
-    used = np.flatnonzero(strip.pixels.any(axis=1))
-    top, bottom = int(used[0]), int(used[-1]) + 1
-    # Each row starts with its filter, 0 for none, so the rows above and below are nothing but zeros.
-    rows = np.zeros((bottom - top, 1 + strip.width), np.uint8)
-    rows[:, 1 + strip.left : 1 + strip.left + columns] = strip.pixels[top:bottom]
-    blocks_above, rest_above = divmod(top * rows.shape[1], len(_ZEROS))
-    blocks_below, rest_below = divmod((height - bottom) * rows.shape[1], len(_ZEROS))
-    middle = b"".join((bytes(rest_above), rows.data, bytes(rest_below)))
-
-    checksum = zlib.adler32(middle, _adler_after_zeros(zlib.adler32(b""), blocks_above))
-    checksum = _adler_after_zeros(checksum, blocks_below)
-    blocks = _DEFLATED_ZEROS * blocks_above + _deflate(middle) + _DEFLATED_ZEROS * blocks_below + _LAST_BLOCK
-    chunks = (
-        b"IHDR" + struct.pack(">IIBBBBB", strip.width, height, 8, 0, 0, 0, 0),
-        b"IDAT" + _ZLIB_HEADER + blocks + struct.pack(">I", checksum),
-        b"IEND",
-    )
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
-    )
-
-
-def _adler_after_zeros(checksum: int, blocks: int) -> int:
-    """Continues an Adler-32 over blocks of zeros. Each zero adds its low half to its high half."""
-    high, low = divmod(checksum, 1 << 16)
-    return (high + low * blocks * len(_ZEROS)) % 65521 << 16 | low

@@ -4,13 +4,12 @@ import functools
 import os
 import posixpath
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote
 
-from tfinput.ingest.model.values import show
+from tfinput.ingest.model.values import loose, show
 from tfinput.ingest.report import Invalid, Kind
 
 _URL = re.compile(r"[a-z][a-z0-9+]+://[^/]*/+(?P<path>[^?#]*)", re.IGNORECASE)
@@ -53,7 +52,7 @@ def find(folder: Path, candidates: list[str]) -> str:
             return name
     for path in (folder / name for name in candidates):
         if os.path.isdir(path.parent):
-            similar = _listing(path.parent, path.parent.stat().st_mtime_ns).get(_loose(path.name))
+            similar = _listing(path.parent, path.parent.stat().st_mtime_ns).get(_loose_stem(path.name))
             if similar and similar != path.name:
                 raise Invalid(Kind.MISSING_IMAGE, f"is not in the folder, which has {similar!a}: rename that")
     raise Invalid(Kind.MISSING_IMAGE, "is not in the folder")
@@ -66,10 +65,10 @@ def _tails(name: str) -> list[str]:
 
 @functools.lru_cache(maxsize=8)
 def _listing(folder: Path, modified: int) -> dict[str, str]:
-    """Returns a folder's names by their loose form. `modified` keeps the cache fresh."""
-    return {_loose(path.name): path.name for path in sorted(folder.glob("*"))}
+    """Returns a folder's names by their loose stems. `modified` keeps the cache fresh."""
+    return {_loose_stem(path.name): path.name for path in sorted(folder.glob("*"))}
 
 
-def _loose(name: str) -> str:
-    """Drops what copying and exporting change: letter case, Unicode form, spaces and the extension."""
-    return unicodedata.normalize("NFC", posixpath.splitext(name)[0]).strip().casefold()
+def _loose_stem(name: str) -> str:
+    """Exporting also changes the extension, and the spaces around a name."""
+    return loose(posixpath.splitext(name)[0]).strip()

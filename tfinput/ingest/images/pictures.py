@@ -3,9 +3,9 @@
 import io
 import warnings
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from tfinput.ingest import limits
 from tfinput.ingest.images import depth, jpeg
@@ -14,15 +14,8 @@ from tfinput.ingest.model.options import Exif
 from tfinput.ingest.model.values import Size, as_number, show
 from tfinput.ingest.report import Invalid, Kind, Remarks
 
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+# The EXIF orientations that ask for a turn or a flip, and those of them that swap width and height.
+_TURNED = range(2, 9)
 _SWAPS_SIDES = (5, 6, 7, 8)
 # MPO is a JPEG with more pictures after its end, as phones write.
 _JPEG = ("JPEG", "MPO")
@@ -51,7 +44,7 @@ class Picture(NamedTuple):
     remarks: Remarks
 
 
-def stated_size(height: Any, width: Any) -> StatedSize:
+def stated_size(height: object, width: object) -> StatedSize:
     """Reads an image's size from its annotations. Tools write 0 or nothing for a side that they do not know."""
     sides = []
     for name, value in (("height", height), ("width", width)):
@@ -104,7 +97,7 @@ def _read(path: Path, stated: StatedSize, options: PictureOptions, encode: bool)
     _verify(image, data)
     remarks: Remarks = []
     orientation = image.getexif().get(ExifTags.Base.Orientation)
-    turn, size = _orient(orientation, (image.height, image.width), stated, options, remarks)
+    to_apply, size = _orient(orientation, (image.height, image.width), stated, options, remarks)
     stored_size = shrunk_size(size, options.max_side)
     if stored_size != size:
         remarks.append((Kind.SHRUNK, f"goes from {size[1]}x{size[0]} to {stored_size[1]}x{stored_size[0]}"))
@@ -120,8 +113,8 @@ def _read(path: Path, stated: StatedSize, options: PictureOptions, encode: bool)
         remarks.append((Kind.VALUES_NOT_SCALED, "has 8 bits"))
     if not encode:
         data = b""
-    elif turn is not None or not decodable or stored_size != size or (is_deep and options.value_range):
-        data = _reencode(pixels, turn, options.max_side, is_jpeg)
+    elif to_apply or not decodable or stored_size != size or (is_deep and options.value_range):
+        data = _reencode(pixels, to_apply, options.max_side, is_jpeg)
     return Picture(data, "jpeg" if is_jpeg else "png", size, stored_size, remarks)
 
 
@@ -142,8 +135,8 @@ def _verify(image: Image.Image, data: bytes) -> None:
 
 def _orient(
     orientation: int | None, stored: Size, stated: StatedSize, options: PictureOptions, remarks: Remarks
-) -> tuple[Image.Transpose | None, Size]:
-    """Returns the turn to make, if any, and the size after it."""
+) -> tuple[int | None, Size]:
+    """Returns the orientation to apply, if any, and the size after it."""
     exif = options.exif
     upright = (stored[1], stored[0]) if orientation in _SWAPS_SIDES else stored
     fits_stored, fits_upright = (
@@ -155,26 +148,27 @@ def _orient(
             Kind.SIZE_MISMATCH,
             f"is {stored[1]}x{stored[0]}, and {options.size_source} says {stated[1] or '?'}x{stated[0] or '?'}",
         )
-    if orientation is None or orientation not in _UPRIGHT:
+    if orientation not in _TURNED:
         return None, stored
     cause = f"has EXIF orientation {orientation}"
     if fits_upright and (not fits_stored or exif == "apply"):
         remarks.append((Kind.EXIF_APPLIED, cause))
-        return _UPRIGHT[orientation], upright
+        return orientation, upright
     remarks.append((Kind.EXIF_UNDECIDED if fits_upright and exif is None else Kind.EXIF_IGNORED, cause))
     return None, stored
 
 
-def _reencode(image: Image.Image, turn: Image.Transpose | None, max_side: int | None, as_jpeg: bool) -> bytes:
+def _reencode(image: Image.Image, orientation: int | None, max_side: int | None, as_jpeg: bool) -> bytes:
     height, width = shrunk_size((image.height, image.width), max_side)
     # A JPEG decodes faster at a half, a quarter or an eighth. Twice the size leaves the filter enough to work on.
     draft = image.draft(None, (2 * width, 2 * height))
     image = image.convert("RGB")
     if (width, height) != image.size:
         image = image.resize((width, height), Image.Resampling.LANCZOS, box=draft[1] if draft else None)
-    if turn is not None:
-        image = image.transpose(turn)
     image.info.clear()
+    if orientation:
+        image.getexif()[ExifTags.Base.Orientation] = orientation
+        ImageOps.exif_transpose(image, in_place=True)
     file = io.BytesIO()
     if as_jpeg:
         image.save(file, "JPEG", quality=95, subsampling=0)

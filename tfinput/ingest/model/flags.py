@@ -3,7 +3,6 @@
 import functools
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from tfinput.ingest.model.values import as_number, letters, show
 from tfinput.ingest.report import Kind, Report
@@ -32,7 +31,7 @@ class Flags:
         self._counts: Counter[tuple[Kind, str]] = Counter()
         self._examples: dict[tuple[Kind, str], str] = {}
 
-    def read(self, fields: Mapping[str, Any], annotation: object) -> bool:
+    def read(self, fields: Mapping[str, object], annotation: object) -> bool:
         """Returns whether the fields make a crowd of the object. `annotation` names it."""
         is_crowd = False
         for field, whole in fields.items():
@@ -52,7 +51,7 @@ class Flags:
             report.add(kind, f"{show(name)}, in {count:,} annotations{self._examples.get((kind, name), '')}")
 
 
-def _flags(field: str, value: Any) -> Iterator[tuple[str, Any]]:
+def _flags(field: str, value: object) -> Iterator[tuple[str, object]]:
     """Yields a field's (name, value), or those that it groups, as "attributes" does in three forms."""
     if isinstance(value, dict):
         yield from value.items()
@@ -66,7 +65,7 @@ def _flags(field: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield field, value
 
 
-def _judge(name: str, value: Any) -> Kind | None:
+def _judge(name: str, value: object) -> Kind | None:
     text = str(value).strip().lower()
     if text in _UNSET or name in _HARMLESS:
         return None

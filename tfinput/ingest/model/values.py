@@ -1,9 +1,9 @@
-"""Reads single numbers and ids as people write them, and quotes them in messages."""
+"""Reads single numbers, ids and names as people write them, and quotes them in messages."""
 
 import math
 import re
 import reprlib
-from typing import Any
+import unicodedata
 
 Size = tuple[int, int]  # (height, width)
 Box = tuple[float, float, float, float]  # (x1, y1, x2, y2), in pixels
@@ -15,7 +15,7 @@ _BRIEF = reprlib.Repr()
 _BRIEF.maxstring, _BRIEF.maxlist, _BRIEF.maxlevel = 120, 8, 2
 
 
-def as_id(value: Any) -> int | str | None:
+def as_id(value: object) -> int | str | None:
     """Returns an id as the file gives it, but 7.0 as 7, or None if the value cannot be one."""
     if type(value) is int or (type(value) is str and value and value not in NOT_FINITE):
         return value
@@ -24,16 +24,16 @@ def as_id(value: Any) -> int | str | None:
     return None
 
 
-def id_key(value: Any) -> str:
+def id_key(value: object) -> str:
     """Returns what ids are matched by, the same for 7, 7.0 and "7", or "" if the value cannot be one."""
     id_ = as_id(value)
     return "" if id_ is None else str(id_)
 
 
-def as_number(value: Any) -> float | None:
+def as_number(value: object) -> float | None:
     """Returns a finite number, also from a string that spells one, or else None."""
     try:
-        number = float(value)
+        number = float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
         return None
     return number if math.isfinite(number) else None
@@ -55,6 +55,11 @@ def letters(field: str) -> str:
     return re.sub(r"[\W_]", "", field).lower()
 
 
-def show(value: Any) -> str:
+def loose(name: str) -> str:
+    """Drops what copying between systems changes in a name: letter case and Unicode form."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def show(value: object) -> str:
     """Quotes a user's value in a message, cut short if it is long."""
     return _BRIEF.repr(value)

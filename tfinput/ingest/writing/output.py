@@ -13,7 +13,6 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import filelock
 import msgspec
@@ -43,7 +42,7 @@ class Output:
         self._size += len(record)
         self._checksums.update(record[-manifest.FOOTER_BYTES :])
 
-    def publish(self, shards: int, task: str, content: dict[str, Any]) -> list[Path]:
+    def publish(self, shards: int, task: str, content: dict[str, object]) -> list[Path]:
         """Replaces any earlier data set, and returns the paths of the shards and then of the manifest."""
         self._finish_shards(shards, shards)
         records = sum(len(shard.offsets) for shard in self._shards)

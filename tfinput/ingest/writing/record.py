@@ -7,10 +7,11 @@ from tfinput.ingest.images.pictures import Picture
 from tfinput.ingest.model.annotations import UNLABELLED, Item
 from tfinput.ingest.model.values import Size
 from tfinput.ingest.objects import Instance
+from tfinput.ingest.writing.mask_png import encode_png
 from tfinput.ingest.writing.tfrecord import bytes_feature, example, float_feature, int_feature
 from tfinput.sources.tfrecord import schema
 
-_NO_TILE = schema.Tile(b"", 0, 0)
+_NO_PATCH = schema.MaskPatch(b"", 0, 0)
 
 
 def encode_record(
@@ -50,17 +51,17 @@ def encode_record(
     if with_masks:
         encoded = [_encode_mask(each.mask, picture.stored_size) for each in objects]
         features[schema.MASK] = bytes_feature(png for png, _ in encoded)
-        features[schema.TILE] = bytes_feature(tile.png for _, tile in encoded)
-        features[schema.TILE_TOP] = int_feature([tile.top for _, tile in encoded])
-        features[schema.TILE_LEFT] = int_feature([tile.left for _, tile in encoded])
+        features[schema.MASK_PATCH] = bytes_feature(patch.png for _, patch in encoded)
+        features[schema.MASK_PATCH_TOP] = int_feature([patch.top for _, patch in encoded])
+        features[schema.MASK_PATCH_LEFT] = int_feature([patch.left for _, patch in encoded])
     return example(features)
 
 
-def _encode_mask(rle: masks.Rle | None, size: Size) -> tuple[bytes, schema.Tile]:
+def _encode_mask(rle: masks.Rle | None, size: Size) -> tuple[bytes, schema.MaskPatch]:
     if rle is None:
-        return b"", _NO_TILE
+        return b"", _NO_PATCH
     strip = masks.decode_strip(rle)
     if tuple(rle["size"]) != size:
         strip = masks.shrink(strip, size)
-    tile = schema.encode_tile(strip.pixels)
-    return masks.encode_png(strip), tile._replace(left=tile.left + strip.left)
+    patch = schema.encode_mask_patch(strip.pixels)
+    return encode_png(strip), patch._replace(left=patch.left + strip.left)

@@ -1,11 +1,11 @@
 """What a detection record and its manifest hold. Needs no TensorFlow.
 
-The `image/...` keys are the Object Detection API's. The `tfinput/...` keys hold each mask again, cut to its
-extent, which decodes several times faster than the full-size PNG.
+The `image/...` keys are the Object Detection API's. The `tfinput/...` keys hold each mask again as a patch, cut to
+its extent, which decodes several times faster than the full-size PNG.
 """
 
 import io
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -30,9 +30,9 @@ AREA = "image/object/area"
 IS_CROWD = "image/object/is_crowd"
 # One entry an object, empty for an object that has no mask. Left out when the data set has no masks.
 MASK = "image/object/mask"
-TILE = "tfinput/mask/tile"
-TILE_TOP = "tfinput/mask/top"
-TILE_LEFT = "tfinput/mask/left"
+MASK_PATCH = "tfinput/mask/tile"
+MASK_PATCH_TOP = "tfinput/mask/top"
+MASK_PATCH_LEFT = "tfinput/mask/left"
 # K entries an object, object after object: fractions of the image, and COCO's 0 (not labelled, and at 0, 0),
 # 1 (hidden) or 2 (visible). Left out when the data set has no keypoints.
 KEYPOINT = tuple(f"image/object/keypoint/{field}" for field in ("y", "x", "visibility"))
@@ -44,7 +44,7 @@ ORIGINAL_SIZE = ("tfinput/original/height", "tfinput/original/width")
 NUMERIC_ID = r"-?[0-9]{1,19}"
 
 
-class Tile(NamedTuple):
+class MaskPatch(NamedTuple):
     """A mask's extent as a 1-bit PNG, and the image pixel at its top left corner."""
 
     png: bytes
@@ -52,7 +52,7 @@ class Tile(NamedTuple):
     left: int
 
 
-def encode_tile(mask: np.ndarray) -> Tile:
+def encode_mask_patch(mask: np.ndarray) -> MaskPatch:
     """Cuts an [H, W] mask to its extent, plus the ring of zeros that bilinear sampling fades into."""
     rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
     if rows.size == 0:
@@ -60,7 +60,7 @@ def encode_tile(mask: np.ndarray) -> Tile:
     top, left = max(int(rows[0]) - 1, 0), max(int(columns[0]) - 1, 0)
     png = io.BytesIO()
     Image.fromarray(mask[top : rows[-1] + 2, left : columns[-1] + 2] > 0).save(png, "PNG")
-    return Tile(png.getvalue(), top, left)
+    return MaskPatch(png.getvalue(), top, left)
 
 
 class Category(msgspec.Struct):
@@ -106,7 +106,7 @@ class Content(msgspec.Struct, kw_only=True, omit_defaults=True):
     max_objects: int
     objects_without_mask: int
     # What the converter left out or changed.
-    report: dict[str, Any]
+    report: dict[str, object]
     images: ImageFacts
     keypoints: Keypoints | None = None
     # Set if records may have an ORIGINAL_SIZE.

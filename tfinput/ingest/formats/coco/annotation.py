@@ -1,7 +1,7 @@
 """Reads the values of one COCO annotation."""
 
 import contextlib
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -101,7 +101,7 @@ class CocoAnnotation(msgspec.Struct, gc=False):
         return points
 
 
-def as_xywh(bbox: Any) -> list[float] | None:
+def as_xywh(bbox: object) -> list[float] | None:
     """Returns the four finite numbers of a "bbox", or None if it is anything else."""
     if not isinstance(bbox, list) or len(bbox) != 4:
         return None
@@ -109,7 +109,7 @@ def as_xywh(bbox: Any) -> list[float] | None:
     return numbers if len(numbers) == 4 else None
 
 
-def keypoint_values(entry: AnnotationEntry) -> list[Any]:
+def keypoint_values(entry: AnnotationEntry) -> list[object]:
     """Returns "keypoints" as one flat list, also where each point is a list of its own."""
     value = [bytes(entry.keypoints)]
     with contextlib.suppress(msgspec.DecodeError):

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -21,7 +21,7 @@ _STRING_OR_NOT_FINITE = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|(NaN|-?Infinity)'
 _OPTIONAL = ("keypoints",)
 
 
-OtherFields = dict[str, Any]
+OtherFields = dict[str, object]
 
 
 class Unreadable(NamedTuple):
@@ -31,20 +31,20 @@ class Unreadable(NamedTuple):
 
 
 class ImageEntry(msgspec.Struct, gc=False):
-    id: Any = None
-    file_name: Any = None
-    coco_url: Any = None
-    height: Any = None
-    width: Any = None
+    id: object = None
+    file_name: object = None
+    coco_url: object = None
+    height: object = None
+    width: object = None
 
 
 class AnnotationEntry(msgspec.Struct, gc=False):
-    id: Any = None
-    image_id: Any = None
-    category_id: Any = None
-    bbox: Any = None
-    area: Any = None
-    iscrowd: Any = None
+    id: object = None
+    image_id: object = None
+    category_id: object = None
+    bbox: object = None
+    area: object = None
+    iscrowd: object = None
     # Polygons are most of a file, and five times larger as Python floats, so they stay text until used.
     segmentation: msgspec.Raw = msgspec.Raw(b"null")
     keypoints: msgspec.Raw = msgspec.Raw(b"null")
@@ -56,15 +56,15 @@ class AnnotationEntry(msgspec.Struct, gc=False):
 
 
 class CategoryEntry(msgspec.Struct, gc=False):
-    id: Any = None
-    name: Any = None
-    keypoints: Any = None
+    id: object = None
+    name: object = None
+    keypoints: object = None
 
 
 class Caption(msgspec.Struct, gc=False):
-    id: Any = None
-    image_id: Any = None
-    caption: Any = None
+    id: object = None
+    image_id: object = None
+    caption: object = None
 
 
 class Document:
@@ -122,7 +122,7 @@ class Document:
         return [key for key in keys if letters(key) not in known and key not in kind.__struct_fields__]
 
 
-def _value(text: msgspec.Raw) -> Any:
+def _value(text: msgspec.Raw) -> object:
     try:
         return msgspec.json.decode(text)
     except msgspec.DecodeError:  # A number that no float holds.

@@ -3,7 +3,6 @@
 import contextlib
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -82,8 +81,8 @@ def _read_images(
         try:
             items[key] = item = _item(first, folder, need_names)
         except Invalid as invalid:
-            name = first.file_name or first.coco_url
-            report.add(invalid.kind, f"image {key}{f', {name},' if name else ''} {invalid.cause}")
+            file = first.file_name or first.coco_url
+            report.add(invalid.kind, f"image {key}{f', {file},' if file else ''} {invalid.cause}")
             continue
         if repeats:
             report.add(Kind.REPEATED_IMAGE, str(item), len(repeats))
@@ -153,7 +152,7 @@ def _attach(
 
 def _non_finite(entry: AnnotationEntry) -> str | None:
     """Returns a phrase such as "NaN in its area", or None. Keypoints are judged point by point."""
-    texts: dict[str, Any] = {
+    texts: dict[str, object] = {
         "bbox": entry.bbox,
         "area": entry.area,
         "segmentation": bytes(entry.segmentation),

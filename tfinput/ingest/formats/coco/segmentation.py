@@ -1,7 +1,8 @@
 """Reads an annotation's "segmentation" in every form that tools write."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import cast
 
 import msgspec
 import numpy as np
@@ -25,7 +26,7 @@ def read_segmentation(text: msgspec.Raw, size: Size | None) -> Segmentation:
     """Parses the JSON of a segmentation on an image of `size`, if that is known."""
     if len(text) > limits.SEGMENTATION_BYTES:
         raise Invalid(Kind.SEGMENTATION_TOO_LARGE, f"has a segmentation of {len(text):,} bytes")
-    parts: list[Any]
+    parts: Sequence[object]
     try:
         parts, are_floats = _PLAIN_POLYGONS.decode(text), True
     except msgspec.DecodeError:
@@ -43,7 +44,7 @@ def read_segmentation(text: msgspec.Raw, size: Size | None) -> Segmentation:
                 rle, extent = _read_rle(part, size)
                 rles.append(rle)
             elif part != []:
-                polygon = part if are_floats else _coordinates(part)
+                polygon = cast("list[float]", part) if are_floats else _coordinates(part)
                 extent = check_polygon(polygon, size)
                 polygons.append(polygon)
             else:
@@ -57,18 +58,17 @@ def read_segmentation(text: msgspec.Raw, size: Size | None) -> Segmentation:
     return Segmentation(polygons, rles, extents[0] if extents else None, faults)
 
 
-def _parts(value: Any) -> list[Any]:
+def _parts(value: object) -> list[object]:
     if not value:
         return []
-    is_list_of_parts = isinstance(value, list) and isinstance(value[0], list | dict)
-    return value if is_list_of_parts else [value]
+    return value if isinstance(value, list) and isinstance(value[0], list | dict) else [value]
 
 
-def _is_point(value: Any) -> bool:
+def _is_point(value: object) -> bool:
     return isinstance(value, list) and len(value) == 2
 
 
-def _coordinates(part: Any) -> list[float]:
+def _coordinates(part: object) -> list[float]:
     """Returns [x, y, x, y, ...] from that or from [[x, y], ...]."""
     if isinstance(part, list) and all(map(_is_point, part)):
         part = [value for point in part for value in point]
@@ -81,7 +81,7 @@ def _coordinates(part: Any) -> list[float]:
     return numbers
 
 
-def _read_rle(part: dict[str, Any], size: Size | None) -> tuple[masks.Rle, Box]:
+def _read_rle(part: dict[str, object], size: Size | None) -> tuple[masks.Rle, Box]:
     try:
         given = msgspec.convert(part, _RunLengths, strict=False)
         runs = masks.run_lengths(given.counts.encode()) if isinstance(given.counts, str) else given.counts

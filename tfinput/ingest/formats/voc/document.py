@@ -7,7 +7,7 @@ data set counts pixels from 1 and includes both ends, so its left and top edges 
 import functools
 import re
 import sys
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import msgspec
@@ -65,7 +65,7 @@ class VocDocument(NamedTuple):
     height: str
     width: str
     objects: list[VocObject]
-    other_fields: list[dict[str, Any]]
+    other_fields: list[dict[str, object]]
 
 
 def read_document(path: str, name: str) -> VocDocument:
@@ -127,15 +127,15 @@ def _object(element: Element, file: str, number: int) -> VocObject:
     return VocObject(file, number, name, tuple(_number(_text(box.get(side))) for side in _SIDES), fault)
 
 
-def _other_fields(element: Element) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
+def _other_fields(element: Element) -> dict[str, object]:
+    fields: dict[str, object] = {}
     for child in element:
         tag = _tag(child.tag)
         if tag == "attributes":
             # CVAT writes <attribute><name/><value/></attribute> for each.
             pairs = [_children(each) for each in child]
-            fields[tag] = {_text(pair.get("name")): _text(pair.get("value")) for pair in pairs if pair}
-            fields[tag] |= {each.tag: _text(each) for each in child if not len(each)}
+            named = {_text(pair.get("name")): _text(pair.get("value")) for pair in pairs if pair}
+            fields[tag] = named | {each.tag: _text(each) for each in child if not len(each)}
         elif tag not in ("name", "bndbox", "object"):
             fields[child.tag.rpartition("}")[2]] = _text(child)
     return fields

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.formats import folders, pairing, text_files
-from tfinput.ingest.model.values import show
+from tfinput.ingest.model.values import loose, show
 from tfinput.ingest.report import Invalid, Kind, Report
 
 _ANNOTATIONS = ("Annotations",)
@@ -81,11 +81,11 @@ class Images:
 
         matches = pairing.match(split.beside, images)
         self._matches = {name: each for each in matches for name in each.labels}
-        self._known = {folders.loose(posixpath.basename(name)) for name in images}
+        self._known = {loose(posixpath.basename(name)) for name in images}
         self._spare: defaultdict[str, list[str]] = defaultdict(list)
         for each in matches:
             if not each.labels:
-                self._spare[folders.loose(posixpath.basename(each.images[0]))] += each.images
+                self._spare[loose(posixpath.basename(each.images[0]))] += each.images
 
     def take(self, xml: str, filename: str) -> str:
         """Returns the image of the XML file's own name, or else the one that its <filename> gives.
@@ -95,8 +95,8 @@ class Images:
         pairing.check_name(xml)
         if self.folder is None:
             return filename or pairing.stem(xml)
-        match, key = self._matches[xml], folders.loose(filename)
-        named = [name for name in match.images if folders.loose(posixpath.basename(name)) == key]
+        match, key = self._matches[xml], loose(filename)
+        named = [name for name in match.images if loose(posixpath.basename(name)) == key]
         images = named or match.images or self._spare.pop(key, [])
         if not images:
             also = f", nor an unclaimed {show(filename)}," if filename else ""
@@ -142,10 +142,8 @@ def _image_sets(folder: Path, split: str) -> dict[str, Path]:
         for name in folders.entries(lists)
         if folders.extension(name) == ".txt"
     }
-    wanted = ("trainval", folders.loose(split))
-    return {
-        name: path for name, path in texts.items() if folders.is_split(name) or folders.loose(name) in wanted
-    }
+    wanted = ("trainval", loose(split))
+    return {name: path for name, path in texts.items() if folders.is_split(name) or loose(name) in wanted}
 
 
 def _listed_split(folder: Path, files: list[str], image_set: Path, report: Report) -> Split:
@@ -154,13 +152,13 @@ def _listed_split(folder: Path, files: list[str], image_set: Path, report: Repor
     for name in files:
         for key in (posixpath.splitext(name)[0], pairing.stem(name)):
             by_key[key].add(name)
-            by_loose_key[folders.loose(key)].add(name)
+            by_loose_key[loose(key)].add(name)
 
     listed, missing = set[str](), 0
     for line in text_files.read_paths(image_set):
         # A list for one class has 1, 0 or -1 after each name, and some lists have paths of images.
         forms = [form for text in (line, line.split()[0]) for form in _without_folder_and_extension(text)]
-        fits = [*map(by_key.get, forms), *(by_loose_key.get(folders.loose(form)) for form in forms)]
+        fits = [*map(by_key.get, forms), *(by_loose_key.get(loose(form)) for form in forms)]
         names = next(filter(None, fits), set())
         if len(names) != 1:
             kind, cause = (Kind.AMBIGUOUS_IMAGE, "several") if names else (Kind.BAD_LABEL_FILE, "no")

@@ -5,9 +5,9 @@ Every value is read as text, and `download` is never looked at.
 
 import os
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -16,9 +16,11 @@ from tfinput.ingest import limits
 from tfinput.ingest.formats import folders, text_files, unsupported
 from tfinput.ingest.formats.yolo.line import PoseShape
 from tfinput.ingest.formats.yolo.locations import find_file, find_root
-from tfinput.ingest.model.values import as_number, show
+from tfinput.ingest.model.values import as_number, loose, show
 from tfinput.ingest.report import Invalid, Report
 from tfinput.sources.tfrecord.schema import Keypoints
+
+_Value = str | list["_Value"] | dict[str, "_Value"]
 
 EXTENSIONS = (".yaml", ".yml", ".data")
 _EMPTY: tuple[object, ...] = ("", "~", "null", "Null", "NULL", "None", [])
@@ -30,7 +32,7 @@ class Description:
     """`values` are by key in lower case. `roots` are the folders that its paths may start from, best first."""
 
     path: Path
-    values: dict[str, Any]
+    values: dict[str, _Value]
     roots: list[Path]
 
     @classmethod
@@ -45,7 +47,7 @@ class Description:
 
     def split(self, name: str | None) -> list[str] | None:
         """Returns the folders, lists and images of a split, as the file has them, or None if it has no splits."""
-        wanted = folders.loose(name or "")
+        wanted = loose(name or "")
         names = [key for key in self.values if folders.is_split(key) or key == wanted]
         if not names and "names" in self.values:
             return None
@@ -55,10 +57,11 @@ class Description:
                 "Pass the data.yaml of a YOLO data set, or the folder of its label files."
             )
         key = folders.choose_split(self.path, names, name)
-        paths = self.values[key] if isinstance(self.values[key], list) else [self.values[key]]
-        if not all(path and isinstance(path, str) for path in paths):
+        given = self.values[key]
+        entries = given if isinstance(given, list) else [given]
+        paths = [each.strip().replace("\\", "/") for each in entries if each and isinstance(each, str)]
+        if len(paths) < len(entries):
             raise self._wrong(key, "a path, or a list of paths")
-        paths = [path.strip().replace("\\", "/") for path in paths]
         # Roboflow's paths start with a .. too many, where another data set may lie.
         if "roboflow" in self.values and all(
             folders.find(self.roots[-1] / p.removeprefix("../")) for p in paths
@@ -73,7 +76,7 @@ class Description:
             file = find_file(self.roots, given.replace("\\", "/"))
             if file is None:
                 raise self._wrong("names", "a list such as [cat, dog], or the path of a file that has them")
-            given = text_files.read_class_list(file, report)
+            given = [*text_files.read_class_list(file, report)]
         if given is None:
             return None
         pairs = list(given.items() if isinstance(given, dict) else enumerate(given))
@@ -117,16 +120,16 @@ class Description:
     def _point_names(self, count: int) -> list[str] | None:
         """Returns kpt_names, which are given by class, if the classes agree on them."""
         given = self.values.get("kpt_names")
-        lists: list[Any] = list(given.values()) if isinstance(given, dict) else [given]
-        if not all(
-            isinstance(names, list) and all(isinstance(name, str) for name in names) for names in lists
-        ):
+        names, *others = given.values() if isinstance(given, dict) and given else [given]
+        if not isinstance(names, list) or any(other != names for other in others):
             return None
-        return lists[0] if len(set(map(tuple, lists))) == 1 and len(lists[0]) == count else None
+        texts = [name for name in names if isinstance(name, str)]
+        return texts if len(texts) == len(names) == count else None
 
     def _whole_numbers(self, key: str) -> list[int]:
         """Returns a list's numbers, or none if it is anything else."""
-        given = self.values[key] if isinstance(self.values[key], list) else []
+        if not isinstance(given := self.values[key], list):
+            return []
         numbers = [number for each in given if (number := _whole(each, limits.KEYPOINTS)) is not None]
         return numbers if len(numbers) == len(given) else []
 
@@ -143,7 +146,7 @@ def find_descriptions(folder: Path) -> list[Path]:
 class _TextLoader(yaml.BaseLoader):
     """Keeps class names such as no, on and 007 as they are written, and refuses a key that is repeated."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, _Value]:
         mapping = super().construct_mapping(node, deep)
         if len(mapping) < len(node.value):
             firsts: dict[str, yaml.Node] = {}
@@ -154,7 +157,7 @@ class _TextLoader(yaml.BaseLoader):
         return mapping
 
 
-def _read_yaml(path: Path) -> dict[str, Any]:
+def _read_yaml(path: Path) -> dict[str, _Value]:
     try:
         data = text_files.read_bytes(path, limits.YAML_BYTES)
         values = yaml.load(data, _TextLoader)
@@ -185,8 +188,8 @@ def _place(data: bytes, error: yaml.MarkedYAMLError) -> str:
     return f", at line {number}, near {show(lines)}"
 
 
-def _read_darknet(path: Path) -> dict[str, Any]:
-    values: dict[str, Any] = {}
+def _read_darknet(path: Path) -> dict[str, _Value]:
+    values: dict[str, _Value] = {}
     for number, line in enumerate(text_files.read_list(path), 1):
         if not line or line.startswith(("#", ";")):
             continue
@@ -199,6 +202,6 @@ def _read_darknet(path: Path) -> dict[str, Any]:
     return values
 
 
-def _whole(value: Any, most: int) -> int | None:
+def _whole(value: object, most: int) -> int | None:
     number = as_number(value)
     return int(number) if number is not None and number.is_integer() and 0 <= number <= most else None

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from tfinput.errors import DataError
 from tfinput.ingest.formats import folders, pairing, text_files
-from tfinput.ingest.model.values import show
+from tfinput.ingest.model.values import loose, show
 from tfinput.ingest.report import Kind, Report
 
 _LABELS = ("labels",)
@@ -110,7 +110,7 @@ class Finder:
 
     def _look_up(self, place: _Place, name: str) -> Found | None:
         stem = pairing.stem(name) if folders.is_image(name) else name
-        alike = self._by_stem(place).get(folders.loose(stem), [])
+        alike = self._by_stem(place).get(loose(stem), [])
         for each in alike:
             if images := [image for image in each.images if os.path.basename(image) == name]:
                 return Found(each.labels, images)
@@ -130,7 +130,7 @@ class Finder:
     def _index(place: _Place) -> dict[str, list[Found]]:
         by_stem = defaultdict(list)
         for each in _pair(place, recursive=False):
-            by_stem[folders.loose(pairing.stem((each.images or each.labels)[0]))].append(each)
+            by_stem[loose(pairing.stem((each.images or each.labels)[0]))].append(each)
         return by_stem
 
 

@@ -14,7 +14,7 @@ from tfinput.ingest.formats.yolo.line import PoseShape, YoloLine
 from tfinput.ingest.formats.yolo.locations import Finder, Found
 from tfinput.ingest.model.annotations import AnnotationSet, Item
 from tfinput.ingest.model.options import Options
-from tfinput.ingest.model.values import as_whole, show
+from tfinput.ingest.model.values import as_whole, loose, show
 from tfinput.ingest.progress import progress_bar
 from tfinput.ingest.report import Invalid, Kind, Report
 from tfinput.sources.tfrecord.schema import Category
@@ -224,6 +224,6 @@ def _compare(names: dict[int, str], description: Path, class_list: Path, report:
     """labelImg leaves its own list beside the labels, and data.yaml is then typed by hand."""
     with contextlib.suppress(DataError):
         for number, name in enumerate(text_files.read_class_list(class_list, Report())):
-            if folders.loose(names.get(number, name)) != folders.loose(name):
+            if loose(names.get(number, name)) != loose(name):
                 case = f"class {number} is {show(names[number])} in {description}, and {show(name)} in {class_list}"
                 report.add(Kind.CLASS_LISTS_DISAGREE, case)
