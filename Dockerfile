@@ -8,11 +8,11 @@ ENV PIP_NO_CACHE_DIR=1 \
     GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 
 # A layer of its own, so that a change to tfinput does not download these gigabytes again.
-RUN pip install "tensorflow[and-cuda]==2.22.0" "tensorflow-text==2.22.0"
+RUN pip install "tensorflow[and-cuda]==2.22.0"
 
 COPY pyproject.toml README.md LICENSE /src/
 COPY tfinput /src/tfinput
-RUN pip install /src \
+RUN pip install "/src[text]" \
     && useradd --create-home --uid 1000 tfinput
 
 USER 1000

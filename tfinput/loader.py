@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from tfinput.config_file import read_config
 from tfinput.custom.task import CustomConfig, CustomTask, Task
@@ -23,14 +22,14 @@ from tfinput.text.tagging.config import TaggingConfig
 from tfinput.text.tagging.task import load_tagging
 
 
-def load(config: str | os.PathLike[str] | Mapping[str, Any] | None = None, **overrides: Any) -> InputFn:
+def load(config: str | os.PathLike[str] | Mapping[str, object] | None = None, **overrides: object) -> InputFn:
     """Returns the input_fn of a config: the path of a YAML file, or a dict. Keywords replace its keys."""
     if config is None or isinstance(config, Mapping):
         return _build({**(config or {}), **overrides}, "config")
     return _build({**read_config(os.fspath(config)), **overrides}, os.fspath(config))
 
 
-def _build(values: Mapping[str, Any], origin: str) -> InputFn:
+def _build(values: Mapping[str, object], origin: str) -> InputFn:
     keys = dict(values)
     task = keys.pop("task", None)
     if isinstance(task, str):
@@ -47,7 +46,7 @@ def _build(values: Mapping[str, Any], origin: str) -> InputFn:
     )
 
 
-_BUILDERS: dict[str, Callable[[dict[str, Any], str], InputFn]] = {
+_BUILDERS: dict[str, Callable[[dict[str, object], str], InputFn]] = {
     "detection": lambda keys, origin: load_detection(validate(DetectionConfig, keys, origin)),
     "pairs": lambda keys, origin: load_pairs(validate(PairsConfig, keys, origin)),
     "documents": lambda keys, origin: load_documents(validate(DocumentsConfig, keys, origin)),

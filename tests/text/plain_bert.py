@@ -1,4 +1,4 @@
-"""BERT's tokenising and packing in plain Python, one character at a time, to check the graph against."""
+"""BERT's tokenising and packing in plain Python, one character at a time, to check tfinput against."""
 
 import string
 import unicodedata

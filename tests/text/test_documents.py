@@ -258,7 +258,7 @@ def test_wrong_keys(feature, message):
         tfinput.load(task="documents", files="a.csv", inputs=[{"field": "a", "processor": "bow", **feature}])
 
 
-def test_documents_need_no_tensorflow_text(write, monkeypatch):
-    monkeypatch.setitem(sys.modules, "tensorflow_text", None)
+def test_documents_need_no_tokenizers(write, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
     input_fn = tagger().build(write("a.conll", "Çay O\n"))
     assert input_fn.vectorize([{"text": "ÇAY"}])["tokens"][0, 0].numpy().tolist() == [0, 1]

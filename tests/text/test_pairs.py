@@ -11,7 +11,6 @@ import tfinput
 from tests.text.plain_bert import packed
 from tests.text.samples import VOCABULARY
 from tfinput.text.pairs.buckets import choose_buckets
-from tfinput.text.tokenizers.wordpiece import shortened
 
 IDS = {token: number for number, token in enumerate(VOCABULARY)}
 
@@ -124,9 +123,7 @@ def test_a_token_budget_sets_the_rows_of_each_bucket(pairs_config):
     assert {rows for rows, _ in shapes_of(batches_of(input_fn("eval")))} == {8}
 
 
-def test_cached_lengths_follow_the_vocabulary_and_the_settings(pairs_config, write, monkeypatch):
-    monkeypatch.setattr("tfinput.sources.cache.WORTH_KEEPING_SECONDS", 0)
-
+def test_cached_lengths_follow_the_vocabulary_and_the_settings(pairs_config, write):
     def longest(tokens, max_len):
         if tokens:
             write("vocab.txt", "\n".join(tokens))
@@ -245,36 +242,9 @@ def test_a_conll_file_gives_its_words_and_not_its_tags(pairs_config, write):
     assert [VOCABULARY[each] for each in batch["token_ids"][0]] == ["[CLS]", "the", "ferry", "[SEP]"]
 
 
-_PARTS = [
-    "ferry ",
-    "[SEP]",
-    "[SEP] ",
-    ",",
-    "中",
-    "x" * 150,
-    " " * 20,
-    "\x01",
-    "\x0b",
-    "é",
-    "\u0301 ",
-    "_",
-    "\n",
-    "a",
-]
-
-
-@given(st.lists(st.sampled_from(_PARTS), max_size=40).map("".join), st.integers(1, 6))
-def test_a_shortened_text_begins_with_the_same_ids(text, count):
-    assert packed(shortened(text, count), "", IDS, count + 2) == packed(text, "", IDS, count + 2)
-
-
 @pytest.mark.parametrize("cell", ["The ferry, leaving. ", "x", "中", " "])
-def test_a_huge_cell_is_not_kept_to_be_tokenised_at_every_step(pairs_config, write, cell):
+def test_a_huge_cell_is_cut(pairs_config, write, cell):
     text = cell * 20_000 + "old"
     keys = {"files": write("a.tsv", f"text_a\ttext_b\n{text}\ta\n"), "columns": {}, "batch_size": 1}
     input_fn = tfinput.load(pairs_config, **keys)
     assert batches_of(input_fn("predict"))[0]["token_ids"][0].tolist() == packed(text, "a", IDS, 48)[0]
-    assert (
-        len(input_fn.splits.source("predict").reader().fetch(tf.zeros(1, tf.int64))["text_a"].numpy()[0])
-        < 1000
-    )

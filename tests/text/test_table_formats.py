@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import sys
 from pathlib import Path
 
 import pyarrow as pa
@@ -215,10 +214,9 @@ def test_conllu_ranges_and_empty_nodes_are_not_words(write):
 
 
 def test_a_package_that_fails_to_import_is_not_called_missing(tmp_path, monkeypatch):
-    (tmp_path / "broken_text.py").write_text("import pkg_resources")
+    (tmp_path / "broken_text.py").write_text("import absent_dependency")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(sys.modules, "pkg_resources", None)
-    with pytest.raises(ImportError, match=r"installed but fails to import.*pkg_resources.*setuptools<80"):
+    with pytest.raises(ImportError, match="No module named 'absent_dependency'"):
         import_text_extra("broken_text", "It needs broken-text")
     with pytest.raises(ImportError, match=r"Install it with: pip install 'tfinput\[text\]'"):
         import_text_extra("absent_text.part", "It needs absent-text")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tfinput import ConfigError, DataError
 from tfinput.settings import validate
 from tfinput.sources.tables.options import TableOptions
-from tfinput.sources.tables.table import Texts, read_table
+from tfinput.sources.tables.table import Scan, Texts, read_table
 from tfinput.text.documents.fields import Field
 from tfinput.text.pairs.labels import Labels, QueryIds
 
@@ -38,8 +38,12 @@ def read(path, mode="train", labels=None, **options):
     columns = {"label": labels or Labels(None, None), "text_a": Texts(), "text_b": Texts()}
     if mode == "predict":
         del columns["label"]
-    table = read_table([path], validate(TableOptions, options), mode, columns, optional=["text_b"])
-    return list(zip(*fetch(table).values(), strict=True))
+    scan = Scan([path], validate(TableOptions, options), mode, columns, optional=["text_b"])
+    found = [row for rows in scan.rows() for row in zip(*rows.values.values(), strict=True)]
+    if mode == "predict":
+        return found
+    columns["label"].extend([label for label, *_ in found])
+    return [(label, *row[1:]) for label, row in zip(columns["label"].numbers().tolist(), found, strict=True)]
 
 
 SAME = {
@@ -156,7 +160,10 @@ def test_a_comma_that_may_mark_thousands_needs_the_key(write):
 @pytest.mark.parametrize(("ids", "expected"), [("70 3 70", [70, 3, 70]), ("Q7 3 Q7", [0, 1, 0])])
 def test_query_ids(write, ids, expected):
     path = write("a.tsv", "\n".join(["qid", *ids.split()]))
-    assert fetch(read_table([path], TableOptions(), "eval", {"qid": QueryIds()})) == {"qid": expected}
+    column = QueryIds()
+    for rows in Scan([path], TableOptions(), "eval", {"qid": column}).rows():
+        column.extend(rows.values["qid"])
+    assert column.numbers().tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -192,11 +199,9 @@ _TSV_TEXTS = st.text(st.sampled_from('ab "é\u2028\x85\f中'), max_size=4)
 @given(
     st.lists(st.tuples(st.integers(0, 9), _TSV_TEXTS, _TSV_TEXTS), min_size=1, max_size=9),
     st.lists(st.sampled_from(["\n", "\n", "\r\n", "\r", "\n\n"]), min_size=9, max_size=9),
-    st.integers(1, 30),
 )
 @pytest.mark.filterwarnings("ignore:.*doubled quotes")
-def test_rows_and_line_numbers_do_not_depend_on_where_blocks_end(tmp_path, monkeypatch, rows, ends, block):
-    monkeypatch.setattr("tfinput.sources.tables.lines.BLOCK_CHARACTERS", block)
+def test_rows_and_line_numbers_do_not_depend_on_line_ends(tmp_path, monkeypatch, rows, ends):
     monkeypatch.setattr("tfinput.sources.tables.lines.HEAD_LINES", 2)
     body = "".join(f"{label}\t{a}\t{b}{end}" for (label, a, b), end in zip(rows, ends, strict=False))
     path, data = tmp_path / "a.tsv", f"label\ttext_a\ttext_b\n{body}".encode()

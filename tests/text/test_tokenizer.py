@@ -3,16 +3,15 @@ import random
 import sys
 import unicodedata
 
+import numpy as np
 import pytest
-import tensorflow as tf
 
 from tests.text.plain_bert import ids_of
 from tests.text.samples import VOCABULARY
 from tfinput import DataError
-from tfinput.text.tokenizers.vocabulary import read_vocabulary
-from tfinput.text.tokenizers.wordpiece import BertTokenizer
+from tfinput.text.tokenizers.wordpiece import WordPiece, read_vocabulary
 
-# Entries that BERT can never reach are there too, because the op must not reach them either.
+# Entries that BERT can never reach are there too, because we must not reach them either.
 ODD_ENTRIES = [
     "中",
     "##中",
@@ -36,21 +35,26 @@ FRAGMENTS = [
 ]
 
 
-def tokenized(texts, vocabulary, lower_case=True, keep_special_tokens=True):
-    tokenize = BertTokenizer(vocabulary, lower_case=lower_case, keep_special_tokens=keep_special_tokens)
-    return tokenize(tf.constant(texts)).to_list()
+@pytest.fixture
+def odd(write):
+    return write("odd.txt", "\n".join([*ODD_ENTRIES, *VOCABULARY]))
+
+
+def tokenized(texts, path, lower_case=True, keep_special_tokens=True):
+    ids = WordPiece(path, lower_case=lower_case, keep_special_tokens=keep_special_tokens).encode(texts)
+    return [own.tolist() for own in np.split(ids.values, ids.starts[1:])]
 
 
 @pytest.mark.parametrize(("lower_case", "keep_special_tokens"), [(True, True), (False, True), (True, False)])
-def test_awkward_texts_get_the_ids_of_plain_python(lower_case, keep_special_tokens):
+def test_awkward_texts_get_the_ids_of_plain_python(odd, lower_case, keep_special_tokens):
     rng = random.Random(0)
     texts = ["".join(rng.choices(FRAGMENTS, k=rng.randint(0, 8))) for _ in range(2000)]
-    for text, ids in zip(texts, tokenized(texts, IDS, lower_case, keep_special_tokens), strict=True):
+    for text, ids in zip(texts, tokenized(texts, odd, lower_case, keep_special_tokens), strict=True):
         assert ids == ids_of(text, IDS, lower_case, keep_special_tokens), ascii(text)
 
 
-def test_every_long_established_character_gets_the_ids_of_plain_python():
-    # Python, RE2 and ICU each know another release of Unicode, so only what all agree on can be compared.
+def test_every_long_established_character_gets_the_ids_of_plain_python(odd):
+    # Python and tokenizers know different releases of Unicode, so only what both agree on can be compared.
     old = unicodedata.ucd_3_2_0
     characters = [
         char
@@ -59,20 +63,25 @@ def test_every_long_established_character_gets_the_ids_of_plain_python():
     ]
     texts = ["".join(f"a{char}b " for char in characters[first : first + 8]) for first in range(0, 14_000, 8)]
     texts += [f"a{char}b" for char in characters[:200] + characters[14_000::7]]
-    for text, ids in zip(texts, tokenized(texts, IDS), strict=True):
+    for text, ids in zip(texts, tokenized(texts, odd), strict=True):
         assert ids == ids_of(text, IDS), ascii(text)
 
 
 def test_the_reference_tokens(reference):
     lines = (reference / "text/expected/tokens.jsonl").read_bytes().splitlines()
     cases = list(map(json.loads, lines))
-    vocabulary = read_vocabulary(str(reference / "text/vocab/bert-base-uncased.txt"))
+    vocabulary = str(reference / "text/vocab/bert-base-uncased.txt")
     assert tokenized([case["text"] for case in cases], vocabulary) == [case["ids"] for case in cases]
 
 
 def test_a_vocabulary_splits_at_line_feeds_alone(write):
     path = write("vocab.txt", "\ufeff[PAD]\r\n\u2028\r\n[UNK]\n\n[CLS]\n[SEP]\nword\t70\n")
     assert read_vocabulary(path) == {"[PAD]": 0, "\u2028": 1, "[UNK]": 2, "[CLS]": 4, "[SEP]": 5, "word": 70}
+
+
+def test_stated_ids_may_leave_gaps_and_a_missing_mask_is_text(write):
+    path = write("vocab.txt", "[PAD]\t9\n[UNK]\t4\n[CLS]\t500\n[SEP]\t2\nword\t70000\nalias\t70000\n")
+    assert tokenized(["word [CLS] alias [PAD] x", "[MASK]"], path) == [[70000, 500, 70000, 9, 4], [4, 4, 4]]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +97,7 @@ def test_a_bad_vocabulary(write, content, message):
         read_vocabulary(write("vocab.txt", content))
 
 
-def test_without_tensorflow_text_the_error_names_the_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "tensorflow_text", None)
+def test_without_tokenizers_the_error_names_the_install_command(odd, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
     with pytest.raises(ImportError, match=r"pip install 'tfinput\[text\]'"):
-        tokenized(["a"], IDS)
+        tokenized(["a"], odd)

@@ -1,8 +1,9 @@
 """`tfinput demo`."""
 
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -80,7 +81,7 @@ def _prepare_training(output: Path) -> None:
             picture.save(output / "new.png")
 
 
-def _write_config(path: Path, keys: dict[str, Any]) -> None:
+def _write_config(path: Path, keys: Mapping[str, object]) -> None:
     import yaml
 
     path.write_text(_MARK + yaml.safe_dump(keys, default_flow_style=None, sort_keys=False), encoding="utf-8")

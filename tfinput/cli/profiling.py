@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfinput.pipeline.input_fn import InputFn, Request
 
 # Single records are counted in runs, so that Python's own cost for an element does not show.
-_RECORDS_A_RUN = 16
+_RECORDS_PER_COUNT = 16
 
 
 class Timing(NamedTuple):
@@ -32,7 +32,7 @@ def time_dataset(stage: str, dataset: tf.data.Dataset, seconds: float) -> Timing
 
     counts = dataset.map(rows)
     single = tf.nest.flatten(dataset.element_spec)[0].shape.rank == 0
-    iterator = iter(counts.batch(_RECORDS_A_RUN if single else 1))
+    iterator = iter(counts.batch(_RECORDS_PER_COUNT if single else 1))
     next(iterator)  # Compiles.
     _drain(iterator, seconds / 4)
     wall, cpu = time.perf_counter(), time.process_time()

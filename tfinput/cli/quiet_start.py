@@ -6,7 +6,6 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable
-from typing import Any
 
 # 303 is a missing driver. Any other failure of cuInit is on a machine that has one, and is worth seeing.
 _NOTES = re.compile(
@@ -20,7 +19,7 @@ def with_quiet_start(command: Callable[..., None]) -> Callable[..., None]:
     """Wraps a command that needs TensorFlow. Its --help still imports nothing."""
 
     @functools.wraps(command)
-    def started(*arguments: Any, **options: Any) -> None:
+    def started(*arguments: object, **options: object) -> None:
         _start_tensorflow()
         command(*arguments, **options)
 

@@ -1,7 +1,5 @@
 """`tfinput serve`."""
 
-import contextlib
-import importlib
 import threading
 from typing import Annotated
 
@@ -23,7 +21,6 @@ def dispatcher(host: Host = "127.0.0.1", port: Port = 5050) -> None:
     """Deal out the steps of each trainer's stream to the workers."""
     from tfinput.consumers.service import start_dispatcher
 
-    _register_text_ops()
     _serve("Dispatcher", *start_dispatcher(host, port))
 
 
@@ -37,14 +34,7 @@ def worker(
     """Read and parse batches for the trainers."""
     from tfinput.consumers.service import start_worker
 
-    _register_text_ops()
     _serve("Worker", *start_worker(dispatcher, host, port))
-
-
-def _register_text_ops() -> None:
-    """Both servers build the trainer's graph, which may hold the ops of tensorflow-text."""
-    with contextlib.suppress(ImportError):
-        importlib.import_module("tensorflow_text")
 
 
 def _serve(role: str, server: object, address: str) -> None:

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -25,14 +24,14 @@ class Padded:
             by default. A larger tensor is an error, and is never cut.
     """
 
-    tensor: Any
-    value: Any = None
+    tensor: tf.types.experimental.TensorLike
+    value: object = None
     shape: Sequence[int | None] | None = None
 
 
 @without_autograph
-def unwrap(returned: Any) -> tuple[Example, Paddings, tf.Tensor | None]:
-    """Returns the plain tensors, their padding, and a sentence that is empty unless one exceeds its shape."""
+def unwrap(returned: object) -> tuple[Example, Paddings, tf.Tensor | None]:
+    """Returns the plain tensors, their padding, and an error message that is empty unless one exceeds its shape."""
     if not (
         isinstance(returned, tuple) and len(returned) == 2 and all(isinstance(p, Mapping) for p in returned)
     ):
@@ -60,7 +59,7 @@ def unwrap(returned: Any) -> tuple[Example, Paddings, tf.Tensor | None]:
     return (features, labels), paddings, tf.strings.join(problems) if problems else None
 
 
-def _target_shape(key: str, own: tf.TensorShape, wanted: Any) -> list[int | None]:
+def _target_shape(key: str, own: tf.TensorShape, wanted: object) -> list[int | None]:
     if own.rank is None:
         raise ConfigError(f"Padded {key!r} has an unknown rank. State it with tf.ensure_shape.")
     try:
@@ -75,10 +74,10 @@ def _target_shape(key: str, own: tf.TensorShape, wanted: Any) -> list[int | None
 def _excess(key: str, tensor: tf.Tensor, shape: list[int | None]) -> tf.Tensor:
     limits = tf.constant([tf.int32.max if size is None else size for size in shape], tf.int32)
     sizes = tf.strings.reduce_join(tf.strings.as_string(tf.shape(tensor)), separator=", ")
-    sentence = (
+    message = (
         f"its `{key}` has the shape [" + sizes + f"], more than Padded's {shape}. Raise that, or cut it. "
     )
-    return tf.where(tf.reduce_any(tf.shape(tensor) > limits), sentence, "")
+    return tf.where(tf.reduce_any(tf.shape(tensor) > limits), message, "")
 
 
 def _padding_mark(tensor: tf.Tensor, shape: list[int | None]) -> tuple[tf.Tensor, Padding]:

@@ -21,17 +21,18 @@ from tfinput.pipeline.task import BoundTask, Finish, Splits, UnboundTask
 from tfinput.settings import AnyCase, Mode
 from tfinput.sources import files, raw
 from tfinput.sources.files import is_remote
-from tfinput.sources.source import Source
+from tfinput.sources.source import Record, Source
 from tfinput.sources.tables.find import find_tables, is_table
 from tfinput.sources.tables.options import Format, TableOptions
 from tfinput.sources.tables.table import Table
 from tfinput.sources.tables.whole import Row, read_whole_table, row_spec
 from tfinput.sources.tfrecord.records import Records
 from tfinput.sources.tfrecord.scan import holds_records
-from tfinput.tensors import IS_PADDING, Example, ExampleSpec, Tensors, padding_marks, visible
+from tfinput.tensors import IS_PADDING, Example, ExampleSpec, Specs, Tensors, padding_marks, visible
 from tfinput.tracing import without_autograph
 
-Parse = Callable[[Any, Mode, tf.Tensor], Any]
+# Its record is one of the kinds that `Task.parse` lists, and `unwrap` checks what it returns.
+Parse = Callable[[Any, Mode, tf.Tensor], object]
 CustomSplits = Splits[Source, "BoundCustomTask"]
 
 _SEED_SPEC = tf.TensorSpec([2], tf.int64)
@@ -161,8 +162,8 @@ class BoundCustomTask(BoundTask):
     parse: Parse
     finish: Finish | None
     mode: Mode
-    record_spec: Any
-    present: Callable[[Any], Any] | None = None
+    record_spec: tf.TensorSpec | Specs
+    present: Callable[[Tensors], Tensors] | None = None
 
     def loop(self) -> RecordLoop:
         found: list[Paddings] = []
@@ -173,7 +174,7 @@ class BoundCustomTask(BoundTask):
         )
 
         @tf.function
-        def traced(record: Any, seed: tf.Tensor) -> tuple[Example, tf.Tensor | None]:
+        def traced(record: Record, seed: tf.Tensor) -> tuple[Example, tf.Tensor | None]:
             example, paddings, problem = unwrap(parse(present(record), mode, seed))
             found.append(paddings)
             return example, problem
@@ -181,13 +182,13 @@ class BoundCustomTask(BoundTask):
         # The padding is known only once the user's code has run.
         run = traced.get_concrete_function(self.record_spec, _SEED_SPEC)
 
-        def checked(record: Any, seed: tf.Tensor) -> Example:
+        def checked(record: Record, seed: tf.Tensor) -> Example:
             example, problem = run(record, seed)
             if problem is not None:
                 tf.debugging.Assert(tf.equal(problem, ""), [problem])
             return example
 
-        def diagnose(record: Any, seed: tf.Tensor) -> tf.Tensor:
+        def diagnose(record: Record, seed: tf.Tensor) -> tf.Tensor:
             return tf.constant("") if run.structured_outputs[1] is None else run(record, seed)[1]
 
         return RecordLoop(checked, found[0], diagnose)

@@ -1,7 +1,7 @@
 """The two ways to make a mixture: `task: mixture` in a config, and `tfinput.mix`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import tensorflow as tf
 
@@ -50,7 +50,7 @@ def mix(
         raise ConfigError(
             f"mix: tasks must map names to input_fns or datasets, not be a {type(tasks).__name__}."
         )
-    entries: dict[str, dict[str, Any]] = {name: {} for name in tasks}
+    entries: dict[str, dict[str, object]] = {name: {} for name in tasks}
     for key, values in (("weight", _by_name(weights, list(tasks))), ("head", heads or {})):
         for name, value in values.items():
             if name not in entries:
@@ -71,7 +71,7 @@ def mix(
 
 
 def build_mixture(
-    keys: Mapping[str, Any], origin: str, build: Callable[[Mapping[str, Any], str], InputFn]
+    keys: Mapping[str, object], origin: str, build: Callable[[Mapping[str, object], str], InputFn]
 ) -> InputFn:
     """Returns the input_fn of a mixture's config. `build(config, origin)` makes that of each task."""
     known = MixConfig.model_fields.keys() | _PASSED_DOWN

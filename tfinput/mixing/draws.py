@@ -2,7 +2,6 @@
 
 import bisect
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -80,6 +79,6 @@ class Draws:
         )
 
 
-def _turned(points: Any, rounds: Any) -> Any:
+def _turned(points: np.ndarray | tf.Tensor, rounds: int | np.ndarray | tf.Tensor) -> np.ndarray | tf.Tensor:
     """Takes arrays or tensors, so that the graph and the count cannot disagree."""
     return (points + rounds % (_CIRCLE // 2) * _TURN) % _CIRCLE

@@ -1,24 +1,26 @@
 """The one structure that all steps of a mixture have, and the placeholders that complete a batch to it."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import TypeVar
 
 import tensorflow as tf
 
 from tfinput.errors import ConfigError
 from tfinput.mixing.config import Placeholders
-from tfinput.tensors import Example, ExampleSpec, Specs
+from tfinput.tensors import Example, ExampleSpec, Specs, Tensors
 from tfinput.tracing import without_autograph
 
 TASK_ID = "task_id"
 _TOKEN_IDS = "token_ids"
 
+T = TypeVar("T")
 
-def prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+
+def prefixed(prefix: str, values: Mapping[str, T]) -> dict[str, T]:
     return {f"{prefix}.{key}": value for key, value in values.items()}
 
 
-def under(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+def under(prefix: str, values: Mapping[str, T]) -> dict[str, T]:
     """Undoes `prefixed`, and leaves out the keys that have another prefix."""
     start = f"{prefix}."
     return {key.removeprefix(start): value for key, value in values.items() if key.startswith(start)}
@@ -57,7 +59,7 @@ class JointSpec:
         # Made in a map, they stay out of the graph. A map that only regroups its arguments runs no function.
         lacking = tf.data.Dataset.range(1).map(without_autograph(lambda _: self._lacking(spec, rows, ids)))
 
-        def repeated(*made: Any) -> tf.data.Dataset:
+        def repeated(*made: Tensors) -> tf.data.Dataset:
             # Not from_tensors, which is stateful, and so makes the pipeline serial under op determinism.
             return tf.data.Dataset.range(1).repeat().map(without_autograph(lambda _: made))
 
@@ -73,7 +75,7 @@ class JointSpec:
             bool(lacking & self._per_token) and _TOKEN_IDS in spec[0] and spec[0][_TOKEN_IDS].shape[1] is None
         )
 
-    def _tokens(self, features: Mapping[str, Any]) -> int | tf.Tensor:
+    def _tokens(self, features: Tensors | Specs) -> int | tf.Tensor:
         """Returns the length of a batch's `token_ids`, or of their placeholder."""
         if _TOKEN_IDS not in features:
             return self._spec[0][_TOKEN_IDS].shape[1] or 1

@@ -5,12 +5,11 @@ import dataclasses
 import functools
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfinput.consumers.keras import Keys
+from tfinput.consumers.keras import ClassWeight, Keys
 from tfinput.datasets import with_length
 from tfinput.errors import ConfigError, escaped, nearest_hint
 from tfinput.mixing import checks
@@ -109,7 +108,9 @@ class Mixture(InputFn):
         inputs: Keys | None = None,
         outputs: Keys | None = None,
         start_step: int = 0,
-        **options: Any,
+        *,
+        model: object = None,
+        class_weight: ClassWeight | None = None,
     ) -> tf.data.Dataset:
         """As for any input_fn. By default a head whose task names one label as its output gives that alone."""
         only = {
@@ -124,7 +125,7 @@ class Mixture(InputFn):
                 for key in visible(labels)
                 if key == only.get(name, key)
             ]
-        return super().for_keras(mode, inputs, outputs, start_step, **options)
+        return super().for_keras(mode, inputs, outputs, start_step, model=model, class_weight=class_weight)
 
     def batches(self, request: Request) -> tf.data.Dataset:
         return self._mixed(request) if request.mode == "train" else self._unmixed(request)

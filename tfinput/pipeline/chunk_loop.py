@@ -10,7 +10,7 @@ from tfinput.plan.plan import Rows
 from tfinput.tensors import Example, Tensors
 from tfinput.tracing import without_autograph
 
-_ROWS_A_CALL = 1024
+_ROWS_PER_CALL = 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +30,7 @@ class ChunkLoop:
         size, threads, fetch = feed.batch_size, feed.config.threads, feed.source.reader().fetch
 
         def mapped(function: Callable[[Rows], object]) -> tf.data.Dataset:
-            return feed.rows(_ROWS_A_CALL).map(function, num_parallel_calls=threads)
+            return feed.rows(_ROWS_PER_CALL).map(function, num_parallel_calls=threads)
 
         def parse_rows(rows: Rows) -> tuple[tf.Tensor, Example]:
             return rows.replica_batch_size, feed.completed(self.parse(fetch(rows.record), rows.seed), rows)

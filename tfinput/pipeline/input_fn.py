@@ -106,7 +106,7 @@ class InputFn(abc.ABC):
         mode: str = "train",
         params: Mapping[str, Any] | None = None,
         input_context: tf.distribute.InputContext | None = None,
-        config: Any = None,
+        config: object = None,
         *,
         start_step: int = 0,
         rank: int | None = None,
@@ -175,7 +175,7 @@ class InputFn(abc.ABC):
         outputs: keras_feed.Keys | None = None,
         start_step: int = 0,
         *,
-        model: Any = None,
+        model: object = None,
         class_weight: keras_feed.ClassWeight | None = None,
     ) -> tf.data.Dataset:
         """Returns (x, y, sample_weight) for `fit` and `evaluate`, or x for `predict`.

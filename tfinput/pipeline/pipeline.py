@@ -21,7 +21,7 @@ from tfinput.tensors import Example, ExampleSpec, Specs, Tensors, padding_marks,
 from tfinput.tracing import without_autograph
 
 # XLA spreads one batch over the cores. A second in flight fills the gaps, and more only cost memory.
-_CORES_A_FINISH = 4
+_CORES_PER_FINISH = 4
 # For the finished batches that are ready or being made. One is always allowed.
 _BYTES_IN_FLIGHT = 200 << 20
 
@@ -172,7 +172,7 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
             # A batch is parsed and finished in turn. By then the trainer has let go of its last but one.
             return 0
         threads = self.config.threads
-        return min(threads, max(2, threads // _CORES_A_FINISH), room or threads)
+        return min(threads, max(2, threads // _CORES_PER_FINISH), room or threads)
 
     def _room(self, request: Request) -> int | None:
         """Returns how many steps' finished batches may be in flight, or None if their size is no concern."""

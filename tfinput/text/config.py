@@ -1,7 +1,7 @@
 """The keys that the tasks with a tokenizer share. docs/tokenizers.md explains each."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import pydantic
 
@@ -13,10 +13,10 @@ from tfinput.sources.tables.options import TableOptions
 Layout = Literal["palm", "keras_hub"]
 
 # Such a batch takes at least 6 GB, and several are in flight.
-MOST_TOKENS_A_BATCH = 1 << 29
+MAX_TOKENS_PER_BATCH = 1 << 29
 
 
-def _as_label_map(names: Any) -> Any:
+def _as_label_map(names: object) -> object:
     if not isinstance(names, list | tuple | Mapping):
         return names
     if any(isinstance(name, bool) for name in names):
@@ -42,10 +42,10 @@ def class_names(label_map: Mapping[str, int]) -> dict[int, str]:
 def oversized(key: str, length: int, batch_size: Mapping[int, int] | None) -> str | None:
     """Returns what is wrong if batches padded to `length`, which `key` sets, would not fit in memory."""
     rows = max((batch_size or {0: 1}).values())
-    if rows * length <= MOST_TOKENS_A_BATCH:
+    if rows * length <= MAX_TOKENS_PER_BATCH:
         return None
     return (
-        f"{key} pads a batch to {rows:,} x {length:,} tokens, and the limit is {MOST_TOKENS_A_BATCH:,} in all. "
+        f"{key} pads a batch to {rows:,} x {length:,} tokens, and the limit is {MAX_TOKENS_PER_BATCH:,} in all. "
         f"Lower {key} or batch_size."
     )
 

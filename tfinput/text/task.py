@@ -6,7 +6,7 @@ from collections.abc import Callable
 import msgspec
 
 from tfinput.errors import ConfigError
-from tfinput.pipeline.task import USUAL_PREFETCH, BoundT, SourceT, UnboundTask
+from tfinput.pipeline.task import USUAL_PREFETCH, BoundT, UnboundTask
 from tfinput.settings import Mode
 from tfinput.sources.tables.find import find_tables
 from tfinput.sources.tables.options import TableOptions
@@ -23,7 +23,7 @@ _TOKENS_AHEAD, _MOST_BATCHES_AHEAD = 1 << 20, 64
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class TokenTask(UnboundTask[SourceT, BoundT]):
+class TokenTask(UnboundTask[TokenRows, BoundT]):
     config: TokenConfig
     tokenizer: Tokenizer
 
@@ -33,10 +33,10 @@ class TokenTask(UnboundTask[SourceT, BoundT]):
     @property
     def prefetch(self) -> int:
         # Batches come in bursts, one for each call of `parse`. With only two ready, the reader waits that out.
-        return min(max(_TOKENS_AHEAD // self.tokens_a_batch, USUAL_PREFETCH), _MOST_BATCHES_AHEAD)
+        return min(max(_TOKENS_AHEAD // self.tokens_per_batch, USUAL_PREFETCH), _MOST_BATCHES_AHEAD)
 
     @property
-    def tokens_a_batch(self) -> int:
+    def tokens_per_batch(self) -> int:
         return self.config.max_len * max((self.config.batch_size or {0: _TOKENS_AHEAD}).values())
 
     @property

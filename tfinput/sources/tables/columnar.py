@@ -2,22 +2,27 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from tfinput.errors import DataError
 from tfinput.sources.extras import import_text_extra
-from tfinput.sources.tables.json_rows import as_text
+from tfinput.sources.tables.json_rows import as_cell
 from tfinput.sources.tables.lines import TableFile
 from tfinput.sources.tables.options import Wanted
 from tfinput.sources.tables.rows import (
-    CHARACTERS_A_CHUNK,
-    ROWS_A_CHUNK,
+    CHARACTERS_PER_CHUNK,
+    ROWS_PER_CHUNK,
     BadRow,
+    Cell,
     Chunk,
     Row,
     chunked,
     places_in,
 )
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _ARROW_FILE_MARK = b"ARROW1"
 
@@ -36,7 +41,7 @@ def columnar_chunks(file: TableFile, wanted: Wanted, *, parquet: bool) -> Iterat
         paths = [None if place is None else fields[header[place]][0] for place in places]
         first = 1
         for batch in batches(list(dict.fromkeys(path[0] for path in paths if path))):
-            step = _rows_a_chunk(batch.num_rows, batch.nbytes)
+            step = _rows_per_chunk(batch.num_rows, batch.nbytes)
             for start in range(0, batch.num_rows, step):
                 part = batch.slice(start, step)
                 yield from _chunks(part, paths, range(first, first + part.num_rows))
@@ -50,12 +55,14 @@ def columnar_columns(file: TableFile, *, parquet: bool) -> dict[str, bool]:
         return {
             name: lists > 0
             for name, (_, lists, kind) in _fields(schema).items()
-            if lists < 2 and not (types.is_nested(kind) or _is_binary(kind))
+            if lists < 2 and not (types.is_nested(kind) or "binary" in str(kind))
         }
 
 
 @contextlib.contextmanager
-def _opened(file: TableFile, parquet: bool) -> Iterator[tuple[Any, Callable[[list[str]], Iterator[Any]]]]:
+def _opened(
+    file: TableFile, parquet: bool
+) -> Iterator[tuple["pa.Schema", Callable[[list[str]], Iterator["pa.RecordBatch"]]]]:
     """Gives the schema, and a function from the columns that are needed to record batches."""
     pyarrow = _pyarrow()
     with file.binary() as stream:
@@ -64,7 +71,7 @@ def _opened(file: TableFile, parquet: bool) -> Iterator[tuple[Any, Callable[[lis
                 # Without these two, a whole row group is read ahead.
                 table = _pyarrow(".parquet").ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20)
                 groups = map(table.metadata.row_group, range(table.num_row_groups))
-                step = _rows_a_chunk(table.metadata.num_rows, sum(each.total_byte_size for each in groups))
+                step = _rows_per_chunk(table.metadata.num_rows, sum(each.total_byte_size for each in groups))
                 yield (
                     table.schema_arrow,
                     lambda names: table.iter_batches(step, columns=names, use_threads=False),
@@ -82,15 +89,15 @@ def _opened(file: TableFile, parquet: bool) -> Iterator[tuple[Any, Callable[[lis
             ) from None
 
 
-def _rows_a_chunk(rows: int, size: int) -> int:
-    return min(max(CHARACTERS_A_CHUNK * rows // max(size, 1), 1), ROWS_A_CHUNK)
+def _rows_per_chunk(rows: int, size: int) -> int:
+    return min(max(CHARACTERS_PER_CHUNK * rows // max(size, 1), 1), ROWS_PER_CHUNK)
 
 
 def _fields(
-    parent: Any, path: tuple[str, ...] = (), lists: int = 0
-) -> dict[str, tuple[tuple[str, ...], int, Any]]:
+    parent: "pa.Schema | pa.StructType", path: tuple[str, ...] = (), lists: int = 0
+) -> dict[str, tuple[tuple[str, ...], int, "pa.DataType"]]:
     """Returns, by dotted name, each field's path, how many lists it lies in, and the type of its items."""
-    found: dict[str, tuple[tuple[str, ...], int, Any]] = {}
+    found: dict[str, tuple[tuple[str, ...], int, pa.DataType]] = {}
     for field in parent:
         kind, depth, own = field.type, lists, (*path, field.name)
         while hasattr(kind, "value_field"):
@@ -101,17 +108,19 @@ def _fields(
     return found
 
 
-def _chunks(batch: Any, paths: Sequence[tuple[str, ...] | None], numbers: range) -> Iterator[Chunk]:
+def _chunks(
+    batch: "pa.RecordBatch", paths: Sequence[tuple[str, ...] | None], numbers: range
+) -> Iterator[Chunk]:
     columns = [
         [None] * len(numbers) if path is None else _values(batch.column(path[0]), path[1:]) for path in paths
     ]
     try:
-        yield Chunk(numbers, [list(map(_as_text, values)) for values in columns])
+        yield Chunk(numbers, [list(map(_as_cell, values)) for values in columns])
     except BadRow:
         yield from chunked(map(_row, numbers, zip(*columns, strict=True)))
 
 
-def _values(column: Any, keys: Sequence[str]) -> list[Any]:
+def _values(column: "pa.Array", keys: Sequence[str]) -> list[object]:
     pyarrow = _pyarrow()
     if pyarrow.types.is_float32(column.type):
         # As a Python float, 0.1 would be spelled 0.10000000149011612.
@@ -122,29 +131,25 @@ def _values(column: Any, keys: Sequence[str]) -> list[Any]:
     return values
 
 
-def _inside(value: Any, key: str) -> Any:
+def _inside(value: object, key: str) -> object:
     if isinstance(value, list):
         return [_inside(item, key) for item in value]
-    return None if value is None else value[key]
+    return value[key] if isinstance(value, dict) else None
 
 
-def _row(number: int, values: Sequence[Any]) -> Row:
+def _row(number: int, values: Sequence[object]) -> Row:
     try:
-        return number, list(map(_as_text, values))
+        return number, list(map(_as_cell, values))
     except BadRow as problem:
         return number, problem
 
 
-def _as_text(value: Any) -> Any:
+def _as_cell(value: object) -> Cell:
     try:
-        return value.decode() if isinstance(value, bytes) else as_text(value)
+        return value.decode() if isinstance(value, bytes) else as_cell(value)
     except UnicodeDecodeError:
         raise BadRow("has bytes that are not UTF-8 text. Read another column.") from None
 
 
-def _is_binary(kind: Any) -> bool:
-    return "binary" in str(kind)
-
-
-def _pyarrow(module: str = "") -> Any:
+def _pyarrow(module: str = "") -> ModuleType:
     return import_text_extra(f"pyarrow{module}", "Parquet and Arrow files need pyarrow")

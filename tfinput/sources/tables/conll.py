@@ -4,13 +4,13 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfinput.errors import DataError
 from tfinput.sources.tables.delimited import usual_width
 from tfinput.sources.tables.lines import Lines, undecoded
 from tfinput.sources.tables.options import Wanted
-from tfinput.sources.tables.rows import BadRow, Row
+from tfinput.sources.tables.rows import BadRow, Cell, Row
 
 # What TensorFlow's `strip` and `split` take for whitespace.
 SPACE = " \t\r\n\v\f"
@@ -131,7 +131,7 @@ def _fault(sentence: list[_Line], dialect: _Dialect, lines: Lines) -> Row | None
     return None
 
 
-def _field(name: str, wanted: Wanted, dialect: _Dialect, lines: Lines) -> Callable[[list[list[str]]], Any]:
+def _field(name: str, wanted: Wanted, dialect: _Dialect, lines: Lines) -> Callable[[list[list[str]]], Cell]:
     """Returns the function from a sentence's cells to one of our columns."""
     word, width = int(dialect.numbered), dialect.width
     places = {"text": word, "words": word}

@@ -9,14 +9,17 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tfinput.errors import DataError
-from tfinput.sources.tables.lines import HEAD_LINES, Lines, split_lines, undecoded
+from tfinput.sources.tables.lines import HEAD_LINES, Lines, undecoded
 from tfinput.sources.tables.options import Wanted
-from tfinput.sources.tables.rows import BadRow, Chunk, Encoded, Row, chunked, lacks, places_in
+from tfinput.sources.tables.rows import BadRow, Row, lacks, places_in
 
 _SEPARATORS = ",;\t|"
 # The csv module's limit of 128 kB a field is less than a long document.
 _LONGEST_FIELD = 2**31 - 1
 _CSV_QUOTED = re.compile(r'"[^"]*(""[^"]*)+"')
+
+# A row's line number, and all its fields.
+_Fields = tuple[int, list[str] | BadRow]
 
 
 class _Dialect(NamedTuple):
@@ -30,9 +33,9 @@ class _Dialect(NamedTuple):
     extra_fields: bool = False
 
 
-def delimited_chunks(
+def delimited_rows(
     lines: Lines, wanted: Wanted, *, quoted: bool, keep_empty: bool, extra_fields: bool
-) -> Iterator[Chunk]:
+) -> Iterator[Row]:
     if not any(line.strip() for line in lines.head):
         if any(line.strip() for line in lines.after(0)):
             raise lines.refuse(f"the first {HEAD_LINES} lines are blank. Remove them.")
@@ -41,20 +44,9 @@ def delimited_chunks(
     dialect = dialect._replace(extra_fields=extra_fields)
     if not quoted:
         _warn_of_csv_quotes(lines)
-    number = dialect.skip + 1
-    if quoted or dialect.width == 1:
-        body = lines.after(dialect.skip)
-        records = _csv_records(body, dialect) if quoted else _tsv_records(body, number)
-        yield from chunked(_checked(records, lines, dialect, quoted, keep_empty))
-        return
-    for block in lines.blocks_after(dialect.skip):
-        if chunk := _split_clean_tsv(block, number, dialect):
-            yield chunk
-            number += len(chunk.lines)
-        else:
-            some = list(split_lines(block))
-            yield from chunked(_checked(_tsv_records(some, number), lines, dialect, quoted, keep_empty))
-            number += len(some)
+    body = lines.after(dialect.skip)
+    records = _csv_records(body, dialect) if quoted else _tsv_records(body, dialect.skip + 1)
+    yield from _checked(records, lines, dialect, quoted, keep_empty)
 
 
 def _warn_of_csv_quotes(lines: Lines) -> None:
@@ -68,35 +60,8 @@ def _warn_of_csv_quotes(lines: Lines) -> None:
             return
 
 
-def _split_clean_tsv(block: str, first_line: int, dialect: _Dialect) -> Chunk | None:
-    """Splits many lines at once, several times as fast, or returns None if one may need a closer look."""
-    try:
-        data = block.encode()
-    except UnicodeEncodeError:
-        return None
-    if b"\r" in data and b"\r" in (data := data.replace(b"\r\n", b"\n")):
-        return None
-    # Each line's end becomes a field. The widths are right if all of those stand in one column.
-    *fields, unended = data.replace(b"\n", b"\t\n\t").split(b"\t")
-    count, stride = data.count(b"\n"), dialect.width + 1
-    if (
-        unended
-        or not count
-        or len(fields) != count * stride
-        or fields[dialect.width :: stride] != [b"\n"] * count
-    ):
-        return None
-    firsts = list(Encoded(fields[::stride]))
-    if not all(map(str.strip, firsts)) or (dialect.header and dialect.header[0] in firsts):
-        return None
-    columns = [
-        [None] * count if place is None else Encoded(fields[place::stride]) for place in dialect.places
-    ]
-    return Chunk(range(first_line, first_line + count), columns)
-
-
 def _checked(
-    records: Iterator[Row], lines: Lines, dialect: _Dialect, quoted: bool, keep_empty: bool
+    records: Iterator[_Fields], lines: Lines, dialect: _Dialect, quoted: bool, keep_empty: bool
 ) -> Iterator[Row]:
     blank = None
     # Without a header, the commonest width may be that of the rows with extra fields.
@@ -123,13 +88,13 @@ def _checked(
             yield number, [None if place is None else fields[place] for place in dialect.places]
 
 
-def _tsv_records(body: Iterable[str], first_line: int) -> Iterator[Row]:
+def _tsv_records(body: Iterable[str], first_line: int) -> Iterator[_Fields]:
     for number, line in enumerate(body, first_line):
         line = line.rstrip("\r\n")
         yield number, line.split("\t") if line else []
 
 
-def _csv_records(body: Iterable[str], dialect: _Dialect) -> Iterator[Row]:
+def _csv_records(body: Iterable[str], dialect: _Dialect) -> Iterator[_Fields]:
     csv.field_size_limit(_LONGEST_FIELD)
     reader = csv.reader(body, delimiter=dialect.separator, skipinitialspace=True, strict=True)
     while True:

@@ -1,7 +1,6 @@
 """Finds the files of a table, which may be a folder that Hugging Face's `save_to_disk` wrote."""
 
 import os
-from typing import TypeVar
 
 import msgspec
 import tensorflow as tf
@@ -9,16 +8,12 @@ import tensorflow as tf
 from tfinput.errors import DataError
 from tfinput.settings import Mode
 from tfinput.sources import files
+from tfinput.sources.metadata import choose_split, read_json
 from tfinput.sources.tables.options import format_by_name
 
 _STATE, _SPLIT_LIST = "state.json", "dataset_dict.json"
-_SPLITS = {
-    "train": ["train"],
-    "eval": ["validation", "valid", "dev", "test"],
-    "predict": ["test", "validation", "valid", "dev"],
-}
-
-T = TypeVar("T")
+_VALIDATION = ("validation", "valid", "dev")
+_REMEDY = "Save the data set again."
 
 
 class _Shard(msgspec.Struct):
@@ -56,26 +51,12 @@ def _holds(folder: str, name: str) -> bool:
 
 def _shards(folder: str, mode: Mode) -> list[str]:
     if _holds(folder, _SPLIT_LIST):
-        present = _read(folder, _SPLIT_LIST, _SplitList).splits
-        split = next((name for name in _SPLITS[mode] if name in present), None)
-        if split is None:
-            raise DataError(
-                f"{folder} has no split named {' or '.join(_SPLITS[mode])}, only {', '.join(present)}. "
-                f"Name a split's own folder, as in {os.path.join(folder, 'SPLIT')}."
-            )
-        folder = os.path.join(folder, split)
+        present = read_json(os.path.join(folder, _SPLIT_LIST), _SplitList, _REMEDY).splits
+        remedy = f"Name a split's own folder, as in {os.path.join(folder, 'SPLIT')}."
+        folder = os.path.join(folder, choose_split(folder, present, mode, _VALIDATION, remedy))
     # The folder may also hold the results of `map` and `shuffle`, in Arrow files of their own.
-    names = [shard.filename for shard in _read(folder, _STATE, _State).shards]
+    names = [shard.filename for shard in read_json(os.path.join(folder, _STATE), _State, _REMEDY).shards]
     for name in names:
         if not _holds(folder, name):
             raise DataError(f"{folder} lacks its shard {name}. Restore it, or save the data set again.")
     return [os.path.join(folder, name) for name in names]
-
-
-def _read(folder: str, name: str, kind: type[T]) -> T:
-    path = os.path.join(folder, name)
-    try:
-        with files.open_binary(path) as file:
-            return msgspec.json.decode(file.read().decode("utf-8-sig"), type=kind)
-    except (OSError, tf.errors.OpError, UnicodeError, msgspec.DecodeError) as error:
-        raise DataError(f"Cannot read {path}: {error}. Save the data set again.") from None

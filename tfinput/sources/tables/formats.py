@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tfinput.sources.tables.columnar import columnar_chunks, columnar_columns
 from tfinput.sources.tables.conll import conll_rows
-from tfinput.sources.tables.delimited import delimited_chunks, find_header
+from tfinput.sources.tables.delimited import delimited_rows, find_header
 from tfinput.sources.tables.json_rows import json_columns, json_rows
 from tfinput.sources.tables.lines import Lines, OnRead, TableFile, undecoded
 from tfinput.sources.tables.options import COLUMNAR, JSON, TableOptions, Wanted
@@ -24,12 +24,9 @@ def read_chunks(
         return chunked(conll_rows(Lines(file), wanted))
     if file_format == "text":
         return chunked(_text_rows(Lines(file), wanted, keep_empty))
-    return delimited_chunks(
-        Lines(file),
-        wanted,
-        quoted=file_format == "csv",
-        keep_empty=keep_empty,
-        extra_fields=options.ignore_extra_fields,
+    quoted, extra_fields = file_format == "csv", options.ignore_extra_fields
+    return chunked(
+        delimited_rows(Lines(file), wanted, quoted=quoted, keep_empty=keep_empty, extra_fields=extra_fields)
     )
 
 

@@ -3,18 +3,19 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TextIO
 
 import msgspec
 
 from tfinput.errors import DataError, escaped
-from tfinput.sources.tables.lines import BLOCK_CHARACTERS, Lines, TableFile, undecoded
+from tfinput.sources.tables.lines import Lines, TableFile, undecoded
 from tfinput.sources.tables.options import Wanted
-from tfinput.sources.tables.rows import BadRow, Row, places_in
+from tfinput.sources.tables.rows import BadRow, Cell, Row, places_in
 
 # A record's line number, and the record or what is wrong with it.
-Record = tuple[int, dict[str, Any] | BadRow]
+Record = tuple[int, dict[str, object] | BadRow]
 
+BLOCK_CHARACTERS = 1 << 17
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 # A fault this near the end of what has been read may be no more than a literal or an escape cut in two.
 _LONGEST_CUT_TOKEN = 16
@@ -36,7 +37,7 @@ def json_rows(file: TableFile, wanted: Wanted) -> Iterator[Row]:
                 places = places_in(wanted, list(record), file.path)
                 keys = list(record)
             values = list(record.values())
-            yield number, [None if place is None else as_text(values[place]) for place in places]
+            yield number, [None if place is None else as_cell(values[place]) for place in places]
         except BadRow as problem:
             yield number, problem
 
@@ -55,7 +56,7 @@ def json_columns(file: TableFile) -> dict[str, bool]:
     return {name: lists for name, lists in has_lists.items() if name not in nested}
 
 
-def flattened(record: Mapping[str, Any]) -> dict[str, Any]:
+def flattened(record: Mapping[str, object]) -> dict[str, object]:
     """Adds each nested field under its dotted name. A list of objects gives a list for each of their fields."""
     flat = dict(record)
     for name, value in record.items():
@@ -68,12 +69,15 @@ def flattened(record: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def as_text(value: Any, *, nested: bool = False) -> Any:
-    """Returns a string, a list of strings, or None for null."""
+def as_cell(value: object) -> Cell:
     if value is None or isinstance(value, str):
         return value
-    if isinstance(value, list) and not nested:
-        return [as_text(item, nested=True) or "" for item in value]
+    return list(map(_as_text, value)) if isinstance(value, list) else _as_text(value)
+
+
+def _as_text(value: object) -> str:
+    if value is None:
+        return ""
     if isinstance(value, list | dict):
         raise BadRow(
             f"holds {escaped(str(value)[:40])}. A value should be text, a number or a flat list of them. "
@@ -90,7 +94,7 @@ def _records(file: TableFile) -> Iterator[Record]:
 
 def _line_records(file: TableFile) -> Iterator[Record]:
     # A number keeps its spelling, as it does in a delimited file.
-    decode = msgspec.json.Decoder(dict[str, Any], float_hook=str).decode
+    decode = msgspec.json.Decoder(dict[str, object], float_hook=str).decode
     for number, line in enumerate(Lines(file).after(0), 1):
         if line.isspace() or not line:
             continue
@@ -125,9 +129,13 @@ def _array_records(file: TableFile) -> Iterator[Record]:
 
 
 class _Cursor:
-    """Walks through JSON text that may be larger than memory, and all on one line."""
+    """Walks through JSON text that may be larger than memory, and all on one line.
 
-    def __init__(self, file: TableFile, text: Any) -> None:
+    json.load takes 800 MB for a file of 100 MB. ijson refuses NaN, respells numbers, and turns half a surrogate
+    pair into "?".
+    """
+
+    def __init__(self, file: TableFile, text: TextIO) -> None:
         self._file, self._text = file, text
         self._buffer, self._place, self._line = "", 0, 1
         self._decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).raw_decode
@@ -146,7 +154,7 @@ class _Cursor:
         self._place += 1
         return mark
 
-    def value(self) -> tuple[int, Any, str]:
+    def value(self) -> tuple[int, object, str]:
         """Returns the next value's line, the value, and its text."""
         self.peek()
         while True:

@@ -6,7 +6,7 @@ import io
 import itertools
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import tensorflow as tf
 
@@ -17,7 +17,6 @@ from tfinput.sources.tables.rows import BadRow
 
 # How far down a header may stand, and how many lines decide the width of a file without one.
 HEAD_LINES = 50
-BLOCK_CHARACTERS = 1 << 17
 
 # Is told how many bytes of the file each read took.
 OnRead = Callable[[int], None]
@@ -42,7 +41,7 @@ class TableFile(NamedTuple):
     def text(self) -> Iterator[io.TextIOWrapper]:
         """Bytes that do not decode stay in the text, as lone surrogates. Line ends stay as they are."""
         with self.binary() as file:
-            stream: Any = gzip.GzipFile(fileobj=file) if self.path.lower().endswith(GZIP_SUFFIX) else file
+            stream = gzip.GzipFile(fileobj=file) if self.path.lower().endswith(GZIP_SUFFIX) else file
             try:
                 with io.TextIOWrapper(stream, self.encoding, "surrogateescape", newline="") as text:
                     yield text
@@ -58,7 +57,7 @@ class TableFile(NamedTuple):
 class _RawFile(io.RawIOBase):
     """Makes an `io` stream of TensorFlow's remote files too, and reports what is read."""
 
-    def __init__(self, file: Any, owner: TableFile) -> None:
+    def __init__(self, file: BinaryIO, owner: TableFile) -> None:
         self._file, self._owner = file, owner
 
     def readable(self) -> bool:
@@ -71,7 +70,7 @@ class _RawFile(io.RawIOBase):
         self._file.seek(offset, whence)
         return self._file.tell()
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         try:
             data = self._file.read(len(buffer))
         except tf.errors.OpError as error:
@@ -87,25 +86,18 @@ class Lines:
 
     def __init__(self, file: TableFile) -> None:
         self.file, self.path = file, file.path
-        self._blocks = self._read()
-        first: list[str] = []
-        while len(first) < HEAD_LINES and (block := next(self._blocks, "")):
-            first += split_lines(block)
-        self.head, self._below_head = first[:HEAD_LINES], first[HEAD_LINES:]
+        self._below_head = self._read()
+        self.head = list(itertools.islice(self._below_head, HEAD_LINES))
         if self.head:
             self.head[0] = self.head[0].removeprefix("\ufeff")
 
     def _read(self) -> Iterator[str]:
         with self.file.text() as text:
-            while block := text.read(BLOCK_CHARACTERS) + text.readline():
-                yield block
+            yield from text
 
     def after(self, count: int) -> Iterator[str]:
-        return itertools.chain.from_iterable(map(split_lines, self.blocks_after(count)))
-
-    def blocks_after(self, count: int) -> Iterator[str]:
-        """Yields the text below the first `count` lines, many whole lines at a time."""
-        return itertools.chain(["".join(self.head[count:] + self._below_head)], self._blocks)
+        """Yields the lines below the first `count`. It can be called once."""
+        return itertools.chain(self.head[count:], self._below_head)
 
     def refuse(self, cause: str) -> DataError:
         """Returns the error for a file whose first lines make no sense. A wrong encoding comes first."""
@@ -113,11 +105,6 @@ class Lines:
             if undecoded(line) or "\0" in line:
                 return DataError(f"{self.path}: line {number} {self.file.not_decoded()}")
         return DataError(f"{self.path}: {cause}")
-
-
-def split_lines(block: str) -> Iterator[str]:
-    # Not splitlines, which also ends a line at characters that are text here.
-    return io.StringIO(block, newline="")
 
 
 def undecoded(text: str) -> bool:

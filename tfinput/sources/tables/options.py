@@ -5,7 +5,7 @@ import dataclasses
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Literal, get_args
 
 import pydantic
 
@@ -49,15 +49,14 @@ class TableOptions(Settings):
 
     @pydantic.field_validator("columns", mode="before")
     @classmethod
-    def _names_or_positions(cls, columns: Any) -> Any:
+    def _names_or_positions(cls, columns: object) -> object:
         if isinstance(columns, list | tuple):
             return {position: name for position, name in enumerate(columns) if name is not None}
-        keys = list(columns) if isinstance(columns, Mapping) else []
-        if all(isinstance(key, str) for key in keys):
+        if not isinstance(columns, Mapping) or all(isinstance(key, str) for key in columns):
             return columns
-        if not all(type(key) is int and key >= 0 for key in keys):
+        if not all(type(key) is int and key >= 0 for key in columns):
             raise ValueError("the keys should all be names in the header, or all be positions from 0")
-        if len(set(map(str, columns.values()))) < len(keys):
+        if len(set(map(str, columns.values()))) < len(columns):
             raise ValueError("two positions have the same name")
         return columns
 

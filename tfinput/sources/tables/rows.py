@@ -4,13 +4,13 @@ import difflib
 import itertools
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfinput.errors import escaped
 from tfinput.sources.tables.options import Wanted
 
 # A chunk ends at about either of these, so that long documents do not fill the memory.
-ROWS_A_CHUNK, CHARACTERS_A_CHUNK = 1024, 1 << 22
+ROWS_PER_CHUNK, CHARACTERS_PER_CHUNK = 1024, 1 << 22
 _FIRST_CHUNK = 16
 
 
@@ -18,8 +18,10 @@ class BadRow(ValueError):
     """Why a row cannot be used, and the remedy. Whoever catches it adds the file and the line."""
 
 
-# A row's line number, and its values in the order of `Wanted.names`, with None for a column that is absent.
-Row = tuple[int, list[Any] | BadRow]
+# A value of a table. None stands for a null, and for a column that is absent.
+Cell = str | list[str] | None
+# A row's line number, and its values in the order of `Wanted.names`.
+Row = tuple[int, list[Cell] | BadRow]
 
 
 class Chunk(NamedTuple):
@@ -27,30 +29,13 @@ class Chunk(NamedTuple):
 
     Attributes:
         lines: The line number of each row that could be split. The rows of a JSON array may share one.
-        columns: Those rows' values, a sequence for each of `Wanted.names`. None stands for an absent value.
+        columns: Those rows' values, a sequence for each of `Wanted.names`.
         problems: The line number and the fault of each other row.
     """
 
     lines: Sequence[int]
-    columns: Sequence[Sequence[Any]]
+    columns: Sequence[Sequence[Cell]]
     problems: Sequence[tuple[int, BadRow]] = ()
-
-
-class Encoded(Sequence[str]):
-    """Texts without line ends, at least one, that stay UTF-8 unless they are looked at."""
-
-    def __init__(self, items: list[bytes]) -> None:
-        self.items = items
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    def __getitem__(self, index: Any) -> Any:
-        picked = self.items[index]
-        return [item.decode() for item in picked] if isinstance(picked, list) else picked.decode()
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(b"\n".join(self.items).decode().split("\n"))
 
 
 def chunked(rows: Iterator[Row]) -> Iterator[Chunk]:
@@ -61,7 +46,7 @@ def chunked(rows: Iterator[Row]) -> Iterator[Chunk]:
         columns = list(zip(*(row for _, row in good), strict=True))
         yield Chunk([number for number, _ in good], columns, problems)
         size = sum(sum(map(len, filter(None, values))) for values in columns)
-        count = min(ROWS_A_CHUNK, 4 * count, CHARACTERS_A_CHUNK * count // max(size, 1) + 1)
+        count = min(ROWS_PER_CHUNK, 4 * count, CHARACTERS_PER_CHUNK * count // max(size, 1) + 1)
 
 
 def lacks(wanted: Wanted, header: Sequence[str]) -> BadRow:

@@ -6,8 +6,8 @@ import dataclasses
 import io
 import itertools
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -19,31 +19,25 @@ from tfinput.sources.source import Reader, Source
 from tfinput.sources.tables.formats import read_chunks
 from tfinput.sources.tables.lines import OnRead
 from tfinput.sources.tables.options import COLUMNAR, TableOptions, Wanted
-from tfinput.sources.tables.rows import BadRow, Chunk, Encoded
+from tfinput.sources.tables.rows import BadRow, Cell, Chunk
 from tfinput.tensors import Tensors
 from tfinput.tracing import without_autograph
 
-_ROWS_A_CHUNK = 1024
+_ROWS_PER_CALL = 1024
+
+T = TypeVar("T")
 
 Fetch = Callable[[tf.Tensor], tf.Tensor]
-Check = Callable[[dict[str, Any]], None]
+# What a column makes of a cell. Only the column and the task that chose it know the type.
+Value: TypeAlias = Any
+Check = Callable[[dict[str, Value]], None]
 
 
 class Column:
-    """Collects one column's values. `convert` sees each value before its row is accepted."""
+    """Checks and converts one column's values. Each is seen before its row is accepted."""
 
-    def convert(self, value: str | list[str] | None) -> Any:
-        """Returns what to store for a value from the file, or raises BadRow."""
-        raise NotImplementedError
-
-    def convert_all(self, values: Sequence[Any]) -> Sequence[Any]:
-        return list(map(self.convert, values))
-
-    def extend(self, values: Sequence[Any]) -> None:
-        raise NotImplementedError
-
-    def fetcher(self) -> Fetch | None:
-        """Returns a graph function from row numbers [n] to values, or None if the files lack the column."""
+    def convert(self, value: Cell) -> Value:
+        """Returns what to keep of a value from the file, or raises BadRow."""
         raise NotImplementedError
 
 
@@ -55,7 +49,7 @@ class _Spans:
         self._bounds.write(np.int64(0).tobytes())
         self._end = 0
 
-    def extend(self, runs: Sequence[Any]) -> None:
+    def extend(self, runs: Sequence[Sized]) -> None:
         if runs:
             ends = self._end + np.cumsum(np.fromiter(map(len, runs), np.int64, len(runs)))
             self._bounds.write(ends.tobytes())
@@ -72,20 +66,18 @@ class Texts(Column):
         self._bytes, self._spans = io.BytesIO(), _Spans()
         self._eager: tf.Tensor | None = None
 
-    def convert(self, value: str | list[str] | None) -> str:
+    def convert(self, value: Cell) -> str:
         if isinstance(value, list):
             raise BadRow("has a list where one text belongs. Join its items.")
         return value or ""
 
-    def convert_all(self, values: Sequence[Any]) -> Sequence[str]:
-        return values if isinstance(values, Encoded) else super().convert_all(values)
-
     def extend(self, values: Sequence[str]) -> None:
-        encoded = values.items if isinstance(values, Encoded) else list(map(str.encode, values))
+        encoded = list(map(str.encode, values))
         self._bytes.write(b"".join(encoded))
         self._spans.extend(encoded)
 
     def fetcher(self) -> Fetch:
+        """Returns a graph function from row numbers [n] to their texts."""
         # A traced function would copy a bare tensor this small into its graph, however long its string.
         joined, bounds = tf.experimental.Optional.from_value(self._joined()), self._spans.tensor()
 
@@ -113,7 +105,7 @@ class TextLists(Column):
     def __init__(self) -> None:
         self._items, self._spans = Texts(), _Spans()
 
-    def convert(self, value: str | list[str] | None) -> list[str]:
+    def convert(self, value: Cell) -> list[str]:
         return value if isinstance(value, list) else [value] if value else []
 
     def extend(self, values: Sequence[list[str]]) -> None:
@@ -130,27 +122,31 @@ class TextLists(Column):
         return fetch
 
 
+# The columns of a table that is held in memory.
+Held = Mapping[str, Texts | TextLists]
+
+
 def _converted(
-    columns: Mapping[str, Column], values: Sequence[Sequence[Any]], check: Check | None
-) -> dict[str, Sequence[Any]]:
+    columns: Mapping[str, Column], values: Sequence[Sequence[Cell]], check: Check | None
+) -> dict[str, list[Value]]:
     """Converts rows, given column by column, or raises BadRow."""
-    converted = [column.convert_all(own) for column, own in zip(columns.values(), values, strict=True)]
+    converted = [list(map(column.convert, own)) for column, own in zip(columns.values(), values, strict=True)]
     if check:
         for row in zip(*converted, strict=True):
             check(dict(zip(columns, row, strict=True)))
     return dict(zip(columns, converted, strict=True))
 
 
-def add_rows(columns: Mapping[str, Column], values: Sequence[Sequence[Any]], check: Check | None) -> None:
+def add_rows(columns: Held, values: Sequence[Sequence[Cell]], check: Check | None) -> None:
     """Converts and adds rows, given column by column. If one is bad, raises BadRow and adds none."""
     for name, own in _converted(columns, values, check).items():
         columns[name].extend(own)
 
 
-def fetcher(columns: Mapping[str, Column]) -> Callable[[tf.Tensor], Tensors]:
-    """Returns a graph function from row numbers, int64 [n], to the columns that the files have."""
+def fetcher(columns: Held) -> Callable[[tf.Tensor], Tensors]:
+    """Returns a graph function from row numbers, int64 [n], to the columns' values."""
     fetchers = {name: column.fetcher() for name, column in columns.items()}
-    return lambda rows: {name: fetch(rows) for name, fetch in fetchers.items() if fetch is not None}
+    return lambda rows: {name: fetch(rows) for name, fetch in fetchers.items()}
 
 
 class Table(Source):
@@ -162,7 +158,7 @@ class Table(Source):
 
     def __init__(
         self,
-        columns: Mapping[str, Column],
+        columns: Held,
         check: Check | None,
         lines: Mapping[str, "array.array[int]"],
         skipped: int,
@@ -186,7 +182,7 @@ class GoodRows(NamedTuple):
 
     path: str
     lines: Sequence[int]
-    values: dict[str, Sequence[Any]]
+    values: dict[str, list[Value]]
 
 
 @dataclasses.dataclass
@@ -232,15 +228,6 @@ class Scan:
             elif not good and len(self.files) > 1:
                 warnings.warn(f"{path} has no rows.", stacklevel=1)
 
-    def table(self) -> Table:
-        """Reads every row now, so that a bad one stops the run before it trains."""
-        lines = {path: array.array("i") for path in self.files}
-        for rows in self.rows():
-            lines[rows.path].extend(rows.lines)
-            for name, values in rows.values.items():
-                self.columns[name].extend(values)
-        return Table(self.columns, self.check, lines, self.skipped)
-
     def _refuse_unless_skipping(self, problem: str) -> None:
         if self.mode == "predict":
             raise DataError(f"{problem} Prediction skips no row.")
@@ -249,14 +236,14 @@ class Scan:
 
     def _sorted_out(
         self, chunk: Chunk
-    ) -> tuple[Sequence[int], dict[str, Sequence[Any]], Sequence[tuple[int, BadRow]]]:
+    ) -> tuple[Sequence[int], dict[str, list[Value]], Sequence[tuple[int, BadRow]]]:
         """Returns the good rows' lines and values, and the line and the fault of the others, in order."""
         if not chunk.lines:
             return [], {}, chunk.problems
         with contextlib.suppress(BadRow):
             return chunk.lines, _converted(self.columns, chunk.columns, self.check), chunk.problems
         lines, problems = [], list(chunk.problems)
-        values: dict[str, Any] = {name: [] for name in self.columns}
+        values: dict[str, list[Value]] = {name: [] for name in self.columns}
         for index, line in enumerate(chunk.lines):
             try:
                 row = _converted(self.columns, [own[index : index + 1] for own in chunk.columns], self.check)
@@ -273,24 +260,32 @@ def read_table(
     files: Sequence[str],
     options: TableOptions,
     mode: Mode,
-    columns: Mapping[str, Column],
+    columns: Held,
     *,
     optional: Sequence[str] = (),
     check: Check | None = None,
 ) -> Table:
-    """Reads a table into `columns`. `Scan` explains the arguments."""
-    return Scan(files, options, mode, columns, optional, check).table()
+    """Reads every row into `columns`, so that a bad one stops the run before it trains. `Scan` explains the rest."""
+    scan, lines = (
+        Scan(files, options, mode, columns, optional, check),
+        {path: array.array("i") for path in files},
+    )
+    for rows in scan.rows():
+        lines[rows.path].extend(rows.lines)
+        for name, values in rows.values.items():
+            columns[name].extend(values)
+    return Table(columns, check, lines, scan.skipped)
 
 
 def in_chunks(
-    table: Table, compute: Callable[[Tensors], Any], threads: int, limit: int | None = None
-) -> Iterator[Any]:
+    table: Table, compute: Callable[[Tensors], T], threads: int, limit: int | None = None
+) -> Iterator[T]:
     """Yields `compute` of the table's first `limit` rows, a chunk at a time, as NumPy values. Eager only."""
     count, read = min(len(table), limit or len(table)), fetcher(table.columns)
 
     @without_autograph
-    def of_chunk(first: tf.Tensor) -> Any:
-        return compute(read(tf.range(first, tf.minimum(first + _ROWS_A_CHUNK, count))))
+    def of_chunk(first: tf.Tensor) -> T:
+        return compute(read(tf.range(first, tf.minimum(first + _ROWS_PER_CALL, count))))
 
-    chunks = tf.data.Dataset.range(0, count, _ROWS_A_CHUNK)
+    chunks = tf.data.Dataset.range(0, count, _ROWS_PER_CALL)
     return chunks.map(of_chunk, num_parallel_calls=threads).as_numpy_iterator()

@@ -8,13 +8,13 @@ from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.settings import Mode
 from tfinput.sources.tables.formats import columns_in
 from tfinput.sources.tables.options import JSON, TableOptions, Wanted
-from tfinput.sources.tables.table import Table, TextLists, Texts, read_table
+from tfinput.sources.tables.table import Held, Table, TextLists, Texts, read_table
 from tfinput.tensors import Specs
 
 
 def read_whole_table(files: Sequence[str], options: TableOptions, mode: Mode) -> Table:
     found = _columns(files, options)
-    columns = {name: TextLists() if has_lists else Texts() for name, has_lists in found.items()}
+    columns: Held = {name: TextLists() if has_lists else Texts() for name, has_lists in found.items()}
     # A line of JSON may leave a key out, as it may write null.
     optional = list(found) if all(options.format_of(path) in JSON for path in files) else []
     return read_table(files, options, mode, columns, optional=optional)

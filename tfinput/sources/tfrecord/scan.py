@@ -5,7 +5,7 @@ import contextlib
 import io
 import struct
 import zlib
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import google_crc32c
 import numpy as np
@@ -88,7 +88,7 @@ class _Inflated(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         while True:
             if self._inflater.eof:
                 pending = self._inflater.unused_data or self._file.read(_CHUNK_BYTES)

@@ -5,23 +5,21 @@ releases of TensorFlow.
 """
 
 import os
-from typing import Any, TypeVar
 
 import msgspec
 import tensorflow as tf
 
 from tfinput.errors import DataError
 from tfinput.settings import Mode
+from tfinput.sources.metadata import choose_split, read_json
 
 INFO = "dataset_info.json"
-_SPLITS = {"train": ["train"], "eval": ["validation", "test"], "predict": ["test", "validation"]}
-
-T = TypeVar("T")
+_REMEDY = "Prepare the data set again."
 
 
 class _Split(msgspec.Struct, rename="camel"):
     name: str
-    shard_lengths: list[Any] = []
+    shard_lengths: list[str | int] = []
     num_shards: str | int = 0
     filepath_template: str = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 
@@ -38,14 +36,10 @@ def is_prepared(folder: str) -> bool:
 
 def shards(folder: str, mode: Mode) -> list[str]:
     """Returns the files of the split that a mode reads."""
-    info = _read(os.path.join(folder, INFO), _Info)
+    info = read_json(os.path.join(folder, INFO), _Info, _REMEDY)
     splits = {split.name: split for split in info.splits}
-    split = next((splits[name] for name in _SPLITS[mode] if name in splits), None)
-    if split is None:
-        raise DataError(
-            f"{folder} has no split named {' or '.join(_SPLITS[mode])}, only {', '.join(splits)}. "
-            f"Name a split's files with a pattern, such as {os.path.join(folder, '*-SPLIT.tfrecord*')}."
-        )
+    remedy = f"Name a split's files with a pattern, such as {os.path.join(folder, '*-SPLIT.tfrecord*')}."
+    split = splits[choose_split(folder, splits, mode, ["validation"], remedy)]
     if info.file_format != "tfrecord":
         raise DataError(f"{folder} is stored as {info.file_format}. Prepare it with file_format='tfrecord'.")
     count = len(split.shard_lengths) or int(split.num_shards)
@@ -68,17 +62,10 @@ def object_classes(folder: str) -> tuple[str, ...] | None:
     if tf.io.gfile.exists(names := os.path.join(folder, "objects-label.labels.txt")):
         with tf.io.gfile.GFile(names) as file:
             return tuple(filter(None, map(str.strip, file.read().split("\n"))))
+    features = read_json(os.path.join(folder, "features.json"), dict, _REMEDY)
     try:
-        objects = _read(os.path.join(folder, "features.json"), dict)["featuresDict"]["features"]["objects"]
+        objects = features["featuresDict"]["features"]["objects"]
         label = objects["sequence"]["feature"]["featuresDict"]["features"]["label"]["classLabel"]
         return tuple(map(str, range(int(label["numClasses"]))))
     except KeyError:
         raise DataError(f"{folder} is not in the layout of coco/2017: it has no objects/label.") from None
-
-
-def _read(path: str, kind: type[T]) -> T:
-    try:
-        with tf.io.gfile.GFile(path, "rb") as file:
-            return msgspec.json.decode(file.read().decode("utf-8-sig"), type=kind)
-    except (tf.errors.OpError, UnicodeError, msgspec.DecodeError) as error:
-        raise DataError(f"Cannot read {path}: {error}. Prepare the data set again.") from None

@@ -20,7 +20,7 @@ class TokenRows(Source):
     def __init__(self, paths: list[str], folder: Path, contents: Contents) -> None:
         super().__init__(paths, contents.counts)
         self.folder, self.contents = folder, contents
-        self.skipped = contents.facts["skipped"]
+        self.skipped = contents.facts.get("skipped", 0)
 
     def summary(self) -> str:
         size = sum(array.size_in_bytes for array in self.contents.arrays.values())

@@ -3,7 +3,7 @@
 import collections
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import pydantic
 
@@ -36,7 +36,7 @@ class Sequencer(Settings):
     separator: str | None = None
 
     @classmethod
-    def of(cls, spelled: Any) -> "Sequencer":
+    def of(cls, spelled: object) -> "Sequencer":
         """Reads the spelling of a config or a dictionary file."""
         if isinstance(spelled, str) and spelled.lower() in ("items", "words", "lines"):
             return cls.model_validate({"kind": spelled.lower()})

@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -34,7 +33,7 @@ class Dictionary(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
         idf: For TF-IDF, the weight at each index.
     """
 
-    settings: dict[str, Any]
+    settings: dict[str, object]
     sequencer: str | dict[str, int | str]
     entries: list[str]
     multi: bool = False
@@ -69,11 +68,11 @@ class _File(msgspec.Struct):
     features: dict[str, Dictionary]
 
 
-def settings_of(feature: Feature, ngram_length: int) -> dict[str, Any]:
-    settings: dict[str, Any] = {"processor": feature.processor}
+def settings_of(feature: Feature, ngram_length: int) -> dict[str, object]:
+    settings: dict[str, object] = {"processor": feature.processor}
     if feature.processor in OF_TEXT:
         settings.update(locale=feature.locale, lowercase=feature.lowercase)
-    own: dict[str, dict[str, Any]] = {
+    own: dict[str, dict[str, object]] = {
         "bow": {"weighting": feature.weighting},
         "tokenngrambow": {"ngram_length": ngram_length},
         "multilabeltags": {"tag_separator": feature.tag_separator},

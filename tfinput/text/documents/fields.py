@@ -2,11 +2,10 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from tfinput.errors import escaped
 from tfinput.sources.tables.conll import SPACE, cells
-from tfinput.sources.tables.rows import BadRow
+from tfinput.sources.tables.rows import BadRow, Cell
 from tfinput.sources.tables.table import TextLists
 from tfinput.text.documents.config import Feature, Reading, Sequencer
 
@@ -14,7 +13,7 @@ from tfinput.text.documents.config import Feature, Reading, Sequencer
 class Field(TextLists):
     """Each document's items."""
 
-    def convert(self, value: str | list[str] | None) -> list[str]:
+    def convert(self, value: Cell) -> list[str]:
         # A letter and its accent are one character, however they were typed.
         return [unicodedata.normalize("NFC", item) for item in super().convert(value)]
 
@@ -27,7 +26,7 @@ class DocumentCheck:
         processors = {feature.processor for feature, _ in features}
         self._aligns = {"tokenngrambow", "multilabeltags"} <= processors
 
-    def __call__(self, document: Mapping[str, Any]) -> None:
+    def __call__(self, document: Mapping[str, list[str]]) -> None:
         lengths: dict[str, dict[str, int]] = {"tokenngrambow": {}, "multilabeltags": {}}
         for feature, (sequencer, multi) in self.features:
             items = document[feature.field]

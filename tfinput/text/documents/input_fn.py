@@ -3,13 +3,12 @@
 import dataclasses
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import tensorflow as tf
 
 from tfinput.errors import DataError
 from tfinput.settings import validate
-from tfinput.sources.tables.json_rows import as_text
+from tfinput.sources.tables.json_rows import as_cell
 from tfinput.sources.tables.rows import BadRow
 from tfinput.sources.tables.table import Table, add_rows, fetcher
 from tfinput.tensors import Tensors
@@ -30,21 +29,23 @@ class Documents:
     def __post_init__(self) -> None:
         self._features: dict[str, list[Feature]] = {"inputs": [], "outputs": []}
 
-    def input(self, field: str, processor: str, **options: Any) -> "Documents":
+    def input(self, field: str, processor: str, **options: object) -> "Documents":
         """Adds an input. The options are a feature's keys: locale, max_size, window_length, sequencer..."""
         return self._add("inputs", field, processor, options)
 
-    def output(self, field: str, processor: str, **options: Any) -> "Documents":
+    def output(self, field: str, processor: str, **options: object) -> "Documents":
         """Adds an output, with the same options."""
         return self._add("outputs", field, processor, options)
 
-    def _add(self, side: str, field: str, processor: str, options: Mapping[str, Any]) -> "Documents":
+    def _add(self, side: str, field: str, processor: str, options: Mapping[str, object]) -> "Documents":
         given = {key: value for key, value in options.items() if value is not None}
         feature = validate(Feature, {"field": field, "processor": processor, **given}, f"Documents: {field}")
         self._features[side].append(feature)
         return self
 
-    def build(self, files: Any, batch_size: int | Mapping[int, int] = 32, **keys: Any) -> "DocumentsInputFn":
+    def build(
+        self, files: object, batch_size: int | Mapping[int, int] = 32, **keys: object
+    ) -> "DocumentsInputFn":
         """Fits the dictionaries, or loads `dictionaries=path`. `files` and `keys` are those of a config."""
         own = {**dataclasses.asdict(self), **self._features, "files": files, "batch_size": batch_size}
         input_fn = load_documents(validate(DocumentsConfig, {**own, **keys}, "Documents"))
@@ -96,7 +97,7 @@ class DocumentsInputFn(TextInputFn[Table, BoundDocuments]):
             try:
                 if missing := [field for field in columns if field not in document]:
                     raise BadRow(f"has no field {missing[0]!r}. Add it, empty if need be.")
-                add_rows(columns, [[as_text(document[field])] for field in columns], check)
+                add_rows(columns, [[as_cell(document[field])] for field in columns], check)
             except BadRow as problem:
                 raise DataError(f"vectorize: document {number} {problem}") from None
         loop = self.task.bind("predict", None, self.splits).loop()

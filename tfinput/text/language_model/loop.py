@@ -11,7 +11,7 @@ from tfinput.plan.plan import Rows
 from tfinput.tensors import Example, Tensors
 from tfinput.tracing import without_autograph
 
-_TOKENS_A_CALL = 1 << 18
+_TOKENS_PER_CALL = 1 << 18
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +27,7 @@ class FixedLengthLoop:
             return ChunkLoop(self.parse, lambda features, labels: (features, labels)).stages(feed)
 
         def mapped(function: Callable[[Rows], object]) -> tf.data.Dataset:
-            rows = feed.rows(max(_TOKENS_A_CALL // self.length, 1))
+            rows = feed.rows(max(_TOKENS_PER_CALL // self.length, 1))
             return rows.map(function, num_parallel_calls=feed.config.threads)
 
         def parsed(rows: Rows) -> Example:

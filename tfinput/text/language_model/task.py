@@ -55,7 +55,7 @@ class LanguageModelInputFn(TextInputFn[TokenRows, "BoundLanguageModel"]):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class LanguageModelTask(TokenTask[TokenRows, "BoundLanguageModel"]):
+class LanguageModelTask(TokenTask["BoundLanguageModel"]):
     """With `files_apart`, no training row holds documents of two files."""
 
     config: LanguageModelConfig

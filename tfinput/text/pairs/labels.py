@@ -4,14 +4,12 @@ import array
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfinput.errors import escaped, nearest_hint
-from tfinput.sources.tables.rows import BadRow
-from tfinput.sources.tables.table import Column, Fetch
+from tfinput.sources.tables.rows import BadRow, Cell
+from tfinput.sources.tables.table import Column
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -33,7 +31,7 @@ class Labels(Column):
         self._known: dict[str, int | float] = {}
         self.are_floats = label_type == "float"
 
-    def convert(self, value: str | list[str] | None) -> int | float:
+    def convert(self, value: Cell) -> int | float:
         if isinstance(value, list):
             raise BadRow("has a list for a label. A pair takes one.")
         text = value or ""
@@ -43,12 +41,6 @@ class Labels(Column):
         if len(self._known) < _REMEMBERED_LABELS:
             self._known[text] = label
         return label
-
-    def convert_all(self, values: Sequence[Any]) -> Sequence[int | float]:
-        try:
-            return list(map(self._known.__getitem__, values))
-        except (KeyError, TypeError):
-            return super().convert_all(values)
 
     def _parse(self, text: str) -> int | float:
         if self._map is not None and text in self._map:
@@ -83,9 +75,6 @@ class Labels(Column):
     def numbers(self) -> np.ndarray:
         return np.array(self._values).astype(np.float32 if self.are_floats else np.int64)
 
-    def fetcher(self) -> Fetch:
-        return _gatherer(self.numbers())
-
 
 def warn_of_missing_labels(labels: np.ndarray, paths: Sequence[str]) -> None:
     """SNLI, and GLUE's test sets, write -1 for "no label". Beside nothing but 1, it is a class."""
@@ -109,7 +98,7 @@ class QueryIds(Column):
         self._rows = array.array("q")
         self.present: bool | None = None
 
-    def convert(self, value: str | list[str] | None) -> str | None:
+    def convert(self, value: Cell) -> str | None:
         if isinstance(value, list):
             raise BadRow("has a list for a qid. A pair takes one.")
         if self.present is None:
@@ -129,12 +118,3 @@ class QueryIds(Column):
         if all(map(_INTEGER.fullmatch, self._numbers)):
             numbers = np.array(list(map(int, self._numbers)), np.int64)[numbers]
         return numbers
-
-    def fetcher(self) -> Fetch | None:
-        numbers = self.numbers()
-        return None if numbers is None else _gatherer(numbers)
-
-
-def _gatherer(numbers: np.ndarray) -> Fetch:
-    constant = tf.constant(numbers)
-    return lambda rows: tf.gather(constant, rows)

@@ -1,16 +1,16 @@
 """`task: pairs` behind the interface of PaddlePaddle PALM's MatchReader."""
 
 import os
-from typing import Any
 
 import tensorflow as tf
 
 from tfinput.errors import ConfigError
 from tfinput.pipeline.pipeline import Pipeline
 from tfinput.settings import Mode, as_mode, validate, whole_number
+from tfinput.sources.tokens.rows import TokenRows
 from tfinput.tensors import Tensors
 from tfinput.text.pairs.config import PairOptions, PairsConfig
-from tfinput.text.pairs.task import BoundPairs, Pairs, load_pairs
+from tfinput.text.pairs.task import BoundPairs, load_pairs
 from tfinput.tracing import without_autograph
 
 _ID_FEATURES = ("token_ids", "position_ids", "segment_ids", "task_ids")
@@ -39,7 +39,7 @@ class MatchReader:
         phase: str = "train",
         dev_count: int = 1,
         print_prefix: str = "",
-        **options: Any,
+        **options: object,
     ) -> None:
         if phase not in ("train", "eval", "predict"):
             raise ConfigError(f"MatchReader: phase must be 'train', 'eval' or 'predict', not {phase!r}.")
@@ -57,7 +57,7 @@ class MatchReader:
             "learning_strategy": learning_strategy,
         }
         self._options = validate(PairOptions, {**named, **options}, "MatchReader")
-        self._pipeline: Pipeline[Pairs, BoundPairs] | None = None
+        self._pipeline: Pipeline[TokenRows, BoundPairs] | None = None
 
     def load_data(
         self,
@@ -86,9 +86,9 @@ class MatchReader:
         return dataset.map(without_autograph(self._flat))
 
     @property
-    def outputs_attr(self) -> dict[str, list[Any]]:
+    def outputs_attr(self) -> dict[str, list[list[int] | str]]:
         """Each key of a batch, with its [shape, dtype]. -1 is a size that varies."""
-        outputs: dict[str, list[Any]] = {}
+        outputs: dict[str, list[list[int] | str]] = {}
         for suffix in self._suffixes:
             outputs.update({name + suffix: [[-1, -1], "int64"] for name in _ID_FEATURES})
             outputs["input_mask" + suffix] = [[-1, -1, 1], "float32"]
@@ -107,7 +107,7 @@ class MatchReader:
         return self._loaded.plan(self._mode).epochs
 
     @property
-    def _loaded(self) -> Pipeline[Pairs, BoundPairs]:
+    def _loaded(self) -> Pipeline[TokenRows, BoundPairs]:
         if self._pipeline is None:
             raise ConfigError("MatchReader has no data yet. Call load_data first.")
         return self._pipeline

@@ -17,61 +17,49 @@ from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
 from tfinput.sources.cache import cached
 from tfinput.sources.tables.options import TableOptions
-from tfinput.sources.tables.table import Column, Scan, Table, Texts, in_chunks
+from tfinput.sources.tables.table import Column, Scan, Texts
 from tfinput.sources.tokens.rows import TokenRows
 from tfinput.tensors import Example, ExampleSpec, Tensors
 from tfinput.text import layouts, report
 from tfinput.text.config import class_names, oversized
 from tfinput.text.input_fn import TextInputFn
 from tfinput.text.pairs import buckets
-from tfinput.text.pairs.config import PairOptions, PairsConfig
+from tfinput.text.pairs.config import PairsConfig
 from tfinput.text.pairs.labels import Labels, QueryIds, warn_of_missing_labels
-from tfinput.text.pairs.packing import SECOND_TEXTS, ShortenedTexts, packer, row_lengths
-from tfinput.text.pairs.stored import encode_pairs, write_pairs
-from tfinput.text.statistics import Statistics
+from tfinput.text.pairs.rows import SECOND_TEXTS, write_pairs
 from tfinput.text.task import TokenTask, stored_statistics
 from tfinput.text.tokenizers.loading import load_tokenizer
 from tfinput.text.tokenizers.tokenizer import Tokenizer
 
-# With vocab_path the texts are in memory, and the graph tokenises them. Otherwise their ids are stored.
-Pairs = Table | TokenRows
-PairsSplits = Splits[Pairs, "BoundPairs"]
+PairsSplits = Splits[TokenRows, "BoundPairs"]
 
 _BUCKETS_FOR_A_BUDGET = 8
-# Raise it when a change to tokenising or truncating makes cached lengths wrong.
-_LENGTHS_VERSION = 1
 
 
-def load_pairs(config: PairsConfig) -> "TextInputFn[Pairs, BoundPairs]":
+def load_pairs(config: PairsConfig) -> "TextInputFn[TokenRows, BoundPairs]":
     task = PairsTask(config, load_tokenizer(config))
     if not config.vocab_path:
         task.check_room(task.tokenizer.pair.size, texts=2)
     return TextInputFn(task, config)
 
 
-def numbers_of(source: Pairs, name: str) -> np.ndarray | None:
-    """Returns every row's "label" or "qid", or None if they have none."""
-    if isinstance(source, TokenRows):
-        return source.array(name) if name in source.contents.arrays else None
-    column = source.columns.get(name)
-    return column.numbers() if isinstance(column, Labels | QueryIds) else None
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
-class PairsTask(TokenTask[Pairs, "BoundPairs"]):
+class PairsTask(TokenTask["BoundPairs"]):
     config: PairsConfig
 
     @property
-    def tokens_a_batch(self) -> int:
-        return self.config.token_budget or super().tokens_a_batch
+    def tokens_per_batch(self) -> int:
+        return self.config.token_budget or super().tokens_per_batch
 
-    def open(self, paths: list[str], mode: Mode, splits: PairsSplits) -> Pairs:
+    def open(self, paths: list[str], mode: Mode, splits: PairsSplits) -> TokenRows:
         config = self.config
-        scan = self._scan(paths, mode, shorten=bool(config.vocab_path))
-        if config.vocab_path:
-            return scan.table()
+        scan = self._scan(paths, mode)
         fill = functools.partial(
-            write_pairs, columns=scan.columns, tokenizer=self.tokenizer, max_len=config.max_len
+            write_pairs,
+            columns=scan.columns,
+            tokenizer=self.tokenizer,
+            max_len=config.max_len,
+            cut_as_bert=bool(config.vocab_path),
         )
         settings = mode, list(scan.columns), config.label_type, config.label_map, config.decimal_comma
         return self.stored(paths, settings, lambda: scan, fill)
@@ -79,12 +67,10 @@ class PairsTask(TokenTask[Pairs, "BoundPairs"]):
     def describe(self, mode: Mode, splits: PairsSplits, *, configured: bool) -> Iterator[str]:
         if not (source := splits.source(mode)):
             return
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Opening the source has given them.
-            statistics = self.statistics(source, mode)
-        yield from statistics.describe("pair", self.config.max_len, "cut")
-        if (labels := numbers_of(source, "label")) is None:
+        yield from stored_statistics(source).describe("pair", self.config.max_len, "cut")
+        if "label" not in source.contents.arrays:
             return
+        labels = source.array("label")
         if labels.dtype.kind == "f":
             yield f"Labels: from {labels.min():g} to {labels.max():g}, mean {labels.mean():g}"
         else:
@@ -93,20 +79,10 @@ class PairsTask(TokenTask[Pairs, "BoundPairs"]):
                 "Labels", {bound.label_text(each): counts[each] for each in counts}
             )
 
-    def statistics(self, source: Pairs, mode: Mode) -> Statistics:
-        if isinstance(source, TokenRows):
-            return stored_statistics(source)
-        statistics = Statistics()
-        for rows in self._scan(source.paths, mode, shorten=False).rows():
-            encode_pairs(rows.values, self.tokenizer, statistics)
-        return statistics
-
-    def _scan(self, paths: list[str], mode: Mode, *, shorten: bool) -> Scan:
+    def _scan(self, paths: list[str], mode: Mode) -> Scan:
         config, optional = self.config, ["qid"]
         names = ["text_a", "text_b", *(["text_b_neg"] if self._has_negatives(mode) else [])]
-        columns: dict[str, Column] = {
-            name: ShortenedTexts(config.max_len) if shorten else Texts() for name in names
-        }
+        columns: dict[str, Column] = {name: Texts() for name in names}
         if mode != "predict" and not self._has_negatives(mode):
             columns["label"] = Labels(config.label_type, config.label_map, config.decimal_comma)
         if mode != "train":
@@ -118,7 +94,7 @@ class PairsTask(TokenTask[Pairs, "BoundPairs"]):
     def _has_negatives(self, mode: Mode) -> bool:
         return mode != "predict" and self.config.learning_strategy == "pairwise"
 
-    def bind(self, mode: Mode, source: Pairs | None, splits: PairsSplits) -> "BoundPairs":
+    def bind(self, mode: Mode, source: TokenRows | None, splits: PairsSplits) -> "BoundPairs":
         config, bounds, sampling = self.config, None, Sampling()
         if source and (config.length_buckets or config.token_budget):
             bounds, sampling = self._bucketed(source, mode)
@@ -128,17 +104,18 @@ class PairsTask(TokenTask[Pairs, "BoundPairs"]):
             self.tokenizer,
             buckets=bounds,
             has_negatives=self._has_negatives(mode),
-            has_query_ids=source is not None and numbers_of(source, "qid") is not None,
+            has_query_ids=source is not None and "qid" in source.contents.arrays,
             label_dtype=self._label_dtype(mode, source, splits) if has_labels else None,
             sampling=sampling,
             class_names=class_names(config.label_map or {}),
             vocabularies=self.vocabularies,
         )
 
-    def _label_dtype(self, mode: Mode, source: Pairs | None, splits: PairsSplits) -> tf.DType:
-        config, labels = self.config, None if source is None else numbers_of(source, "label")
+    def _label_dtype(self, mode: Mode, source: TokenRows | None, splits: PairsSplits) -> tf.DType:
+        config = self.config
         are_floats = config.label_type == "float"
-        if source is not None and labels is not None and not config.label_map:
+        if source is not None and not config.label_map:
+            labels = source.array("label")
             are_floats = labels.dtype.kind == "f"
             if not are_floats and config.label_type is None:
                 are_floats = self._has_floats("eval" if mode == "train" else "train", splits, source.paths)
@@ -150,7 +127,7 @@ class PairsTask(TokenTask[Pairs, "BoundPairs"]):
         """Whether the other labelled split has a label that is no integer. One model takes both."""
 
         def look() -> dict[str, np.ndarray]:
-            scan = self._scan(paths, mode, shorten=False)
+            scan = self._scan(paths, mode)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 kinds = (set(map(type, rows.values["label"])) for rows in scan.rows())
@@ -163,20 +140,15 @@ class PairsTask(TokenTask[Pairs, "BoundPairs"]):
                 return bool(cached(f"float labels {settings}", paths, look)["floats"])
         return False
 
-    def _bucketed(self, table: Pairs, mode: Mode) -> tuple[list[int], Sampling]:
+    def _bucketed(self, source: TokenRows, mode: Mode) -> tuple[list[int], Sampling]:
         """Returns the lengths that batches are padded to, and how the rows fall into those batches."""
         config = self.config
         wanted = [config.max_len] if config.pad_to == "max_len" else config.length_buckets
+        # A pairwise row counts as its longer pair.
+        lengths = np.max([source.lengths(name) for name in source.contents.sequences], axis=0, initial=1)
         if isinstance(wanted, list):
             bounds = sorted({*wanted, config.max_len})
-            measures = (
-                mode == "train"
-                or config.token_budget
-                or oversized("max_len", config.max_len, config.batch_size)
-            )
-            lengths = self._lengths(table) if measures else np.zeros(1, int)
         else:
-            lengths = self._lengths(table)
             padded = np.minimum(-(-lengths // config.pad_multiple) * config.pad_multiple, config.max_len)
             bounds = buckets.choose_buckets(padded, wanted or _BUCKETS_FOR_A_BUDGET)
         groups = np.searchsorted(bounds, lengths)
@@ -191,19 +163,6 @@ class PairsTask(TokenTask[Pairs, "BoundPairs"]):
         # File order mixes the lengths, so any batch may hold the longest row.
         return bounds, Sampling(batch_sizes=sizes[-1:] if sizes else None)
 
-    def _lengths(self, table: Pairs) -> np.ndarray:
-        if isinstance(table, TokenRows):
-            return np.max([table.lengths(name) for name in table.contents.sequences], axis=0, initial=1)
-
-        def measure() -> dict[str, np.ndarray]:
-            pack = packer(self.config, self.tokenizer)
-            chunks = in_chunks(table, lambda columns: row_lengths(pack(columns)), self.config.threads)
-            return {"lengths": np.concatenate(list(chunks))}
-
-        settings = self.config.model_dump(include=set(PairOptions.model_fields)), self.tokenizer.digest
-        purpose = f"pair lengths {_LENGTHS_VERSION} {list(table.columns)} {len(table)} {settings}"
-        return cached(purpose, table.paths, measure)["lengths"]
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class BoundPairs(BoundTask):
@@ -214,11 +173,14 @@ class BoundPairs(BoundTask):
     has_query_ids: bool
     label_dtype: tf.DType | None
 
+    @property
+    def _suffixes(self) -> list[str]:
+        return list(SECOND_TEXTS) if self.has_negatives else [""]
+
     def spec(self, rows: int | None) -> ExampleSpec:
         width = self.config.max_len if self.config.pad_to == "max_len" else None
         pair = layouts.input_specs(self.config.layout, rows, width)
-        suffixes = SECOND_TEXTS if self.has_negatives else [""]
-        features = {name + suffix: spec for suffix in suffixes for name, spec in pair.items()}
+        features = {name + suffix: spec for suffix in self._suffixes for name, spec in pair.items()}
         if self.has_query_ids:
             features["qid"] = tf.TensorSpec([rows], tf.int64)
         return features, {"label_ids": tf.TensorSpec([rows], self.label_dtype)} if self.label_dtype else {}
@@ -227,9 +189,9 @@ class BoundPairs(BoundTask):
         return report.by_row(features, labels, self._row_lines)
 
     def _row_lines(self, row: Batch) -> Iterator[str]:
-        for suffix, title in {"": "", **({"_neg": "negative: "} if self.has_negatives else {})}.items():
+        for suffix in self._suffixes:
             ids = layouts.real_ids(self.config.layout, row, suffix)
-            yield title + " ".join(self.tokenizer.tokens[each] for each in ids)
+            yield ("negative: " if suffix else "") + " ".join(self.tokenizer.tokens[each] for each in ids)
         if self.label_dtype:
             yield f"label: {self.label_text(row['label_ids'].item())}"
 
@@ -240,30 +202,25 @@ class BoundPairs(BoundTask):
         return f"{label} ({names[label]})" if label in names else str(label)
 
     def loop(self) -> ChunkLoop:
-        pack = packer(self.config, self.tokenizer) if self.config.vocab_path else _stored_pairs
+        return ChunkLoop(self._parse, self._collate)
 
-        def parse(columns: Tensors, seeds: tf.Tensor) -> Example:
-            features = pack(columns)
-            if "qid" in columns:
-                features["qid"] = columns["qid"]
-            return features, {
-                "label_ids": tf.cast(columns["label"], self.label_dtype)
-            } if self.label_dtype else {}
-
-        return ChunkLoop(parse, self._collate)
+    def _parse(self, stored: Tensors, seeds: tf.Tensor) -> Example:
+        features = {
+            name: values if name == "qid" else tf.cast(values, tf.int32)
+            for name, values in stored.items()
+            if name != "label"
+        }
+        return features, {"label_ids": tf.cast(stored["label"], self.label_dtype)} if self.label_dtype else {}
 
     def _collate(self, features: Tensors, labels: Tensors) -> Example:
         batch = {"qid": features["qid"]} if "qid" in features else {}
-        for suffix in SECOND_TEXTS if self.has_negatives else [""]:
+        for suffix in self._suffixes:
             length = features["length" + suffix]
             # Both pairs of a row take one bucket, or the number of shapes would be squared.
-            width = self._width(row_lengths(features) if self.buckets else length)
-            position = tf.range(width)
-            real = position < tf.expand_dims(length, 1)
-            if self.config.vocab_path:
-                segments = real & (position >= tf.expand_dims(features["b_start" + suffix], 1))
-            else:
-                segments = self._fitted(features["segments" + suffix], width, 0)
+            both = self.buckets and self.has_negatives
+            width = self._width(tf.maximum(features["length"], features["length_neg"]) if both else length)
+            real = tf.range(width) < tf.expand_dims(length, 1)
+            segments = self._fitted(features["segments" + suffix], width, 0)
             ids = self._fitted(features["ids" + suffix], width, self.tokenizer.pad_id)
             inputs = layouts.model_inputs(self.config.layout, ids, real, segments)
             batch.update({name + suffix: tensor for name, tensor in inputs.items()})
@@ -279,9 +236,3 @@ class BoundPairs(BoundTask):
         if self.config.pad_to == "max_len" or self.config.pad_multiple > 1 or self.buckets:
             return layouts.fitted(values, width, padding)
         return values[:, :width]
-
-
-def _stored_pairs(stored: Tensors) -> Tensors:
-    return {
-        name: tf.cast(values, tf.int32) for name, values in stored.items() if name not in ("label", "qid")
-    }

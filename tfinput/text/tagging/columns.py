@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Any
 
 from tfinput.errors import escaped, nearest_hint
-from tfinput.sources.tables.rows import BadRow
+from tfinput.sources.tables.rows import BadRow, Cell
 from tfinput.sources.tables.table import Column
 
 _INTEGER = re.compile(r"-?[0-9]{1,9}")
@@ -14,7 +13,7 @@ _INTEGER = re.compile(r"-?[0-9]{1,9}")
 class Words(Column):
     """A list, or a string with spaces between its items."""
 
-    def convert(self, value: str | list[str] | None) -> list[str]:
+    def convert(self, value: Cell) -> list[str]:
         return (
             value if isinstance(value, list) else [word.decode() for word in (value or "").encode().split()]
         )
@@ -27,7 +26,7 @@ class Tags(Words):
         self._known, self._numbers, self._known_from = known, numbers, known_from
         self._accepted: set[str] = set()
 
-    def convert(self, value: str | list[str] | None) -> list[str]:
+    def convert(self, value: Cell) -> list[str]:
         tags = [tag.strip() for tag in super().convert(value)]
         for tag in () if self._accepted.issuperset(tags) else tags:
             self._check(tag)
@@ -47,7 +46,7 @@ class Tags(Words):
             )
 
 
-def check_sentence(sentence: Mapping[str, Any]) -> None:
+def check_sentence(sentence: Mapping[str, list[str]]) -> None:
     words, tags = len(sentence["words"]), len(sentence["tags"])
     if words != tags:
         raise BadRow(f"has {tags} tags for {words} words. Give each word one tag.")

@@ -46,7 +46,7 @@ class TaggingInputFn(TextInputFn[TokenRows, "BoundTagging"]):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class TaggingTask(TokenTask[TokenRows, "BoundTagging"]):
+class TaggingTask(TokenTask["BoundTagging"]):
     config: TaggingConfig
 
     @property

@@ -1,5 +1,5 @@
 """Text to token ids.
 
 `tokenizer` is what the tasks use, and `loading` makes one from a config: with `hugging_face` from a tokenizer.json,
-or with `vocabulary` from a BERT vocab.txt. `wordpiece` is BERT's tokenizer in graph ops.
+or with `wordpiece` from a BERT vocab.txt. Both run through `library`.
 """

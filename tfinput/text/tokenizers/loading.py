@@ -1,18 +1,13 @@
 """Makes the tokenizer that a config names."""
 
-import hashlib
 import warnings
 from collections.abc import Mapping, Sequence
-
-import msgspec
-import tensorflow as tf
 
 from tfinput.errors import ConfigError, escaped
 from tfinput.text.config import TokenOptions
 from tfinput.text.tokenizers.hugging_face import HuggingFaceFile
-from tfinput.text.tokenizers.tokenizer import Runs, Template, Tokenizer
-from tfinput.text.tokenizers.vocabulary import is_uncased, read_vocabulary
-from tfinput.text.tokenizers.wordpiece import SPECIAL_TOKENS, BertTokenizer
+from tfinput.text.tokenizers.tokenizer import Template, Tokenizer
+from tfinput.text.tokenizers.wordpiece import SPECIAL_TOKENS, WordPiece, is_uncased
 
 
 def load_tokenizer(options: TokenOptions) -> Tokenizer:
@@ -56,7 +51,9 @@ def _from_file(options: TokenOptions) -> Tokenizer:
 
 
 def _from_vocabulary(path: str, options: TokenOptions) -> Tokenizer:
-    vocabulary, lower_case, keep = read_vocabulary(path), options.do_lower_case, options.keep_special_tokens
+    lower_case = options.do_lower_case
+    file = WordPiece(path, lower_case=lower_case, keep_special_tokens=options.keep_special_tokens)
+    vocabulary = file.vocabulary
     if lower_case != is_uncased(vocabulary):
         warnings.warn(
             f"{path} has words with capitals, which lower-cased text never uses. Set do_lower_case to false."
@@ -64,21 +61,15 @@ def _from_vocabulary(path: str, options: TokenOptions) -> Tokenizer:
             else f"{path} has no capitals, so every word with one becomes [UNK]. Set do_lower_case to true.",
             stacklevel=1,
         )
-
-    def encode(texts: Sequence[str]) -> Runs:
-        tokenize = BertTokenizer(vocabulary, lower_case=lower_case, keep_special_tokens=keep)
-        ids = tokenize(tf.constant(list(texts), tf.string))
-        return Runs(ids.values.numpy(), ids.row_lengths().numpy())
-
     first, last = vocabulary["[CLS]"], vocabulary["[SEP]"]
     end_id = _first(_stated(options, "end_token", vocabulary), last)
     mask_id = _first(_stated(options, "mask_token", vocabulary), vocabulary.get("[MASK]"))
     pad_id = vocabulary["[PAD]"] if options.pad_token is None else _id_of(options, "pad_token", vocabulary)
     named = {end_id, mask_id, pad_id, *map(vocabulary.get, SPECIAL_TOKENS)}
     return Tokenizer(
-        digest=hashlib.sha256(msgspec.json.encode([vocabulary, lower_case, keep])).hexdigest(),
+        digest=file.digest,
         vocabulary=vocabulary,
-        encode=encode,
+        encode=file.encode,
         single=Template([[first], [last]], [[0], [0]], [0]),
         pair=Template([[first], [last], [last]], [[0], [0], [1]], [0, 1]),
         special_ids=frozenset(id_ for id_ in named if id_ is not None),

@@ -95,7 +95,7 @@ class Tokenizer:
 
     Attributes:
         digest: Changes with anything that changes what `encode` or the templates give.
-        encode: From texts to their ids, int32, without marks. It runs eagerly.
+        encode: From texts to their ids, int32, without marks.
         special_ids: The ids that stand for no text, such as those of the marks.
     """
 

@@ -1,0 +1,77 @@
+"""Tokenises pairs, and joins each into one stored row of ids."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from tfinput.sources.tables.table import Column, GoodRows
+from tfinput.sources.tokens.writer import RowWriter, Sequences
+from tfinput.text.pairs.labels import Labels, QueryIds
+from tfinput.text.statistics import Statistics
+from tfinput.text.tokenizers.tokenizer import Runs, Tokenizer, joined
+
+# The column that follows text_a, by the suffix of the features that the two make.
+SECOND_TEXTS = {"": "text_b", "_neg": "text_b_neg"}
+
+
+def write_pairs(
+    writer: RowWriter,
+    table: Iterator[GoodRows],
+    columns: Mapping[str, Column],
+    tokenizer: Tokenizer,
+    max_len: int,
+    *,
+    cut_as_bert: bool,
+) -> None:
+    """Writes `length`, `ids` and `segments` for each pair that a row has, and its `label` and `qid`."""
+    statistics = Statistics()
+    numeric = {name: column for name, column in columns.items() if isinstance(column, Labels | QueryIds)}
+    for path, _, values in table:
+        a, pairs = tokenizer.encode(values["text_a"]), {}
+        for suffix, name in SECOND_TEXTS.items():
+            if name in values:
+                b = tokenizer.encode(values[name])
+                marks = np.where(b.lengths > 0, tokenizer.pair.size, tokenizer.single.size)
+                statistics.count_lengths(a.lengths + b.lengths + marks)
+                statistics.count_unknown(np.concatenate([a.values, b.values]), tokenizer.unknown_id)
+                pairs["length" + suffix] = _joined(
+                    *_cut(a, b, max_len - marks, cut_as_bert), suffix, tokenizer
+                )
+        writer.add_rows(path, pairs)
+        for name, column in numeric.items():
+            column.extend(values[name])
+    for name, column in numeric.items():
+        if (numbers := column.numbers()) is not None:
+            writer.append(name, numbers)
+    writer.contents.facts["statistics"] = statistics
+
+
+def _cut(a: Runs, b: Runs, room: np.ndarray, as_bert: bool) -> tuple[Runs, Runs]:
+    """Takes tokens from the longer text until each pair fits its `room`.
+
+    Where both are cut and the room is odd, BERT leaves the odd token to a. The library's longest_first leaves it to
+    the text that was longer, or else to b.
+    """
+    a_gets_odd = (a.lengths > b.lengths) | as_bert
+    kept_a = np.minimum(a.lengths, np.maximum(room - b.lengths, (room + a_gets_odd) // 2))
+    return a.cut_to(kept_a), b.cut_to(np.minimum(b.lengths, room - kept_a))
+
+
+def _joined(a: Runs, b: Runs, suffix: str, tokenizer: Tokenizer) -> Sequences:
+    single, pair, has_b = tokenizer.single, tokenizer.pair, b.lengths > 0
+
+    def by_row(as_single: Runs, as_pair: Runs) -> Runs:
+        return joined(as_single.cut_to(as_single.lengths * ~has_b), as_pair.cut_to(as_pair.lengths * has_b))
+
+    if has_b.all():
+        ids, segments = pair.ids(a, b), pair.segment_ids(a, b)
+    else:
+        ids, segments = (
+            by_row(single.ids(a), pair.ids(a, b)),
+            by_row(single.segment_ids(a), pair.segment_ids(a, b)),
+        )
+    fields = {
+        "ids" + suffix: ids.values.astype(tokenizer.stored_dtype),
+        "segments" + suffix: segments.values.astype(np.uint8),
+    }
+    return Sequences(ids.lengths, fields, {"ids" + suffix: tokenizer.pad_id})
