@@ -1,4 +1,5 @@
 import functools
+import importlib
 import json
 import re
 from unittest import mock
@@ -9,11 +10,11 @@ import tensorflow as tf
 import yaml
 
 import tfinput
-from tests.commands import ROOT, run
+from tests.commands import ROOT
 from tests.detection import records
 from tests.pipeline import numbered
 
-pytestmark = [pytest.mark.integration, pytest.mark.oldest_too]
+pytestmark = pytest.mark.integration
 
 needs_estimator = pytest.mark.skipif(
     not hasattr(tf, "estimator"), reason="tf.estimator ended with TensorFlow 2.15"
@@ -61,7 +62,7 @@ def test_estimator_honours_params_and_continues_from_its_checkpoint(tmp_path):
 
 
 @needs_estimator
-def test_the_example_trains_evaluates_and_predicts(drawn, tmp_path):
+def test_the_example_trains_evaluates_and_predicts(drawn, tmp_path, monkeypatch, capsys):
     config = {
         "task": "detection",
         "files": str(drawn / "train"),
@@ -74,10 +75,21 @@ def test_the_example_trains_evaluates_and_predicts(drawn, tmp_path):
         "finish_on": "device",
     }
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
-    arguments = [tmp_path / "config.yaml", "--model-dir", tmp_path / "model", "--steps", 5]
-    printed = run(ROOT / "scripts/train_estimator.py", *arguments).stdout
-    assert float(re.search(r"Step 5: validation loss (\S+)", printed)[1]) > 0
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    rpn, example = map(importlib.import_module, ["rpn", "train_estimator"])
+    example.main(tmp_path / "config.yaml", tmp_path / "model", steps=5)
+    printed = capsys.readouterr().out
     assert "Proposals for 22 images" in printed
+
+    # The checkpoint's weights give the same loss in eager mode, on batches that have no padding rows.
+    input_fn = tfinput.load(config, eval_targets=True, batch_size=22, finish_on="host")
+    [(features, labels)] = input_fn("eval")
+    tf.keras.backend.clear_session()  # The layers get the names that they had in Estimator's graph.
+    model, saved = rpn.build(input_fn.anchors), tf.train.load_checkpoint(str(tmp_path / "model"))
+    model.set_weights([saved.get_tensor(weight.name.removesuffix(":0")) for weight in model.weights])
+    outputs = model(features["images"])
+    expected = sum(np.mean(loss(labels[name], outputs[name])) for name, loss in rpn.losses(outputs).items())
+    assert float(re.search(r"Step 5: validation loss (\S+)", printed)[1]) == pytest.approx(expected, abs=1e-4)
 
 
 @needs_estimator

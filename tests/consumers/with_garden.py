@@ -1,6 +1,13 @@
-"""Checks the model_garden layout against Model Garden's own parsers and evaluator. test_detectors.py runs it."""
+"""Checks the model_garden layout against Model Garden's own parsers, evaluator and tasks.
 
+test_detectors.py runs it, as `with_garden.py FOLDER CONFIG...`. One process does it all, as Garden is slow to import.
+"""
+
+import contextlib
+import io
+import re
 import sys
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -9,8 +16,9 @@ from official.vision.dataloaders import maskrcnn_input, retinanet_input, tf_exam
 from official.vision.evaluation.coco_evaluator import COCOEvaluator
 
 import tfinput
+from scripts import train_garden
 
-folder = sys.argv[1]
+folder, *configs = sys.argv[1:]
 SIZE = [256, 384]
 
 
@@ -79,6 +87,16 @@ def check_retinanet():
         )
 
 
+def perfect_detections(truth, image_info):
+    """What a model that finds every object gives, in the pixels of its input."""
+    return {
+        "detection_boxes": truth["boxes"] * tf.tile(image_info[:, 2:3], [1, 1, 2]),
+        "detection_classes": truth["classes"],
+        "detection_scores": tf.ones_like(truth["areas"]),
+        "num_detections": truth["num_detections"],
+    }
+
+
 def check_padding_leaves_the_score_alone():
     """22 images in batches of 4, and a model that finds every object. A repeated image would be a false positive."""
     batches = [labels for _, labels in load(anchor_targets="none")("eval")]
@@ -86,17 +104,34 @@ def check_padding_leaves_the_score_alone():
         evaluator = COCOEvaluator(annotations, include_mask=False)
         for labels in batches:
             truth, info = labels["groundtruths"], labels["image_info"]
-            found = {
-                "detection_boxes": truth["boxes"] * tf.tile(info[:, 2:3], [1, 1, 2]),
-                "detection_classes": truth["classes"],
-                "detection_scores": tf.ones_like(truth["areas"]),
-            }
-            kept = {key: truth[key] for key in ("source_id", "num_detections")}
-            evaluator.update_state(truth, found | kept | {"image_info": info})
+            places = {"source_id": truth["source_id"], "image_info": info}
+            evaluator.update_state(truth, perfect_detections(truth, info) | places)
         assert evaluator.result()["AP"] == 1
+
+
+def check_the_training_script(config):
+    """Its loss falls. It scores 1 if perfect detections replace the model's on their way to the evaluator."""
+    update_state = COCOEvaluator.update_state
+
+    def update_with_perfect_detections(evaluator, truth, outputs):
+        found = {key: outputs[key] for key in ("source_id", "image_info")}
+        if "detection_masks" in outputs:
+            found["detection_masks"] = tf.ones([*truth["classes"].shape, 2, 2])
+        update_state(evaluator, truth, found | perfect_detections(truth, outputs["image_info"]))
+
+    sys.argv[1:] = [config, f"{folder}/annotations.json", "--small", "--steps", "8"]
+    with (
+        mock.patch.object(COCOEvaluator, "update_state", update_with_perfect_detections),
+        contextlib.redirect_stdout(io.StringIO()) as printed,
+    ):
+        train_garden.main()
+    first, last = map(float, re.findall(r"^step \d+: loss (\S+)", printed.getvalue(), re.MULTILINE))
+    assert last < first and printed.getvalue().splitlines()[-1] == "AP 1.0000", printed.getvalue()
 
 
 check_mask_rcnn()
 check_retinanet()
 check_padding_leaves_the_score_alone()
+for config in configs:
+    check_the_training_script(config)
 print("All agree.")
