@@ -9,7 +9,11 @@ os.environ["NO_GCE_CHECK"] = "true"
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # The tests compile many small programs, and optimising their machine code would double the suite's time.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# XLA's older emitters halve what is left. The parity tests compile as users do, in a process of their own.
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0 --xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true",
+)
 # Tracing makes many objects, and looking for cycles as often as Python would takes a tenth of the time.
 gc.set_threshold(50_000)
 _cache = tempfile.TemporaryDirectory(prefix="tfinput-cache-")
@@ -17,6 +21,8 @@ os.environ["TFINPUT_CACHE"] = _cache.name
 
 import pytest  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
+
+pytest_plugins = ["tests.selection"]
 
 settings.register_profile(
     "tfinput",

@@ -9,7 +9,7 @@ from tests.commands import ROOT, run
 from tests.detection import records
 from tests.released.data import write_all
 
-pytestmark = [pytest.mark.integration, pytest.mark.oldest_too]
+pytestmark = pytest.mark.integration
 
 # Prints the stages that TensorFlow made serial in each stream, by its own log of that rewrite.
 UNDER_DETERMINISM = """

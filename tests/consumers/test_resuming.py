@@ -32,7 +32,6 @@ def quiet_step(trained):
 
 
 @pytest.mark.integration
-@pytest.mark.oldest_too
 @pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
 def test_a_run_that_is_killed_ends_with_the_weights_of_an_unbroken_one(files, tmp_path, policy):
     killed = run(

@@ -10,7 +10,7 @@ from tests.commands import ROOT, free_port, run
 from tests.consumers.test_keras import KEYS, Scaled, new_model
 from tests.pipeline import numbered
 
-pytestmark = [pytest.mark.integration, pytest.mark.oldest_too]
+pytestmark = pytest.mark.integration
 
 WORKER = ["-m", "tests.consumers.strategy_worker"]
 
