@@ -99,11 +99,10 @@ def stream(keys: dict, examples: int, before: str = "") -> Side:
     """Our side of a race. `before` is Python that the program runs first."""
     exec(before, {})
     input_fn = load(keys)
-    import tensorflow as tf
-
     batches = iter(input_fn())
     batch = next(batches)
-    rows = tf.nest.flatten(batch)[0].shape[0]
+    features = batch[0]
+    rows = len(features.get("source_ids", next(iter(features.values()))))
     for cost in steady(batches.__next__, scaled(examples, 1 / rows), rows):
         yield cost | {"megabytes": size_in_bytes(batch) / rows / 1e6}
 

@@ -1,7 +1,7 @@
 """A mask as a full-size PNG, at the cost of its used rows alone.
 
-Pillow at its fastest takes 0.9 ms for a COCO mask, against 0.12 ms here, and that would more than double the time of
-converting. `python -m benchmarks.convert png` measures both.
+Pillow at its fastest takes 0.52 ms for a COCO mask, against 0.07 ms here. At 9 masks an image, that would add 4 ms to
+the 6 CPU ms of converting one. `python -m benchmarks.convert png convert` measures both.
 """
 
 import struct
