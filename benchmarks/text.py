@@ -142,8 +142,9 @@ def one_pass(function: str, small: object, large: object) -> Side:
 
 
 def compare(title: str, functions: dict, small: object, large: object, rounds: int) -> None:
+    """Reports each side's speed over the first one's, or if that is ours, their time over ours."""
     sides = {name: afresh(one_pass, each.__name__, small, large) for name, each in functions.items()}
-    report(f"{title}, seconds", race(sides, rounds, warm_up=False), as_speed=True)
+    report(f"{title}, seconds", race(sides, rounds, warm_up=False), as_speed="tfinput" not in sides)
 
 
 def lengthened(inputs: Inputs, keys: dict, rows: int) -> dict:

@@ -75,10 +75,11 @@ def ours(part: str, in_graph: bool = False, at_once: int = 1) -> Callable[[str, 
         input_fn = load(keys, files=file, tokenizer=tokenizer)
         dataset, steps = input_fn("train"), input_fn.steps("train")
         if in_graph:
-            # Makes every batch, but hands Python only one of each hundred, and counts it a hundred times.
-            few = dataset.shard(100, 99).as_numpy_iterator()
+            # Makes every batch, but hands Python only one of each run, and counts it for the whole run.
+            run = min(100, steps)
+            few = dataset.shard(run, run - 1).as_numpy_iterator()
             return lambda: (
-                each["token_ids"] for each, _ in itertools.islice(few, steps // 100) for _ in range(100)
+                each["token_ids"] for each, _ in itertools.islice(few, steps // run) for _ in range(run)
             )
         batches = dataset.as_numpy_iterator() if at_once == 1 else sliced(dataset, at_once)
         return lambda: (features["token_ids"] for features, _ in itertools.islice(batches, steps))
