@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from tfinput.custom.padded import Padded
     from tfinput.custom.task import Task
     from tfinput.detection.dataset_parser import dataset_parser
+    from tfinput.detection.hook import Sample
     from tfinput.detection.targets.boxes import decode_boxes
     from tfinput.detection.targets.labels import gather_at_anchors
-    from tfinput.detection.transforms.hook import Sample
     from tfinput.errors import ConfigError, DataError
     from tfinput.evaluation.results import evaluate_coco
     from tfinput.loader import load
@@ -56,7 +56,7 @@ _HOMES = {
     "MatchReader": "text.pairs.match_reader",
     "Padded": "custom.padded",
     "Resume": "consumers.resume",
-    "Sample": "detection.transforms.hook",
+    "Sample": "detection.hook",
     "Task": "custom.task",
     "batch": "batching.batch",
     "checkpoint_step": "consumers.checkpoints",

@@ -113,8 +113,19 @@ def test_noise_is_gaussian_fresh_and_independent_of_the_flip(tmp_path):
         assert abs((draws * np.roll(draws, 1, axis)).mean()) < 0.01
 
 
+def test_noise_is_drawn_for_the_source_s_pixels_and_resized_with_them(tmp_path):
+    """As in SageMaker-CV. An enlarged image's noise is the resize of what it has at its own size."""
+    files = records.write(tmp_path, [record(noise_image(32, 48))])
+    keys = {**RAW, "noise_probability": 1, "anchor_targets": "none"}
+    [(small, _)], [(large, _)] = (
+        examples(load(files, **keys, image_size=size)(), 1) for size in [(32, 48), (64, 96)]
+    )
+    assert small["images"].max() > 1.2
+    np.testing.assert_allclose(large["images"], tf.image.resize(small["images"], [64, 96]), atol=1e-5)
+
+
 def test_colour_jitter_follows_its_formula(tmp_path):
-    image = noise_image(32, 48) // 2 + 40
+    image = noise_image(64, 96) // 2 + 40
     files = records.write(tmp_path, [record(image)])
     keys = {"brightness": 0.3, "contrast": 0.2, "saturation": 0.1, "horizontal_flip_probability": 0}
     input_fn = load(files, **RAW, **keys, finish_on="device", batch_size=16)
@@ -127,4 +138,4 @@ def test_colour_jitter_follows_its_formula(tmp_path):
     ):
         expected = grey[..., None] + saturation * (image - grey[..., None])
         expected = np.clip(brightness * (grey.mean() + contrast * (expected - grey.mean())) / 255, 0, 1)
-        np.testing.assert_allclose(pixels, tf.image.resize(expected, [64, 96]), atol=1e-4)
+        np.testing.assert_allclose(pixels, expected, atol=0.6 / 255)

@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 import tfinput
 from tests.detection.records import SMALL, examples, load, noise_image, record, write
 from tfinput.cli.main import app
+from tfinput.detection.objects.objects import Objects
 from tfinput.detection.records import facts, faults
-from tfinput.detection.sample import Objects
 from tfinput.ingest.convert import convert
 
 IMAGE = noise_image(64, 96)

@@ -8,8 +8,8 @@ from PIL import Image, ImageFont
 import tfinput
 from tests.detection import records
 from tests.detection.records import load, noise_image, record
-from tfinput.detection.preview.fonts import font_for
 from tfinput.errors import ConfigError
+from tfinput.image.drawing import font_for
 from tfinput.pipeline.input_fn import Request
 
 MEAN, STDDEV = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])

@@ -12,7 +12,7 @@ import tfinput
 from tests.commands import run
 from tests.detection import records
 from tests.detection.records import load, noise_image, png, record
-from tfinput.detection.serving import exif
+from tfinput.image.files import exif
 
 ORIENTATION = 0x0112
 KEYS = {"layout": "keras_hub", "image_size": (40, 60)}

@@ -54,7 +54,7 @@ def test_hue_is_drawn_from_its_range(tmp_path):
         records.write(tmp_path, [record(image)]), **UNFLIPPED, hue=0.2, batch_size=16, finish_on="device"
     )
     batch = next(iter(input_fn()))
-    turns = batch[0]["colour"].numpy()[:, 4]
+    turns = batch[0]["colour"].numpy()[:, 3]
     assert -0.2 <= turns.min() < -0.1 and 0.1 < turns.max() <= 0.2
     for pixels, turn in zip(input_fn.finish(*batch)[0]["images"], turns, strict=True):
         np.testing.assert_allclose(pixels, tf.image.adjust_hue(np.float32(image), turn), atol=0.57)

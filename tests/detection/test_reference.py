@@ -7,7 +7,7 @@ import tensorflow as tf
 import tfinput
 from tests.commands import ROOT, run
 from tests.detection import oracle
-from tfinput.detection.config import Recipe
+from tfinput.detection.config import DetectionOptions
 from tfinput.ingest.convert import convert
 
 pytestmark = pytest.mark.integration
@@ -77,12 +77,12 @@ def test_every_image_matches_the_reference_from_both_kinds_of_records(reference,
 
 
 def test_dataset_parser_matches_the_reference(reference, monkeypatch):
-    monkeypatch.setattr("tfinput.detection.compact.MAX_CUT_BOXES", 1)  # Only for speed: nothing is cut here.
+    monkeypatch.setattr("tfinput.detection.parser.MAX_CUT_BOXES", 1)  # Only for speed: nothing is cut here.
     records = tf.data.TFRecordDataset(reference / "coco/records/train.tfrecord").take(1)
     dataset = records.map(lambda value: tfinput.dataset_parser(value, "train", UNSAMPLED, True))
     with np.load(reference / "coco/expected/train.npz") as expected:
         [(features, labels)] = dataset.as_numpy_iterator()
-        check_example(features, labels, expected, oracle.anchors(Recipe()))
+        check_example(features, labels, expected, oracle.anchors(DetectionOptions()))
 
 
 def test_ground_truth_through_the_pipeline_scores_perfectly(reference, tmp_path):

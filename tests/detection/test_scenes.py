@@ -1,7 +1,5 @@
 """Rotation, shear, translation, mosaic, mixup and copy-paste: pixels and labels against independent answers."""
 
-import itertools
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -12,8 +10,6 @@ from tests.detection import records
 from tests.detection.records import examples, record
 from tests.detection.shapes import EVERY_LABEL, assert_labels_fit, core, load, write_shapes
 from tests.test_specs import assert_declared
-from tfinput.detection.scenes import packed
-from tfinput.detection.transforms.colour import shift_hue
 
 JITTER = {"scale_range": (0.6, 1.6), "vertical_flip_probability": 0.3}
 WARP = {"rotation": 60, "shear": 15, "translation": 0.2}
@@ -135,33 +131,16 @@ def test_once_its_schedules_end_a_recipe_is_the_plain_one(shapes):
             assert ours.keys() == theirs.keys()
             for key in ours.keys() - {"images", "cropped_gt_masks", "gt_instance_masks"}:
                 np.testing.assert_allclose(ours[key], theirs[key], atol=1e-3, err_msg=key)
-        # Colour comes after the resize and not before it, which shows where two colours meet.
-        assert np.quantile(np.abs(found[0]["images"] - expected[0]["images"]), 0.95) < 0.03
+        np.testing.assert_array_equal(found[0]["images"], expected[0]["images"])
         for key in ("cropped_gt_masks", "gt_instance_masks"):
             assert np.mean(np.abs(found[1][key] - 1.0 * expected[1][key]) > 0.02) < 1e-3
 
 
 @pytest.mark.integration
-def test_a_scene_s_colours_are_those_of_a_plain_image(tmp_path):
-    files = records.write(tmp_path, [record(records.noise_image(32, 40))])
-    keys = {
-        "image_size": (32, 48),
-        "pad_value": 114,
-        "hue": 0.5,
-        "brightness": 1,
-        "contrast": 1,
-        "saturation": 1,
-    }
-    # This shift rounds to nothing, but takes the way of scenes.
-    plain, composed = (examples(load(files, **keys, translation=shift)(), 32) for shift in (0, 1e-6))
-    errors = np.abs(
-        [
-            ours["images"] - 1.0 * theirs["images"]
-            for (ours, _), (theirs, _) in zip(composed, plain, strict=True)
-        ]
-    )
-    # A plain image is rounded after its hue, and the three factors may make that eight times as much.
-    assert errors.max() <= 4 and errors.mean() < 0.3
+def test_a_shift_that_rounds_to_nothing_changes_nothing(shapes):
+    keys = {**EVERY_LABEL, "dtype": "float32", "noise_probability": 0.5}
+    plain, shifted = (examples(load(shapes, **keys, translation=shift)(), 16) for shift in (0, 1e-6))
+    tf.nest.map_structure(lambda *pair: np.testing.assert_allclose(*pair, atol=1e-4), shifted, plain)
 
 
 @pytest.mark.integration
@@ -178,18 +157,21 @@ def test_mixup_weighs_two_images_and_noise_leaves_the_padding_alone(tmp_path):
         "contrast": 0.3,
     }
     input_fn = load(records.write(tmp_path, made), **keys, mixup_probability=1, noise_probability=0.5)
-    weights, spreads = [], []
+    weights, noises = [], []
     for features, labels in examples(input_fn(), 200):
         own, other = (greys[int(label) - 1] for label in labels["gt_classes"][:2, 0])
         shown = features["images"][:, :64] * 255
         assert own != other and labels["gt_classes"][2, 0] == -1 and not features["images"][:, 64:].any()
-        weights.append((shown.mean() - own) / (other - own))
-        spreads.append(shown.std() / shown.mean())
+        weight = (shown.mean() - own) / (other - own)
+        # Either image has noise of its own, or none.
+        spreads = [0.2 * np.hypot(a * own * (1 - weight), b * other * weight) for a, b in np.ndindex(2, 2)]
+        errors = np.abs(shown.std() - np.array(spreads))
+        assert errors.min() < 0.7
+        weights.append(weight)
+        noises.append(errors.argmin())
     # Those of Beta(32, 32).
     np.testing.assert_allclose([np.mean(weights), np.std(weights)], [0.5, 0.062], atol=0.013)
-    noisy = np.array(spreads) > 0.01
-    assert 70 < noisy.sum() < 130
-    np.testing.assert_allclose(np.array(spreads)[noisy], 0.2 * 2 / 3, atol=0.01)
+    assert np.bincount(noises, minlength=4).min() > 25
 
 
 @pytest.mark.integration
@@ -243,30 +225,6 @@ def test_every_layout_has_the_new_labels_on_either_side(shapes, layout):
         boxes = labels["boxes"].numpy()[labels["class_labels"] > 0]
         assert features["pixel_mask"].numpy().all() and (boxes[:, :2] + boxes[:, 2:] / 2 <= 1 + 1e-6).all()
         assert input_fn.preview(images=2).size[0] > 256
-
-
-def test_packed_pixels_blend_as_their_bytes_do():
-    rng = np.random.default_rng(0)
-    first, second = rng.choice([0, 1, 127, 128, 254, 255, *range(0, 256, 7)], (2, 4, 5000)).astype(np.int32)
-    weight = rng.integers(0, 257, 5000, np.int32)
-    blended = packed.blend(packed.pack(first), packed.pack(second), weight)
-    expected = np.floor(first + (second - first) * weight / 256 + 0.5)
-    np.testing.assert_array_equal([packed.byte(blended, place) for place in range(4)], expected)
-
-
-@pytest.mark.parametrize("turns", [-0.5, -0.31, -0.015, 0, 0.1, 0.5])
-def test_hue_equals_tf_image_adjust_hue(turns):
-    colours = np.array([*itertools.product([0, 40, 41, 200, 255], repeat=3)], np.float32)[None]
-    shifted = (
-        np.stack(
-            tf.function(shift_hue, jit_compile=True)(
-                tf.unstack(np.int32(colours), axis=-1), tf.constant(turns, tf.float32)
-            ),
-            axis=-1,
-        )
-        / 256
-    )
-    np.testing.assert_allclose(shifted, tf.image.adjust_hue(colours, turns), atol=0.07)
 
 
 @pytest.mark.parametrize(

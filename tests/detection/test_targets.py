@@ -6,19 +6,19 @@ import tensorflow as tf
 
 import tfinput
 from tests.detection import oracle
-from tfinput.detection import randomness
-from tfinput.detection.config import Recipe
-from tfinput.detection.targets.anchors import Grid
+from tfinput import randomness
+from tfinput.detection.config import DetectionOptions
 from tfinput.detection.targets.labels import proposal_targets, single_stage_targets
+from tfinput.detection.targets.matching import Matcher
 
 BATCH, KEPT, CUT = 6, 12, 3
-SMALL = Recipe(image_size=(96, 128), max_level=4, anchor_scale=4, max_num_instances=KEPT)
+SMALL = DetectionOptions(image_size=(96, 128), max_level=4, anchor_scale=4, max_num_instances=KEPT)
 
 
-def random_recipe(seed, **keys):
+def random_options(seed, **keys):
     rng = np.random.default_rng(seed)
     min_level, positive = int(rng.integers(2, 4)), float(rng.uniform(0.3, 0.8))
-    return Recipe(
+    return DetectionOptions(
         image_size=rng.integers(40, 200, 2).tolist(),
         min_level=min_level,
         max_level=min_level + int(rng.integers(0, 4)),
@@ -32,13 +32,13 @@ def random_recipe(seed, **keys):
     )
 
 
-def random_boxes(recipe, seed):
+def random_boxes(options, seed):
     """Returns padded boxes and their counts. Among them are none at all, twins, a point and cut ones."""
     rng = np.random.default_rng(seed)
-    centres = rng.uniform(0, 1, (BATCH, KEPT + CUT, 2)) * recipe.image_size
+    centres = rng.uniform(0, 1, (BATCH, KEPT + CUT, 2)) * options.image_size
     halves = np.exp(rng.uniform(0, 4.3, (BATCH, KEPT + CUT, 1)) + rng.uniform(-0.5, 0.5, centres.shape))
     boxes = np.clip(
-        np.concatenate([centres - halves, centres + halves], axis=-1), 0, np.tile(recipe.image_size, 2)
+        np.concatenate([centres - halves, centres + halves], axis=-1), 0, np.tile(options.image_size, 2)
     )
     boxes[1, 1], boxes[2, 0], boxes[3] = boxes[1, 0], 20, np.round(boxes[3] / 4) * 4
     counts = np.array([0, 5, 3, KEPT, KEPT + CUT, 1], np.int32)
@@ -46,10 +46,10 @@ def random_boxes(recipe, seed):
     return boxes.astype(np.float32), counts
 
 
-def expected_matches(boxes, recipe):
+def expected_matches(boxes, options):
     """Returns the oracle's match of each anchor, and where it is beyond doubt."""
-    ious = oracle.ious(boxes, oracle.anchors(recipe))
-    thresholds = recipe.rpn_positive_overlap, recipe.rpn_negative_overlap
+    ious = oracle.ious(boxes, oracle.anchors(options))
+    thresholds = options.rpn_positive_overlap, options.rpn_negative_overlap
     matched = oracle.match(ious[:KEPT], *thresholds)
     matched[(matched == -1) & (ious[KEPT:] > 0).any(axis=0)] = -2
     # Exact ties have one right answer. Only those that rounding could tip are in doubt.
@@ -57,8 +57,9 @@ def expected_matches(boxes, recipe):
 
 
 def compiled(function, *arguments):
-    *tensors, recipe = arguments
-    batch = tf.function(lambda *tensors: function(*tensors, recipe), jit_compile=True, autograph=False)(
+    *tensors, options = arguments
+    matcher = Matcher(options.recipe.grid, KEPT)
+    batch = tf.function(lambda *tensors: function(*tensors, matcher), jit_compile=True, autograph=False)(
         *tensors
     )
     return [{key: value.numpy()[row] for key, value in batch.items()} for row in range(len(tensors[0]))]
@@ -68,42 +69,44 @@ def seeds(count=BATCH):
     return np.random.default_rng(0).integers(-(2**31), 2**31, (count, 2)).astype(np.int32)
 
 
-def check_deltas(labels, boxes, matched, sure, recipe):
+def check_deltas(labels, boxes, matched, sure, options):
     expected = np.zeros((len(matched), 4))
-    expected[matched >= 0] = oracle.deltas(boxes[matched[matched >= 0]], oracle.anchors(recipe)[matched >= 0])
+    expected[matched >= 0] = oracle.deltas(
+        boxes[matched[matched >= 0]], oracle.anchors(options)[matched >= 0]
+    )
     np.testing.assert_allclose(oracle.flat(labels, "box_targets", 4)[sure], expected[sure], atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_unsampled_targets_equal_brute_force(seed):
-    recipe = random_recipe(seed, rpn_batch_size_per_im=10**6)
-    boxes, counts = random_boxes(recipe, seed)
+    options = random_options(seed, rpn_batch_size_per_im=10**6)
+    boxes, counts = random_boxes(options, seed)
     for labels, padded, count in zip(
-        compiled(proposal_targets, boxes, seeds(), recipe), boxes, counts, strict=True
+        compiled(proposal_targets, boxes, seeds(), options), boxes, counts, strict=True
     ):
-        matched, sure = expected_matches(padded[:count], recipe)
+        matched, sure = expected_matches(padded[:count], options)
         assert sure.mean() > 0.97
         scores = np.select([matched >= 0, matched == -1], [1, 0], -1)
         np.testing.assert_array_equal(oracle.flat(labels, "score_targets")[sure], scores[sure])
-        check_deltas(labels, padded, matched, sure, recipe)
+        check_deltas(labels, padded, matched, sure, options)
 
 
 @pytest.mark.parametrize("seed", range(5, 7))
 def test_single_stage_targets_equal_brute_force(seed):
-    recipe = random_recipe(seed)
-    boxes, counts = random_boxes(recipe, seed)
+    options = random_options(seed)
+    boxes, counts = random_boxes(options, seed)
     classes = np.tile(np.arange(KEPT, dtype=np.int32) + 1, (BATCH, 1))
-    batch = compiled(single_stage_targets, boxes, counts, classes, recipe)
+    batch = compiled(single_stage_targets, boxes, counts, classes, options)
     for labels, padded, count in zip(batch, boxes, counts, strict=True):
-        matched, sure = expected_matches(padded[:count], recipe)
+        matched, sure = expected_matches(padded[:count], options)
         found = oracle.flat(labels, "class_targets")
         np.testing.assert_array_equal(found[sure], matched[sure] + 1)
         assert labels["num_positives"] == (found > 0).sum()
-        check_deltas(labels, padded, matched, sure, recipe)
+        check_deltas(labels, padded, matched, sure, options)
 
 
 def test_anchors_are_drawn_uniformly_up_to_the_quotas():
-    recipe = Recipe(
+    options = DetectionOptions(
         image_size=(32, 32),
         max_level=3,
         anchor_scale=2,
@@ -114,9 +117,9 @@ def test_anchors_are_drawn_uniformly_up_to_the_quotas():
     )
     boxes = np.full((600, KEPT, 4), -1, np.float32)
     boxes[:, :2] = [[2, 3, 13, 12], [15, 14, 30, 31]]
-    matched, _ = expected_matches(boxes[0, :2], recipe)
+    matched, _ = expected_matches(boxes[0, :2], options)
     scores = np.array(
-        [oracle.flat(row, "score_targets") for row in compiled(proposal_targets, boxes, seeds(600), recipe)]
+        [oracle.flat(row, "score_targets") for row in compiled(proposal_targets, boxes, seeds(600), options)]
     )
     for score, pool, quota in ((1, matched >= 0, 5), (0, matched == -1, 15)):
         assert pool.sum() > quota
@@ -159,9 +162,9 @@ def test_sparse_targets_give_the_dense_loss():
 
 @pytest.mark.parametrize("ratios", [[(1, 1)], [(1, 1), (2, 1), (1, 2)]])
 def test_decode_boxes_undoes_the_deltas_in_either_layout(ratios):
-    recipe = Recipe(image_size=(16, 24), min_level=3, max_level=3, aspect_ratios=ratios)
-    anchors = Grid(recipe).boxes()[3]
-    np.testing.assert_allclose(anchors.reshape(-1, 4), oracle.anchors(recipe))
+    options = DetectionOptions(image_size=(16, 24), min_level=3, max_level=3, aspect_ratios=ratios)
+    anchors = options.recipe.grid.boxes()[3]
+    np.testing.assert_allclose(anchors.reshape(-1, 4), oracle.anchors(options))
     box = np.array([[3.0, 4.0, 50.0, 21.0]])
     deltas = oracle.deltas(box, anchors.reshape(-1, 4))
     for shape in ((2, 3, len(ratios), 4), (1, 2, 3, len(ratios), 4), (1, 2, 3, 4 * len(ratios))):

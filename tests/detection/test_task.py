@@ -78,7 +78,7 @@ def test_finishing_in_a_compiled_step_equals_the_host(drawn, host_batches):
 def test_a_training_batch_keeps_its_noise_when_it_is_finished_without_labels(drawn, host_batches):
     device = load(drawn / "train", **FULL, finish_on="device")
     compact, _ = next(iter(device()))
-    assert compact["colour"].numpy()[:, 3].any()
+    assert compact["noise"].numpy().any()
     assert_same(device.finish(compact), (host_batches[0][0], None))
 
 
@@ -219,11 +219,18 @@ def test_cut_objects_are_reported_and_never_background(tmp_path, count):
     assert len(negatives) > 100 and oracle.ious(boxes[6:], negatives).max() < 1e-6
 
 
+def with_mask(serialized, mask):
+    example = tf.train.Example.FromString(serialized)
+    example.features.feature["image/object/mask"].bytes_list.value.append(mask)
+    return example.SerializeToString()
+
+
 def test_each_record_that_cannot_be_right_is_named(tmp_path):
     image = noise_image(8, 8)
     faults = {
         "use_instance_mask is set, but one of its objects has no mask": record(image, [0, 0, 4, 4]),
         r"it has a label .* num_classes \(91\)": record(image, [0, 0, 4, 4], [91]),
+        "one of its masks is not a PNG": with_mask(record(image, [0, 0, 4, 4]), b"GIF89a"),
         "it has a box far outside": record(image, [0, 0, 40, 40]),
         "its lists .* differ in length": record(image, [0, 0, 4, 4], [1, 2]),
         "it has no image/encoded": b"",

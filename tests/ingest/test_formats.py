@@ -10,8 +10,8 @@ from PIL import Image
 
 import tfinput
 from tests.ingest.support import convert_files, corners, encoded, write_files
-from tfinput.detection.records.ids import source_ids
 from tfinput.errors import ConfigError, DataError
+from tfinput.image.files.ids import source_ids
 from tfinput.ingest.checks import check
 from tfinput.ingest.model.options import Options
 

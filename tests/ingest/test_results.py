@@ -9,8 +9,8 @@ from pycocotools.cocoeval import COCOeval
 
 import tfinput
 from tests.ingest.support import ABSENT, Sample, annotation, categories, corners, image, masks, read_records
-from tfinput.detection.records.ids import source_ids
 from tfinput.errors import ConfigError, DataError
+from tfinput.image.files.ids import source_ids
 from tfinput.ingest.convert import convert
 from tfinput.ingest.synthetic import draw_dataset
 

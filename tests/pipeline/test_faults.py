@@ -149,7 +149,7 @@ def test_batches_keep_their_orientation_when_a_record_is_lost_or_skipped(drawn, 
         batches = [features for features, _ in dataset.ignore_errors().as_numpy_iterator()]
         assert len(batches) == dataset.cardinality() - (0 if skips else 3)
         for features in batches:
-            _, height, width, _ = features["canvas"].shape
+            *_, height, width, _ = features["canvas"].shape
             assert ((features["image_info"][:, 3] > features["image_info"][:, 4]) == (height > width)).all()
 
 

@@ -1,7 +1,6 @@
-"""`task: detection`: record -> LazySample -> transforms -> compact example -> finish -> layout.
+"""`task: detection`: what the image engine needs to carry objects.
 
-`records` decodes a `sample`, `transforms` choose its geometry and colour, and `compact` packs it on the host.
-`finish` makes the pixels and the anchor `targets` of a batch, under XLA, and `layouts` names them.
-`task` binds all this to the data, and `input_fn` is what users call. `preview` draws a batch, and `serving`
-takes new photos to a trained model and its outputs back.
+`records` decodes an image and its `objects`, and `parser` takes both through the engine on the host. `finish` makes the
+pixels and the anchor `targets` of a batch, under XLA, and `layouts` names them. `task` binds all this to the data, and
+`input_fn` is what users call. `report` and `preview` show the data, and `serving` maps a model's outputs to the photos.
 """

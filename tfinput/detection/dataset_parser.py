@@ -6,9 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfinput.detection.compact import Capacity, Parser
-from tfinput.detection.config import Recipe
+from tfinput.detection.config import DetectionOptions, Recipe
 from tfinput.detection.finish import finish
+from tfinput.detection.parser import Parser
 from tfinput.detection.records.decoder import Decoder
 from tfinput.pipeline.stacking import padded
 from tfinput.settings import as_mode, validate
@@ -54,18 +54,20 @@ def dataset_parser(
     known = {key: params[key] for key in _KEYS if params.get(key) is not None}
     known["use_instance_mask"] = use_instance_mask
     known["regenerate_source_id"] = regenerate_source_id or known.get("regenerate_source_id", False)
-    recipe = validate(Recipe, known, "params")
-    groundtruth = not training and recipe.include_groundtruth_in_features
+    options = validate(DetectionOptions, known, "params")
+    recipe, groundtruth = options.recipe, not training and options.include_groundtruth_in_features
     decoder = Decoder(
-        recipe,
-        recipe.num_classes,
+        recipe.objects,
+        options.num_classes,
         reads_objects=training or groundtruth,
-        keeps_crowds=groundtruth or not recipe.skip_crowd_during_training,
-        logs_over=recipe.max_num_instances,
+        keeps_crowds=groundtruth or not options.skip_crowd_during_training,
+        logs_over=options.max_num_instances,
     )
     targets = training or (groundtruth and recipe.eval_targets)
-    parse = Parser(recipe, decoder, Capacity.for_any_data(recipe), training, targets, groundtruth)
-    compact = map(padded, parse(value, _fresh_seed(seed)), parse.padding())
+    loop = Parser.for_any_data(
+        recipe, decoder, training=training, targets=targets, groundtruth=groundtruth
+    ).loop()
+    compact = map(padded, loop.parse(value, _fresh_seed(seed)), loop.padding)
     features, labels = _finisher(recipe)(*compact)
     if training:
         return features, labels

@@ -12,16 +12,15 @@ from PIL import Image
 from tfinput import allocator
 from tfinput.detection.config import DetectionConfig, Recipe
 from tfinput.detection.layouts.layout import layout_of
-from tfinput.detection.preview.sheet import contact_sheet
+from tfinput.detection.preview import draw_batch
 from tfinput.detection.records.facts import DetectionRecords
 from tfinput.detection.serving.names import class_names, file_names
 from tfinput.detection.serving.outputs import read_outputs
-from tfinput.detection.serving.photos import BoundPhotos, Photos
 from tfinput.detection.serving.postprocess import detections_of
-from tfinput.detection.serving.preprocess import as_batch, preprocess
-from tfinput.detection.targets.anchors import Grid
 from tfinput.detection.task import BoundDetection, DetectionTask
 from tfinput.errors import ConfigError, nearest, nearest_hint
+from tfinput.image.files.photos import Photos
+from tfinput.image.preprocess import preprocessor
 from tfinput.pipeline.input_fn import Request
 from tfinput.pipeline.pipeline import Pipeline
 from tfinput.settings import Mode, as_mode, whole_number
@@ -35,7 +34,7 @@ def load_detection(config: DetectionConfig) -> "DetectionInputFn":
     return DetectionInputFn(DetectionTask(config.recipe, config.transform), config)
 
 
-class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection | BoundPhotos]):
+class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection]):
     task: DetectionTask
 
     @property
@@ -56,7 +55,7 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection | Boun
     @property
     def class_names(self) -> dict[int, str]:
         """The name of each label, as far as the records say. The background, 0, has none."""
-        return class_names(self._labelled_records(), self.task.recipe, thorough=True)
+        return class_names(self._labelled_records(), self.task.recipe.objects, thorough=True)
 
     def preview(
         self, step: int = 0, mode: str = "train", *, images: int = 16, anchors: bool = True
@@ -76,7 +75,7 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection | Boun
             Request(as_mode(mode), start_step=whole_number("step", step, 0)),
         )
         # Every layout is a conversion of this one.
-        recipe = self.task.recipe.model_copy(update={"layout": "sagemaker", "eval_targets": True})
+        recipe = dataclasses.replace(self.task.recipe, layout="sagemaker", eval_targets=True)
         stream = self.config.model_copy(update={"service": None})
         drawn = DetectionInputFn(dataclasses.replace(self.task, recipe=recipe), stream, self.joined)
         batch = next(iter(drawn.batches(request)), None)
@@ -85,8 +84,8 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection | Boun
         features, labels = tf.nest.map_structure(lambda rows: rows[:count].numpy(), batch)
         source = drawn.splits.source(request.mode)
         assert isinstance(source, DetectionRecords)
-        names = class_names(source, recipe, thorough=False)
-        return contact_sheet(features, labels, recipe, names, anchors=anchors)
+        names = class_names(source, recipe.objects, thorough=False)
+        return draw_batch(features, labels, recipe, names, anchors=anchors)
 
     @without_autograph
     def preprocess(self, images: Any) -> Tensors:
@@ -98,11 +97,7 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection | Boun
             images: The bytes of image files, [B], which are turned upright by their EXIF. Or uint8 RGB pixels,
                 [B, h, w, 3]. One image alone makes a batch of one.
         """
-        batch = as_batch(images)
-        # One trace serves many shapes, and forgets the batch size, which some models need while they are traced.
-        return tf.nest.map_structure(
-            lambda rows: tf.ensure_shape(rows, [batch.shape[0], *rows.shape[1:]]), self._preprocess(batch)
-        )
+        return self._preprocess(images)
 
     def postprocess(
         self, features: Mapping[str, Any], outputs: Mapping[str, Any], *, mask_border: int = 0
@@ -129,7 +124,7 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection | Boun
 
         Records are read through once for it, and one that holds no name is left out.
         """
-        return file_names(self.splits.source(as_mode(mode)), self.task.recipe.regenerate_source_id)
+        return file_names(self.splits.source(as_mode(mode)), self.task.recipe.objects.regenerate_source_id)
 
     def batches(self, request: Request) -> tf.data.Dataset:
         dataset = super().batches(request)
@@ -151,12 +146,9 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection | Boun
         return f"Evaluation has the labels of training only with eval_targets: true.{hint}"
 
     @functools.cached_property
-    def _preprocess(self) -> Callable[[tf.Tensor], Tensors]:
-        bound = self.task.bind("predict", None, self.splits)
-        assert isinstance(bound, BoundDetection)
-        return tf.function(
-            lambda images: preprocess(images, bound.parser), autograph=False, reduce_retracing=True
-        )
+    def _preprocess(self) -> Callable[[Any], Tensors]:
+        parser = self.task.parser("predict")
+        return preprocessor(parser.composer, parser.features_of, self.task.finish)
 
     def _labelled_records(self) -> DetectionRecords:
         files = self.config.files
@@ -176,6 +168,6 @@ def _without_padding_rows(features: Tensors, labels: Tensors) -> Example:
 
 
 def _anchors(recipe: Recipe) -> dict[int, tf.Tensor]:
-    if not recipe.has_anchors:
+    if not recipe.anchors:
         raise ConfigError("There are no anchors, since anchor_targets is none.")
-    return {level: tf.constant(boxes) for level, boxes in Grid(recipe).boxes().items()}
+    return {level: tf.constant(boxes) for level, boxes in recipe.grid.boxes().items()}

@@ -11,10 +11,11 @@ from tfinput.detection.config import Recipe
 from tfinput.detection.records import faults
 from tfinput.detection.records.checks import describe_faults
 from tfinput.detection.records.decoder import Decoder
-from tfinput.detection.records.facts import DetectionRecords, image_size
-from tfinput.detection.targets.anchors import Grid
+from tfinput.detection.records.facts import DetectionRecords
 from tfinput.detection.targets.matching import Boxes, best_anchors
+from tfinput.detection.targets.options import AnchorOptions
 from tfinput.errors import DataError, escaped
+from tfinput.image.files.decoding import image_size
 from tfinput.settings import Mode
 from tfinput.sources.cache import Arrays
 from tfinput.sources.tfrecord.survey import survey
@@ -37,15 +38,15 @@ def describe_records(
 ) -> Iterator[str]:
     """Yields lines. Raises DataError after them if a record cannot be read at all."""
     decoder = Decoder(
-        recipe, num_classes, reads_objects=True, keeps_crowds=True, tfds=source.tfds_names is not None
+        recipe.objects, num_classes, reads_objects=True, keeps_crowds=True, tfds=source.tfds_names is not None
     )
-    keeps_crowds = mode == "eval" or not recipe.skip_crowd_during_training
+    keeps_crowds = mode == "eval" or not recipe.objects.skip_crowd_during_training
     loading = dataclasses.replace(decoder, reads_objects=mode != "predict", keeps_crowds=keeps_crowds)
     data, unreadable = _gather(source, decoder, loading)
     problems = list(_describe_problems(source, loading, data, unreadable))
     if data:
-        yield from _describe_contents(data, _class_names(source, recipe), recipe.max_num_instances)
-        yield from (f"Warning: {text}" for text in describe_faults(source, recipe, thorough=True))
+        yield from _describe_contents(data, _class_names(source, recipe), recipe.objects.max_num_instances)
+        yield from (f"Warning: {text}" for text in describe_faults(source, recipe.objects, thorough=True))
     if unreadable.size or not data:
         raise DataError("\n".join(problems) or f"{', '.join(source.paths)}: there are no records.")
     yield from problems
@@ -101,11 +102,11 @@ def _describe_problems(
 
 
 def _class_names(source: DetectionRecords, recipe: Recipe) -> dict[int, str]:
-    if not recipe.use_category:
+    if not recipe.objects.use_category:
         return {1: "object"}
     stated = source.findings(thorough=True).names
     return {
-        label + recipe.label_offset: ", ".join(names) for label, names in stated.items()
+        label + recipe.objects.label_offset: ", ".join(names) for label, names in stated.items()
     } | source.class_names
 
 
@@ -127,34 +128,36 @@ def _describe_contents(data: Arrays, names: dict[int, str], max_num_instances: i
 
 def _describe_anchor_fit(data: Arrays, recipe: Recipe) -> Iterator[str]:
     """Judges the objects that training keeps, at the fitting scale and without augmentation."""
-    kept = ~(data["crowds"] & recipe.skip_crowd_during_training)
+    kept = ~(data["crowds"] & recipe.objects.skip_crowd_during_training)
     if not kept.any():
         return
     sizes, boxes = data["sizes"][data["row"][kept]], data["boxes"][kept]
-    turned = (sizes[:, 0] > sizes[:, 1]) & recipe.group_by_orientation
-    scale = (np.where(turned[:, None], recipe.image_size[::-1], recipe.image_size) / sizes).min(axis=1)
+    turned = (sizes[:, 0] > sizes[:, 1]) & recipe.frame.group_by_orientation
+    scale = (np.where(turned[:, None], recipe.frame.image_size[::-1], recipe.frame.image_size) / sizes).min(
+        axis=1
+    )
     scaled = (boxes * np.tile(np.floor(sizes * scale[:, None]), 2)).astype(np.float32)
-    ious = np.zeros(len(boxes))
-    for chosen, grid in ((~turned, Grid(recipe)), (turned, Grid(recipe.turned()))):
+    ious, anchors = np.zeros(len(boxes)), recipe.grid.options
+    for chosen, grid in ((~turned, recipe.grid), (turned, recipe.turned().grid)):
         for rows in np.array_split(np.flatnonzero(chosen), len(boxes) // _BOXES_A_CALL + 1):
             ious[rows] = best_anchors(grid, Boxes.of(scaled[rows]))[1]
 
     sides = np.sqrt(np.prod(np.maximum(boxes[:, 2:] - boxes[:, :2], 0) * sizes, axis=1))
-    yield f"Objects that reach IoU {recipe.rpn_positive_overlap:g} with some anchor:"
+    yield f"Objects that reach IoU {anchors.rpn_positive_overlap:g} with some anchor:"
     for name, (low, high) in {**_SIZES, "all": (0, np.inf)}.items():
         if (group := ious[(sides >= low) & (sides < high)]).size:
-            fraction = (group >= recipe.rpn_positive_overlap).mean()
+            fraction = (group >= anchors.rpn_positive_overlap).mean()
             yield f"  {name:21} {fraction:6.1%} of {group.size:,} (median best IoU {np.median(group):.2f})"
-    if (poor := ious < min(_POOR_IOU, recipe.rpn_positive_overlap)).mean() > _POOR_FRACTION:
+    if (poor := ious < min(_POOR_IOU, anchors.rpn_positive_overlap)).mean() > _POOR_FRACTION:
         yield f"Hint: the anchors fit badly. {poor.mean():.0%} of the objects stay under IoU {_POOR_IOU}."
-        yield _remedy(scaled[poor], recipe)
+        yield _remedy(scaled[poor], anchors)
 
 
-def _remedy(boxes: np.ndarray, recipe: Recipe) -> str:
+def _remedy(boxes: np.ndarray, anchors: AnchorOptions) -> str:
     """Names the keys to change, given the [n, 4] boxes that fit poorly, in pixels of the model's input."""
     heights, widths = np.maximum(boxes[:, 2:] - boxes[:, :2], 1e-3).T
     side, stretch = np.median(np.sqrt(heights * widths)), np.median(np.sqrt(widths / heights))
-    smallest, largest = (recipe.anchor_scale * 2**level for level in (recipe.min_level, recipe.max_level))
+    smallest, largest = (anchors.anchor_scale * 2**level for level in (anchors.min_level, anchors.max_level))
     span = f"Their median side is {side:.0f} px in the input, and the anchors span {smallest:g} to {largest:g} px"
     if side < smallest:
         return f"{span}: lower anchor_scale or min_level, or raise image_size."

@@ -13,7 +13,7 @@ def convert(features: Tensors, labels: Tensors, recipe: Recipe) -> Example:
     view = view_size(features, recipe)
     rows, columns = (
         tf.range(length, dtype=tf.float32) < view[:, axis, None]
-        for axis, length in enumerate(recipe.padded_size)
+        for axis, length in enumerate(recipe.frame.padded_size)
     )
     features["pixel_values"] = tf.transpose(features.pop("images"), [0, 3, 1, 2])
     features["pixel_mask"] = tf.cast(rows[:, :, None] & columns[:, None, :], tf.int32)

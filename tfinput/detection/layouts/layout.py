@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfinput.consumers.keras import Keys
-from tfinput.detection.compact import Parser
 from tfinput.detection.config import LayoutName, Recipe
 from tfinput.detection.layouts import detr, keras_hub, model_garden, sagemaker
+from tfinput.detection.parser import Parser
 from tfinput.tensors import Example, ExampleSpec, Tensors
 
 
@@ -49,11 +49,13 @@ def output_spec(parser: Parser, rows: int | None) -> ExampleSpec:
         return declared
 
     def converted(recipe: Recipe) -> ExampleSpec:
-        convert = tf.function(layout_of(recipe).convert, autograph=False)
-        outputs = convert.get_concrete_function(*declared, recipe).structured_outputs
+        convert = tf.function(
+            lambda features, labels: layout_of(recipe).convert(features, labels, recipe), autograph=False
+        )
+        outputs = convert.get_concrete_function(*declared).structured_outputs
         return tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), outputs)
 
-    if not recipe.group_by_orientation:
+    if not recipe.frame.group_by_orientation:
         return converted(recipe)
     return tf.nest.map_structure(
         lambda landscape, portrait: landscape.most_specific_common_supertype([portrait]),

@@ -7,16 +7,15 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.detection.config import Recipe
-from tfinput.detection.targets.anchors import Grid
-from tfinput.detection.transforms.mask_taps import MASK_BORDER
-from tfinput.detection.xla import dimensions
+from tfinput.detection.objects.mask_taps import MASK_BORDER
 from tfinput.tensors import Example, Tensors
+from tfinput.xla import dimensions
 
 
 def convert(features: Tensors, labels: Tensors, recipe: Recipe) -> Example:
     features, labels = dict(features), dict(labels)
     features["image_info"] = _image_info(features["image_info"], features.pop("crop_offset", None), recipe)
-    anchors = {"anchor_boxes": _anchor_boxes(features["image_info"], recipe)} if recipe.has_anchors else {}
+    anchors = {"anchor_boxes": _anchor_boxes(features["image_info"], recipe)} if recipe.anchors else {}
     if not labels:
         return features | anchors, labels
 
@@ -26,7 +25,7 @@ def convert(features: Tensors, labels: Tensors, recipe: Recipe) -> Example:
         labels["gt_classes"] = tf.cast(labels["gt_classes"][..., 0], tf.int64)
         if "cropped_gt_masks" in labels:
             labels["gt_masks"] = _without_border(labels.pop("cropped_gt_masks"))
-        if recipe.has_anchors:
+        if recipe.anchors:
             labels |= _pop_anchor_targets(labels, recipe)
     return features, labels | anchors
 
@@ -42,13 +41,13 @@ def _image_info(info: tf.Tensor, offset: tf.Tensor | None, recipe: Recipe) -> tf
     scaled, source = info[:, :2], info[:, 3:]
     zeros = tf.zeros_like(source)
     return tf.stack(
-        [source, zeros + recipe.image_size, scaled / source, zeros if offset is None else offset], 1
+        [source, zeros + recipe.frame.image_size, scaled / source, zeros if offset is None else offset], 1
     )
 
 
 def _anchor_boxes(like: tf.Tensor, recipe: Recipe) -> Tensors:
     """Returns each level's anchors, [B, H, W, 4A], for the B rows of `like`."""
-    grid, boxes = Grid(recipe), {}
+    grid, boxes = recipe.grid, {}
     half = np.stack([-grid.heights, -grid.widths, grid.heights, grid.widths], axis=-1).ravel() / 2
     is_y = np.arange(len(half)) % 2 == 0
     for index, level in enumerate(grid.levels):
@@ -62,12 +61,12 @@ def _anchor_boxes(like: tf.Tensor, recipe: Recipe) -> Tensors:
 
 
 def _pop_anchor_targets(labels: Tensors, recipe: Recipe) -> dict[str, Any]:
-    grid = Grid(recipe)
+    grid = recipe.grid
 
     def by_level(name: str) -> Tensors:
         return {str(level): labels.pop(f"{name}_{level}") for level in grid.levels}
 
-    if recipe.anchor_targets == "dense":
+    if grid.options.anchor_targets == "dense":
         return {"rpn_score_targets": by_level("score_targets"), "rpn_box_targets": by_level("box_targets")}
     classes = by_level("class_targets")
     flat = tf.concat(

@@ -4,7 +4,7 @@ import itertools
 import warnings
 from collections.abc import Iterable, Iterator
 
-from tfinput.detection.records.config import RecordOptions
+from tfinput.detection.objects.options import ObjectOptions
 from tfinput.detection.records.facts import DetectionRecords
 from tfinput.detection.records.faults import Fault
 from tfinput.errors import DataError, escaped
@@ -44,12 +44,12 @@ def check_masks_exist(source: DetectionRecords) -> None:
             )
 
 
-def warn_of_faults(source: DetectionRecords, options: RecordOptions) -> None:
+def warn_of_faults(source: DetectionRecords, options: ObjectOptions) -> None:
     for text in describe_faults(source, options, thorough=source.quick_to_count):
         warnings.warn(text, stacklevel=1)
 
 
-def describe_faults(source: DetectionRecords, options: RecordOptions, *, thorough: bool) -> Iterator[str]:
+def describe_faults(source: DetectionRecords, options: ObjectOptions, *, thorough: bool) -> Iterator[str]:
     """Yields a text for each fault that matters under these options. Unless `thorough`, a sample is judged."""
     if options.label_offset and (source.listed or source.tfds_names is not None):
         yield f"label_offset does not apply to {source.paths[0]}, whose labels are known to count from 1."

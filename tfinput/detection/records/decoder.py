@@ -1,13 +1,14 @@
-"""One serialised record to a LazySample."""
+"""One serialised record to an image and its objects."""
 
 import dataclasses
 
 import tensorflow as tf
 
+from tfinput.detection.objects.objects import Objects
+from tfinput.detection.objects.options import ObjectOptions
 from tfinput.detection.records import decoding, faults
-from tfinput.detection.records.config import RecordOptions
 from tfinput.detection.records.decoding import Record
-from tfinput.detection.sample import LazySample, Objects
+from tfinput.image.sample import LazyImage
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Decoder:
     Attributes:
         num_classes: What labels must be below, if that is known.
         reads_objects: False in prediction, where no fault of an object matters.
-        keeps_crowds: Whether crowds are among the sample's objects.
+        keeps_crowds: Whether crowds are among the objects.
         logs_over: For records that cannot be counted beforehand. Logs each image with more objects than this,
             and each that loses a box to `faults.mend`.
         tfds: Whether the keys are those of TensorFlow Datasets.
@@ -27,7 +28,7 @@ class Decoder:
         defers_jpegs: Whether a JPEG stays encoded, for `antialias` to decode it smaller.
     """
 
-    options: RecordOptions
+    options: ObjectOptions
     num_classes: int | None
     reads_objects: bool
     keeps_crowds: bool
@@ -38,19 +39,13 @@ class Decoder:
     num_keypoints: int = 0
     defers_jpegs: bool = False
 
-    def __call__(self, serialized: tf.Tensor) -> LazySample:
+    def __call__(self, serialized: tf.Tensor) -> tuple[LazyImage, Objects]:
         record = self._read_converted(serialized) if self.converted else self._read_checked(serialized)
-        encoded, source_id = record.encoded, decoding.source_id(record, self.options.regenerate_source_id)
-        if self.defers_jpegs:
-            waits = tf.io.is_jpeg(encoded)
-            sample = LazySample.deferred(encoded, waits, decoding.decode_image, record.objects, source_id)
-        else:
-            sample = LazySample.of(decoding.decode_image(encoded), record.objects, source_id)
-        original_size = record.original_size
-        if original_size is not None:
-            stored_size = sample.geometry.source_size
-            original_size = tf.where(original_size > 0, tf.cast(original_size, tf.int32), stored_size)
-        return sample.replace(original_size=original_size, masks_are_tiles=self.converted)
+        source_id = decoding.source_id(record, self.options.regenerate_source_id)
+        image = LazyImage.of_file(record.encoded, source_id, defers_jpeg=self.defers_jpegs)
+        if (stated := record.original_size) is not None:
+            image = image._replace(original_size=tf.where(stated > 0, tf.cast(stated, tf.int32), image.size))
+        return image, record.objects
 
     def read(self, serialized: tf.Tensor) -> Record:
         """Returns the record, whose `problem` says if it cannot be used with these options. It is not mended."""

@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfinput.detection.records import ids
-from tfinput.detection.sample import Objects
+from tfinput.detection.objects.objects import Objects
+from tfinput.image.files import ids
+from tfinput.image.files.decoding import is_png
 from tfinput.sources.tfrecord import schema
 from tfinput.tracing import not_inlined
 
 
 class Record(NamedTuple):
-    """`problem` is a sentence if the record contradicts itself, and otherwise empty.
+    """`problem` is a message if the record contradicts itself, and otherwise empty.
 
     `original_size` is int64 [2], or zeros unless the image was stored smaller. It is None if it was not read.
     """
@@ -31,7 +32,7 @@ _LISTS = {
     **{key: list_of(tf.float32) for key in (*schema.BOX, schema.AREA)},
     **{key: list_of(tf.int64) for key in (schema.LABEL, schema.IS_CROWD)},
 }
-_TILE_LISTS = {
+_PATCH_LISTS = {
     schema.MASK_PATCH: list_of(tf.string),
     **{key: list_of(tf.int64) for key in (schema.MASK_PATCH_TOP, schema.MASK_PATCH_LEFT)},
 }
@@ -56,13 +57,13 @@ def read_record(serialized: tf.Tensor, *, masks: bool, tfds: bool = False, label
         defaults = tf.fill(length, tf.constant(default, stored[key].dtype))
         return tf.slice(tf.concat([stored[key], defaults], axis=0), first, length)
 
-    tiled = tf.size(stored.get(schema.MASK_PATCH, [])) > 0
+    has_patches = tf.size(stored.get(schema.MASK_PATCH, [])) > 0
     objects = Objects(
         boxes=tf.stack([fitted(key, 0.0) for key in schema.BOX], axis=1),
         labels=stored[schema.LABEL],
         crowds=tf.cast(fitted(schema.IS_CROWD, 0), tf.bool),
         areas=fitted(schema.AREA, -1.0),
-        masks=tf.where(tiled, fitted(schema.MASK_PATCH, ""), fitted(schema.MASK, "")),
+        masks=tf.where(has_patches, fitted(schema.MASK_PATCH, ""), fitted(schema.MASK, "")),
         mask_origins=tf.stack(
             [fitted(schema.MASK_PATCH_TOP, -1), fitted(schema.MASK_PATCH_LEFT, -1)], axis=1
         ),
@@ -85,7 +86,7 @@ def read_record(serialized: tf.Tensor, *, masks: bool, tfds: bool = False, label
 def read_converted(serialized: tf.Tensor, *, masks: bool, original_size: bool) -> Record:
     """Reads a record that a manifest vouches for. Its lists are complete, so it takes fewer ops."""
     features = {key: tf.io.FixedLenFeature([], tf.string) for key in (schema.ENCODED, schema.SOURCE_ID)}
-    features |= _LISTS | (_TILE_LISTS if masks else {}) | (_ORIGINAL_SIZE if original_size else {})
+    features |= _LISTS | (_PATCH_LISTS if masks else {}) | (_ORIGINAL_SIZE if original_size else {})
     stored = tf.io.parse_single_example(serialized, features)
     labels = stored[schema.LABEL]
     objects = Objects(
@@ -129,7 +130,7 @@ def _fields(serialized: tf.Tensor, masks: bool) -> dict[str, tf.Tensor]:
         **_ORIGINAL_SIZE,
     }
     if masks:
-        features |= {schema.MASK: list_of(tf.string), **_TILE_LISTS}
+        features |= {schema.MASK: list_of(tf.string), **_PATCH_LISTS}
     return tf.io.parse_single_example(serialized, features)
 
 
@@ -155,9 +156,9 @@ def _tfds_fields(serialized: tf.Tensor) -> dict[str, tf.Tensor]:
 
 
 def first_problem(*checks: tuple[tf.Tensor | bool, tf.Tensor | str]) -> tf.Tensor:
-    """Returns the sentence of the first (condition, sentence) that holds, or an empty string."""
-    conditions, sentences = zip(*checks, (True, ""), strict=True)
-    return tf.gather(tf.stack(sentences), tf.where(tf.stack(conditions))[0, 0])
+    """Returns the message of the first (condition, message) that holds, or an empty string."""
+    conditions, messages = zip(*checks, (True, ""), strict=True)
+    return tf.gather(tf.stack(messages), tf.where(tf.stack(conditions))[0, 0])
 
 
 def object_problem(objects: Objects, num_classes: int | None, masks: bool) -> tf.Tensor:
@@ -177,22 +178,8 @@ def object_problem(objects: Objects, num_classes: int | None, masks: bool) -> tf
             tf.reduce_any(tf.equal(objects.masks, "")) if masks else False,
             "use_instance_mask is set, but one of its objects has no mask. Convert with masks, or turn it off.",
         ),
+        (~tf.reduce_all(is_png(objects.masks)) if masks else False, "one of its masks is not a PNG file."),
     )
-
-
-def decode_image(encoded: tf.Tensor) -> tf.Tensor:
-    """Returns uint8 [h, w, 3]."""
-    return tf.ensure_shape(tf.io.decode_image(encoded, channels=3, expand_animations=False), [None, None, 3])
-
-
-def is_png(data: tf.Tensor) -> tf.Tensor:
-    return tf.equal(tf.strings.substr(data, 0, 4), b"\x89PNG")
-
-
-def png_size(png: tf.Tensor) -> tf.Tensor:
-    """Returns int32 [..., 2], (height, width), from the headers of PNGs."""
-    header = tf.io.decode_raw(tf.strings.substr(png, 16, 8), tf.int32, little_endian=False)
-    return tf.reverse(tf.reshape(header, [-1] * png.shape.rank + [2]), [-1])
 
 
 def source_id(record: Record, regenerate: bool) -> tf.Tensor:

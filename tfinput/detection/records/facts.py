@@ -13,6 +13,7 @@ import tensorflow as tf
 from tfinput.detection.records import decoding, faults
 from tfinput.detection.records.faults import Fault
 from tfinput.errors import DataError, escaped
+from tfinput.image.files.decoding import image_size, is_png
 from tfinput.sources.cache import Arrays, cached
 from tfinput.sources.tfrecord import schema, tfds
 from tfinput.sources.tfrecord.records import Listing, Records
@@ -178,7 +179,7 @@ class DetectionRecords(Records):
         lists = faults.read_extras(serialized if extras else tf.constant(""))
         return {
             "number": number[None],
-            "has_image": (tf.io.is_jpeg(record.encoded) | decoding.is_png(record.encoded))[None],
+            "has_image": (tf.io.is_jpeg(record.encoded) | is_png(record.encoded))[None],
             "sizes": size[None],
             "objects": tf.shape(objects.labels),
             "crowds": tf.math.count_nonzero(objects.crowds)[None],
@@ -236,15 +237,6 @@ def _fault_arrays(parts: list[Arrays]) -> Arrays:
         ),
         "named_labels": np.array(sorted(pairs), str),
     }
-
-
-def image_size(encoded: tf.Tensor) -> tf.Tensor:
-    """Returns int32 (height, width). The stored keys may be absent or wrong, so it asks the image."""
-    from_header = [
-        (tf.io.is_jpeg(encoded), lambda: tf.io.extract_jpeg_shape(encoded)[:2]),
-        (decoding.is_png(encoded), lambda: decoding.png_size(encoded)),
-    ]
-    return tf.case(from_header, lambda: tf.shape(decoding.decode_image(encoded))[:2])
 
 
 def _content(listing: Listing) -> schema.Content:

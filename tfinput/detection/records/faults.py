@@ -4,8 +4,9 @@ from enum import Enum
 
 import tensorflow as tf
 
+from tfinput.detection.objects.objects import Objects
 from tfinput.detection.records import decoding
-from tfinput.detection.sample import Objects
+from tfinput.image.files.decoding import is_png, png_size
 from tfinput.sources.tfrecord import schema
 from tfinput.tensors import Tensors
 
@@ -55,8 +56,8 @@ def count_faults(record: decoding.Record, size: tf.Tensor, extras: Tensors) -> t
     clipped = tf.clip_by_value(boxes, 0.0, 1.0)
     inverted = tf.reduce_any(boxes[:, 2:] < boxes[:, :2], axis=1)
     excess = tf.abs(clipped - boxes) * tf.cast(tf.tile(size, [2]), tf.float32)
-    masks = tf.boolean_mask(extras[schema.MASK], decoding.is_png(extras[schema.MASK]))
-    mask_sizes = decoding.png_size(masks)
+    masks = tf.boolean_mask(extras[schema.MASK], is_png(extras[schema.MASK]))
+    mask_sizes = png_size(masks)
     stated = tf.cast(
         tf.concat([extras[schema.HEIGHT][:1], extras[schema.WIDTH][:1], [0, 0]], 0)[:2], tf.int32
     )

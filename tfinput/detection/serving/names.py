@@ -3,22 +3,22 @@
 import numpy as np
 import tensorflow as tf
 
-from tfinput.detection.config import Recipe
+from tfinput.detection.objects.options import ObjectOptions
 from tfinput.detection.records import decoding
 from tfinput.detection.records.facts import DetectionRecords
-from tfinput.detection.serving.photos import Photos
+from tfinput.image.files.photos import Photos
 from tfinput.sources.cache import Arrays, cached
 from tfinput.sources.tfrecord import schema
 from tfinput.sources.tfrecord.survey import survey
 from tfinput.tensors import Tensors
 
 
-def class_names(source: DetectionRecords, recipe: Recipe, *, thorough: bool) -> dict[int, str]:
+def class_names(source: DetectionRecords, options: ObjectOptions, *, thorough: bool) -> dict[int, str]:
     """Other converters' records name each object. Unless `thorough`, only a sample of them is read."""
-    if not recipe.use_category:
+    if not options.use_category:
         return {1: "object"}
     written = {} if source.tfds_names else source.findings(thorough=thorough).names
-    own = {label + recipe.label_offset: " / ".join(sorted(set(names))) for label, names in written.items()}
+    own = {label + options.label_offset: " / ".join(sorted(set(names))) for label, names in written.items()}
     return dict(sorted((own | source.class_names).items()))
 
 

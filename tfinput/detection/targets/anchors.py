@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfinput.detection.config import Recipe
-from tfinput.detection.xla import fusion_barrier
+from tfinput.detection.targets.options import AnchorOptions
+from tfinput.xla import fusion_barrier
 
 
 class Anchors(NamedTuple):
@@ -37,14 +37,15 @@ class Grid:
         heights, widths: float32 [A], the anchor shapes in strides.
     """
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.levels = range(recipe.min_level, recipe.max_level + 1)
+    def __init__(self, options: AnchorOptions, padded_size: tuple[int, int]) -> None:
+        self.options = options
+        self.levels = range(options.min_level, options.max_level + 1)
         self.strides = 2 ** np.array(self.levels, np.int32)
-        self.rows, self.columns = (side // self.strides for side in recipe.padded_size)
-        sides = recipe.anchor_scale * 2 ** (np.arange(recipe.num_scales) / recipe.num_scales)
+        self.rows, self.columns = (side // self.strides for side in padded_size)
+        sides = options.anchor_scale * 2 ** (np.arange(options.num_scales) / options.num_scales)
         self.widths, self.heights = (
             np.outer(sides, ratios).ravel().astype(np.float32)
-            for ratios in zip(*recipe.aspect_ratios, strict=True)
+            for ratios in zip(*options.aspect_ratios, strict=True)
         )
         self.shapes = len(self.heights)
         self.firsts = np.cumsum([0, *(self.rows * self.columns * self.shapes)]).astype(np.int32)

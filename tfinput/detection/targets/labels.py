@@ -6,28 +6,26 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfinput.detection.config import Recipe
 from tfinput.detection.targets.anchors import Grid
 from tfinput.detection.targets.boxes import centres_and_sizes, encode_boxes
 from tfinput.detection.targets.matching import IGNORED, NEGATIVE, Boxes, Matcher
 from tfinput.detection.targets.sampling import add_negatives, draw_positives
-from tfinput.detection.xla import NOWHERE, dimensions, fusion_barrier, raised, unstacked
 from tfinput.tensors import Tensors
+from tfinput.xla import NOWHERE, dimensions, fusion_barrier, scatter_max, unstacked
 
 
-def proposal_targets(corners: tf.Tensor, seed: tf.Tensor, recipe: Recipe) -> Tensors:
+def proposal_targets(corners: tf.Tensor, seed: tf.Tensor, matcher: Matcher) -> Tensors:
     """Returns the dense or sparse targets of [B, N + K, 4] boxes in pixels, which are padded with -1."""
-    grid, boxes, batch = Grid(recipe), Boxes.of(corners), dimensions(corners)[0]
-    matcher = Matcher(grid, recipe)
+    grid, boxes, batch = matcher.grid, Boxes.of(corners), dimensions(corners)[0]
     number, match = (
         tf.concat(pair, axis=1)
         for pair in zip(matcher.claims(boxes), matcher.near_matches(boxes), strict=True)
     )
-    highest = raised(tf.zeros([batch, grid.count], tf.int32), number, match, match > NEGATIVE)
+    highest = scatter_max(tf.zeros([batch, grid.count], tf.int32), number, match, match > NEGATIVE)
     positive = (match > NEGATIVE) & tf.equal(match, tf.gather(highest, number, batch_dims=1))
 
-    room = min(recipe.rpn_batch_size_per_im, grid.count)
-    quota = int(recipe.rpn_fg_fraction * recipe.rpn_batch_size_per_im)
+    room = min(grid.options.rpn_batch_size_per_im, grid.count)
+    quota = int(grid.options.rpn_fg_fraction * grid.options.rpn_batch_size_per_im)
     positives, place = draw_positives(number, positive, quota, room, seed)
     drawn, is_drawn = add_negatives(positives, matcher, corners, highest, seed)
     scores = tf.where(is_drawn, tf.cast(positives.filled, tf.int32), -1)
@@ -38,7 +36,7 @@ def proposal_targets(corners: tf.Tensor, seed: tf.Tensor, recipe: Recipe) -> Ten
             tf.gather(corners, matcher.box_of(match), batch_dims=1), anchors.centres, anchors.sizes
         )
 
-    if recipe.anchor_targets == "sparse":
+    if grid.options.anchor_targets == "sparse":
         deltas = tf.where(
             positives.filled[..., None], deltas_of(drawn, tf.gather(match, place, batch_dims=1)), 0.0
         )
@@ -74,13 +72,12 @@ def _on_levels(
 
 
 def single_stage_targets(
-    corners: tf.Tensor, counts: tf.Tensor, classes: tf.Tensor, recipe: Recipe
+    corners: tf.Tensor, counts: tf.Tensor, classes: tf.Tensor, matcher: Matcher
 ) -> Tensors:
     """Returns a class for every anchor, given [B, N + K, 4] boxes, their [B] counts and [B, N] classes."""
-    grid, boxes, batch = Grid(recipe), Boxes.of(corners), dimensions(corners)[0]
-    matcher = Matcher(grid, recipe)
+    grid, boxes, batch = matcher.grid, Boxes.of(corners), dimensions(corners)[0]
     claimed, claim = matcher.claims(boxes)
-    matches = raised(matcher.all_matches(boxes, counts), claimed, claim, claim > NEGATIVE)
+    matches = scatter_max(matcher.all_matches(boxes, counts), claimed, claim, claim > NEGATIVE)
     positive, box = matches > IGNORED, matcher.box_of(matches)
     anchor_classes = fusion_barrier(tf.where(positive, tf.gather(classes, box, batch_dims=1), -matches))
 

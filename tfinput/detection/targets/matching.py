@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfinput.detection.config import Recipe
 from tfinput.detection.targets.anchors import Anchors, Grid
-from tfinput.detection.xla import dimensions, fusion_barrier, whole_part
+from tfinput.xla import dimensions, fusion_barrier, whole_part
 
 NEGATIVE, IGNORED = 0, 1
 _CLAIM = 1 << 30
@@ -89,9 +88,9 @@ def best_anchors(grid: Grid, boxes: Boxes) -> tuple[tf.Tensor, tf.Tensor]:
 class Matcher:
     """Takes boxes of [B, N + K]: N that become targets, then K that were cut and only forbid negatives."""
 
-    def __init__(self, grid: Grid, recipe: Recipe) -> None:
-        self.grid, self.kept = grid, recipe.max_num_instances
-        self._positive, self._negative = recipe.rpn_positive_overlap, recipe.rpn_negative_overlap
+    def __init__(self, grid: Grid, kept: int) -> None:
+        self.grid, self.kept = grid, kept
+        self._positive, self._negative = grid.options.rpn_positive_overlap, grid.options.rpn_negative_overlap
         self._box_bits = max((self.kept - 1).bit_length(), 1)
 
     def box_of(self, match: tf.Tensor) -> tf.Tensor:

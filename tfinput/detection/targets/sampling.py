@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfinput.detection import randomness
+from tfinput import randomness
 from tfinput.detection.targets.anchors import Anchors
 from tfinput.detection.targets.matching import Boxes, Matcher, iou
-from tfinput.detection.xla import fusion_barrier, kept_in_loop
+from tfinput.xla import fusion_barrier, kept_in_loop
 
 _MAX_TRIED_A_ROUND = 8192
 

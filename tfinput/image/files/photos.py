@@ -1,0 +1,118 @@
+"""Image files as the source of prediction, in place of records."""
+
+import collections
+import dataclasses
+import functools
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.errors import ConfigError, DataError, escaped
+from tfinput.image.files import ids
+from tfinput.image.files.exif import upright_size
+from tfinput.settings import Mode
+from tfinput.sources import files
+from tfinput.sources.raw import RawFiles
+from tfinput.sources.source import Reader
+from tfinput.tracing import eagerly, without_autograph
+
+_DECODED = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp")
+_NOT_DECODED = (".tif", ".tiff", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".dng")
+UNDECODABLE = "it is damaged, or not an image that this TensorFlow decodes. Save it as JPEG or PNG."
+
+
+def is_photo(path: str) -> bool:
+    return path.lower().endswith(_DECODED + _NOT_DECODED)
+
+
+def find_photos(patterns: list[str]) -> list[str]:
+    """Returns the files of prediction. Where a folder or a pattern holds images, they are those alone."""
+    found = []
+    for pattern in patterns:
+        folder = os.path.expanduser(pattern)
+        is_folder = tf.io.gfile.isdir(folder)
+        photos = sorted(filter(is_photo, _files_under(folder))) if is_folder else []
+        paths = photos or files.resolve([pattern], "predict")
+        found += list(filter(is_photo, paths)) or paths
+    return list(dict.fromkeys(found))
+
+
+def _files_under(folder: str) -> Iterator[str]:
+    for name in tf.io.gfile.listdir(folder):
+        path = os.path.join(folder, name.rstrip("/"))
+        if not name.startswith("."):
+            yield from _files_under(path) if not is_photo(path) and tf.io.gfile.isdir(path) else [path]
+
+
+class Photos(RawFiles):
+    """A record is {"path", "contents", "source_id"}."""
+
+    @classmethod
+    def checked(cls, paths: Sequence[str], mode: Mode) -> "Photos":
+        first = escaped(next(filter(is_photo, paths)))
+        if mode != "predict":
+            raise ConfigError(
+                f"The {mode} files hold images, such as {first}, which have no labels. Write records with "
+                "`tfinput convert`. Only files: {predict: ...} takes images."
+            )
+        if other := next((path for path in paths if not is_photo(path)), None):
+            raise ConfigError(f"The predict files mix images ({first}) with records ({escaped(other)}).")
+        if unread := [path for path in paths if path.lower().endswith(_NOT_DECODED)]:
+            message = (
+                f"{len(unread):,} of the {len(paths):,} images, such as {escaped(unread[0])}, are in formats "
+                "that TensorFlow does not decode, and are left out. Save them as JPEG or PNG."
+            )
+            if len(unread) == len(paths):
+                raise DataError(message)
+            warnings.warn(message, stacklevel=1)
+        return cls([path for path in paths if path.lower().endswith(_DECODED)])
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        """Each photo's path below the deepest folder that holds them all."""
+        paths = [PurePath(path) for path in self.paths]
+        folder = os.path.commonpath([path.parent for path in paths])
+        return [path.relative_to(folder).as_posix() for path in paths]
+
+    @functools.cached_property
+    def source_ids(self) -> np.ndarray:
+        """int64 [n], from each name without its extension, so that 000042.jpg is image 42 as in COCO.
+
+        Photos that would share an id keep their extensions.
+        """
+
+        def ids_of(names: list[str]) -> np.ndarray:
+            return eagerly(lambda: ids.source_ids(tf.constant(list(map(os.fsencode, names)))).numpy())
+
+        by_stem = ids_of([os.path.splitext(name)[0] for name in self.names])
+        counts = collections.Counter(by_stem.tolist())
+        return np.where([counts[each] > 1 for each in by_stem.tolist()], ids_of(self.names), by_stem)
+
+    def reader(self) -> Reader:
+        raw, source_ids = super().reader(), tf.constant(self.source_ids)
+
+        return dataclasses.replace(
+            raw,
+            fetch=lambda numbers: {**raw.fetch(numbers), "source_id": tf.gather(source_ids, numbers)},
+            complete=lambda file: {**raw.complete(file), "source_id": file["source_id"]},
+        )
+
+    def are_portrait(self) -> np.ndarray:
+        """Returns bool [n]. A photo that cannot be read counts as a landscape, and the stream names it."""
+
+        def size_of(number: tf.Tensor, path: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            return number, upright_size(tf.io.read_file(path))
+
+        def measure() -> np.ndarray:
+            numbered = tf.data.Dataset.from_tensor_slices(self.paths).enumerate()
+            sizes = numbered.map(without_autograph(size_of), tf.data.AUTOTUNE).ignore_errors()
+            portrait = np.zeros(len(self), bool)
+            for number, (height, width) in sizes.as_numpy_iterator():
+                portrait[number] = height > width
+            return portrait
+
+        return eagerly(measure)

@@ -1,0 +1,152 @@
+"""The config keys that the image engine reads. docs/config.md explains each."""
+
+from numbers import Real
+from typing import Annotated, Literal
+
+import pydantic
+
+from tfinput.pipeline.partners import LARGEST_GROUP
+from tfinput.settings import Count, Fraction, Schedule, Settings, SettingsT, not_bool, scheduled
+
+Positive = Annotated[float, pydantic.Field(gt=0)]
+Natural = Annotated[int, pydantic.BeforeValidator(not_bool), pydantic.Field(ge=0)]
+NotNegative = Annotated[float, pydantic.BeforeValidator(not_bool), pydantic.Field(ge=0)]
+Side = Annotated[Count, pydantic.Field(le=16384)]
+# (height, width). One number is a square.
+Size = Annotated[
+    tuple[Side, Side], pydantic.BeforeValidator(lambda size: (size, size) if isinstance(size, Real) else size)
+]
+Probabilities = Annotated[Schedule[float], scheduled(Fraction, "{0: 1, 80000: 0}")]
+_NEVER = Schedule({0: 0.0})
+
+# No pixels on the 0..1 scale spread this far, and those on the 0..255 scale nearly always do.
+_BYTE_SCALE_STDDEV = 10
+
+
+class ImageOptions(Settings):
+    """The size and the values of the output's pixels."""
+
+    image_size: Size = (832, 1344)
+    resize: Literal["fit", "stretch"] = "fit"
+    antialias: bool = False
+    short_edges: Annotated[tuple[Side, ...], pydantic.Field(min_length=1)] | None = None
+    group_by_orientation: bool = False
+    pad_value: Annotated[Natural, pydantic.Field(le=255)] | None = None
+    dtype: Literal["float32", "bfloat16", "float16", "uint8"] = "float32"
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    stddev: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
+
+    @pydantic.field_validator("mean", "stddev")
+    @classmethod
+    def _refuse_byte_scale(
+        cls, values: tuple[float, ...], info: pydantic.ValidationInfo
+    ) -> tuple[float, ...]:
+        if max(values) > (1 if info.field_name == "mean" else _BYTE_SCALE_STDDEV):
+            scaled = [round(value / 255, 4) for value in values]
+            raise ValueError(f"it is on the 0..1 scale, not 0..255. Divide by 255, which gives {scaled}")
+        return values
+
+    @pydantic.model_validator(mode="after")
+    def _check_resizing(self) -> "ImageOptions":
+        if self.short_edges and self.resize == "stretch":
+            raise ValueError("short_edges keeps an image's shape, and resize: stretch does not. Remove one.")
+        return self
+
+
+class Frame(ImageOptions):
+    """The output, whose sides the task has padded to multiples of `stride`."""
+
+    stride: int = 1
+
+    @property
+    def padded_size(self) -> tuple[int, int]:
+        height, width = (-(-side // self.stride) * self.stride for side in self.image_size)
+        return height, width
+
+    def turned(self) -> "Frame":
+        """Returns the frame of the portrait batches of `group_by_orientation`."""
+        return self.model_copy(update={"image_size": self.image_size[::-1]})
+
+
+class AugmentationOptions(Settings):
+    """What training draws. The defaults are the config's, and `UNAUGMENTED` draws nothing."""
+
+    augment_input_data: bool = True
+    horizontal_flip_probability: Fraction = 0.5
+    vertical_flip_probability: Fraction = 0.0
+    noise_probability: Fraction = 0.0
+    noise_stddev: NotNegative = 0.2
+    scale_range: tuple[Positive, Positive] = (1.0, 1.0)
+    brightness: Fraction = 0.0
+    contrast: Fraction = 0.0
+    saturation: Fraction = 0.0
+    hue: Annotated[NotNegative, pydantic.Field(le=0.5)] = 0.0
+    rotation: Annotated[NotNegative, pydantic.Field(le=180)] = 0.0
+    shear: Annotated[NotNegative, pydantic.Field(le=60)] = 0.0
+    translation: Fraction = 0.0
+    mosaic_probability: Probabilities = _NEVER
+    mixup_probability: Probabilities = _NEVER
+    copy_paste_probability: Probabilities = _NEVER
+    partner_group: Annotated[Count, pydantic.Field(le=LARGEST_GROUP)] | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _check_scale_range(self) -> "AugmentationOptions":
+        if self.scale_range[0] > self.scale_range[1]:
+            raise ValueError(f"scale_range is [low, high], not {list(self.scale_range)}.")
+        return self
+
+    @property
+    def flips(self) -> bool:
+        return any((self.horizontal_flip_probability, self.vertical_flip_probability))
+
+    @property
+    def jitters_scale(self) -> bool:
+        return self.scale_range != (1.0, 1.0)
+
+    @property
+    def jitters_colour(self) -> bool:
+        return any((self.brightness, self.contrast, self.saturation, self.hue))
+
+    @property
+    def adds_noise(self) -> bool:
+        return self.noise_probability * self.noise_stddev > 0
+
+    @property
+    def warps(self) -> bool:
+        """Whether the rows and columns of a source can cease to be rows and columns."""
+        return any((self.rotation, self.shear))
+
+    @property
+    def moves(self) -> bool:
+        """Whether a scene may show any part of an image, and not only the view that was drawn for it."""
+        return self.warps or self.makes_mosaics or self.translation > 0
+
+    @property
+    def makes_mosaics(self) -> bool:
+        return any(self.mosaic_probability.values())
+
+    @property
+    def mixes_up(self) -> bool:
+        return any(self.mixup_probability.values())
+
+    @property
+    def pastes(self) -> bool:
+        return any(self.copy_paste_probability.values())
+
+    @property
+    def has_partners(self) -> bool:
+        return self.makes_mosaics or self.mixes_up or self.pastes
+
+    @property
+    def most_sources(self) -> int:
+        """How many images one example can show."""
+        return (4 if self.makes_mosaics else 1) * (1 + self.mixes_up + self.pastes)
+
+
+UNAUGMENTED = AugmentationOptions(augment_input_data=False, horizontal_flip_probability=0)
+
+
+def part_of(config: Settings, kind: type[SettingsT], **more: object) -> SettingsT:
+    """Returns those keys of a task's flat config that `kind` has."""
+    values = {key: value for key, value in config if key in kind.model_fields}
+    return kind.model_validate(values | more)

@@ -1,0 +1,106 @@
+"""New photos to features, by the same stages as records. It all runs in a graph, and so in a SavedModel."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.errors import ConfigError
+from tfinput.image.composer import Composer
+from tfinput.image.files import ids
+from tfinput.image.files.photos import UNDECODABLE
+from tfinput.image.sample import LazyImage
+from tfinput.pipeline.record_loop import RecordLoop
+from tfinput.pipeline.stacking import padded
+from tfinput.pipeline.task import Finish
+from tfinput.tensors import Example, Tensors
+from tfinput.tracing import without_autograph
+
+_TAKES = "preprocess takes the bytes of image files, [B], or uint8 RGB pixels, [h, w, 3] or [B, h, w, 3]"
+_MIXED = "With group_by_orientation, portrait and landscape images have two shapes. Call preprocess for each apart."
+
+
+def photo_loop(composer: Composer, features_of: Callable[[LazyImage], Tensors]) -> RecordLoop:
+    """Returns the loop over `Photos`. `features_of` gives the compact features that prediction has for an image."""
+
+    def parse(record: Tensors, seed: tf.Tensor) -> Example:
+        return features_of(_photo(record["contents"], record["source_id"], composer)), {}
+
+    return RecordLoop(parse, (composer.padding, {}), lambda record, seed: tf.constant(UNDECODABLE))
+
+
+def preprocessor(
+    composer: Composer, features_of: Callable[[LazyImage], Tensors], finish: Finish
+) -> Callable[[Any], Tensors]:
+    """Returns a task's `preprocess`, for images that are at hand."""
+    traced = tf.function(
+        lambda images: finish(_compact(images, composer, features_of), {})[0],
+        autograph=False,
+        reduce_retracing=True,
+    )
+
+    @without_autograph
+    def preprocess(images: Any) -> Tensors:
+        batch = _as_batch(images)
+        # One trace serves many shapes, and forgets the batch size, which some models need while they are traced.
+        return tf.nest.map_structure(
+            lambda rows: tf.ensure_shape(rows, [batch.shape[0], *rows.shape[1:]]), traced(batch)
+        )
+
+    return preprocess
+
+
+def _photo(encoded: tf.Tensor, source_id: tf.Tensor, composer: Composer) -> LazyImage:
+    return LazyImage.of_file(encoded, source_id, defers_jpeg=composer.frame.antialias, upright=True)
+
+
+def _as_batch(images: Any) -> tf.Tensor:
+    """Returns string [B] or uint8 [B, h, w, 3]."""
+    if isinstance(images, str) or (
+        isinstance(images, list | tuple) and any(isinstance(i, str) for i in images)
+    ):
+        raise ConfigError(f"{_TAKES}, and not paths. Read each file first, with tf.io.read_file.")
+    try:
+        # NumPy would cut the zeros off the end of a file's bytes.
+        batch = tf.convert_to_tensor(np.asarray(images) if hasattr(images, "__array_interface__") else images)
+    except (TypeError, ValueError, tf.errors.InvalidArgumentError):
+        raise ConfigError(f"{_TAKES}. Pass images of several sizes as bytes, or one at a time.") from None
+    rank = {tf.string: 1, tf.uint8: 4}.get(batch.dtype)
+    if rank and batch.shape.rank == rank - 1:
+        batch = batch[None]
+    if batch.shape.rank != rank or (rank == 4 and batch.shape[-1] not in (3, None)) or 0 in batch.shape:
+        raise ConfigError(f"{_TAKES}, and not {batch.dtype.name} of shape {batch.shape}.")
+    return batch
+
+
+def _compact(images: tf.Tensor, composer: Composer, features_of: Callable[[LazyImage], Tensors]) -> Tensors:
+    frame = composer.frame
+
+    def compact(given: tf.Tensor) -> Tensors:
+        if given.dtype == tf.string:
+            image = _photo(given, ids.hashed(given), composer)
+        else:
+            image = LazyImage.of_pixels(tf.ensure_shape(given, [None, None, 3]), tf.zeros([], tf.int64))
+        features = padded(features_of(image), composer.padding)
+        if frame.group_by_orientation:
+            # Both canvases hold the same number of bytes, so they stack, and a mix gets a clear error below.
+            canvas = features["canvas"]
+            features |= {"canvas": tf.reshape(canvas, [-1]), "canvas_shape": tf.shape(canvas)}
+        return features
+
+    one = tf.function(compact, autograph=False).get_concrete_function(
+        tf.TensorSpec(images.shape[1:], images.dtype)
+    )
+    signature = tf.nest.map_structure(
+        lambda each: tf.TensorSpec(each.shape, each.dtype), one.structured_outputs
+    )
+    features = tf.map_fn(one, images, fn_output_signature=signature)
+    if frame.group_by_orientation:
+        shapes = features.pop("canvas_shape")
+        with tf.control_dependencies(
+            [tf.debugging.Assert(tf.reduce_all(tf.equal(shapes, shapes[0])), [_MIXED])]
+        ):
+            canvases = tf.reshape(features["canvas"], tf.concat([[-1], shapes[0]], axis=0))
+        features["canvas"] = tf.ensure_shape(canvases, [images.shape[0], 1, None, None, 3])
+    return features

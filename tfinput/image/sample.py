@@ -1,0 +1,65 @@
+"""One source image, which is decoded no sooner and no larger than it has to be."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfinput.image.files.decoding import decode_image
+from tfinput.image.files.exif import decode_upright, is_upright_jpeg
+
+
+class LazyImage(NamedTuple):
+    """Augmentation leaves it as it is, and only adds to what is pending. So each pixel is resampled once.
+
+    Attributes:
+        pixels: uint8 [h, w, 3]. It is empty while `jpeg` is not.
+        size: int32 [2], (height, width).
+        source_id: int64.
+        portrait: bool, the orientation of the batch that it is in. A square is a landscape.
+        jpeg: A JPEG that waits until its scaled size is known, or an empty string. None if none ever waits.
+        original_size: int32 [2], the size that was annotated, if the image may have been stored smaller.
+    """
+
+    pixels: tf.Tensor
+    size: tf.Tensor
+    source_id: tf.Tensor
+    portrait: tf.Tensor
+    jpeg: tf.Tensor | None = None
+    original_size: tf.Tensor | None = None
+
+    @classmethod
+    def of_pixels(cls, pixels: tf.Tensor, source_id: tf.Tensor) -> "LazyImage":
+        size = tf.shape(pixels)[:2]
+        return cls(pixels, size, source_id, size[0] > size[1])
+
+    @classmethod
+    def of_file(
+        cls, encoded: tf.Tensor, source_id: tf.Tensor, *, defers_jpeg: bool, upright: bool = False
+    ) -> "LazyImage":
+        """`defers_jpeg` lets `antialias` decode it smaller. `upright` turns it by its EXIF."""
+        decode = decode_upright if upright else decode_image
+        if not defers_jpeg:
+            return cls.of_pixels(decode(encoded), source_id)
+
+        def now() -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+            pixels = decode(encoded)
+            return pixels, tf.shape(pixels)[:2], tf.constant("")
+
+        def later() -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+            return tf.zeros([0, 0, 3], tf.uint8), tf.io.extract_jpeg_shape(encoded)[:2], encoded
+
+        pixels, size, jpeg = tf.cond((is_upright_jpeg if upright else tf.io.is_jpeg)(encoded), later, now)
+        return cls(pixels, size, source_id, size[0] > size[1], jpeg)
+
+    def decoded(self) -> tf.Tensor:
+        """Returns all of its pixels."""
+        if self.jpeg is None:
+            return self.pixels
+        return tf.cond(tf.equal(self.jpeg, ""), lambda: self.pixels, lambda: tf.io.decode_jpeg(self.jpeg, 3))
+
+    def with_pixels(self, pixels: tf.Tensor) -> "LazyImage":
+        """Returns it with other pixels, of any size. It stays in the batch of its record's orientation."""
+        size, original_size = tf.shape(pixels)[:2], self.original_size
+        if original_size is not None:
+            original_size = tf.where(tf.reduce_all(tf.equal(size, self.size)), original_size, size)
+        return self._replace(pixels=pixels, size=size, jpeg=None, original_size=original_size)
