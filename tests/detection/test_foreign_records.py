@@ -83,7 +83,7 @@ def test_bad_boxes_are_clipped_or_left_out_with_their_masks_and_counted(tmp_path
     found, labels = first_labels(files, use_instance_mask=True)
     assert labels["boxes"][:3].tolist() == [GOOD, [32, 48, 60, 96], [-1] * 4]
     assert labels["gt_classes"][:3, 0].tolist() == labels["groundtruth_classes"][:3, 0].tolist() == [2, 5, -1]
-    assert labels["mask_crops"][:2, 5, 5].tolist() == [255, 0]
+    assert labels["mask_bits"][:2].any(axis=(1, 2)).tolist() == [True, False]
     counted = [re.match(r"(\w+ \w+).*: (\d+), first", text).groups() for text in found]
     assert counted == [
         ("Inverted boxes", "1"),

@@ -19,17 +19,18 @@ def _as_lines(pixels: tf.Tensor) -> tf.Tensor:
 
 def resample_one_tile(
     lines: tf.Tensor,
+    bits: int,
     scenes: Scenes,
     size: tuple[int, int],
     gain: np.ndarray,
     offset: np.ndarray,
     padding: np.ndarray,
 ) -> tf.Tensor:
-    """Returns float32 [B, H, 3W]: the values of uint8 or uint16 [B, h, 3w], times `gain` and plus `offset`.
+    """Returns float32 [B, H, 3W]: the values of [B, h, 3w], which take that many `bits`, times `gain` and plus `offset`.
 
     Those two and `padding` are float32 [3]. Blending is linear, so it can come before them.
     """
-    taps, bits = Taps.of(scenes, max(size)), 8 * lines.dtype.size
+    taps, count = Taps.of(scenes, max(size)), 32 // bits
     fraction = tf.cast(taps.remainder, tf.float32) / tf.cast(taps.period, tf.float32)
     is_second = np.array([False, True]).reshape(2, 1, 1, 1, 1, 1)
     weights = fusion_barrier(tf.where(taps.shown, tf.where(is_second, fraction, 1.0 - fraction), 0.0))
@@ -37,11 +38,11 @@ def resample_one_tile(
         [tf.unstack(both[:, :, 0, 0, axis, :length]) for axis, length in enumerate(size)]
         for both in (fusion_barrier(taps.index), weights)
     )
-    words, row_bits = _packed_rows(lines), (32 // bits).bit_length() - 1
+    words = _packed_rows(lines, bits)
 
     def row_tap(side: tf.Tensor, index: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
-        picked = _pick_rows(side, tf.bitwise.right_shift(index, row_bits))
-        shift = bits * tf.bitwise.bitwise_and(index, 2**row_bits - 1)[..., None]
+        word = tf.truncatediv(index, count)
+        picked, shift = _pick_rows(side, word), bits * (index - word * count)[..., None]
         values = tf.bitwise.bitwise_and(tf.bitwise.right_shift(picked, shift), 2**bits - 1)
         return tf.cast(values, tf.float32) * weight[..., None]
 
@@ -56,14 +57,12 @@ def resample_one_tile(
     return tf.where(rows_shown, blended + offsets[:, None], fusion_barrier(tf.tile(padding, [size[1]])))
 
 
-def _packed_rows(lines: tf.Tensor) -> tf.Tensor:
+def _packed_rows(lines: tf.Tensor, bits: int) -> tf.Tensor:
     """Returns int32 [B, h / k, 3w], with the k rows that fit into a word."""
-    (batch, height, length), count = dimensions(lines), 4 // lines.dtype.size
+    (batch, height, length), count = dimensions(lines), 32 // bits
     whole = tf.pad(lines, [[0, 0], [0, -height % count], [0, 0]])
     grouped = tf.reshape(whole, [batch, (height + count - 1) // count, count, length])
-    shifted = (
-        tf.bitwise.left_shift(tf.cast(grouped[:, :, n], tf.int32), 32 // count * n) for n in range(count)
-    )
+    shifted = (tf.bitwise.left_shift(tf.cast(grouped[:, :, n], tf.int32), bits * n) for n in range(count))
     return fusion_barrier(sum(shifted))
 
 

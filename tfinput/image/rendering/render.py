@@ -97,14 +97,17 @@ def _scenes(features: Tensors, number: int, first_source: tf.Tensor | int = 0) -
 
 def _render_one_tile(lines: tf.Tensor, noise: Noise | None, features: Tensors, frame: Frame) -> tf.Tensor:
     gain, offset, padding = _normalisation(frame)
+    bits = 8
     if noise is not None:
-        # 16 bits hold a noisy value, and in whole steps of a grey level an untouched one stays exact.
-        least = math.ceil(noise.bound)
-        steps = (2**16 - 1) // (255 + 2 * least) or (2**16 - 1) / (255 + 2 * least)
-        noisy = (tf.cast(lines, tf.float32) + noise.added + least) * steps
+        # Fewer bits put more rows into a word. In whole steps for a grey level, an untouched value stays exact.
+        margin = math.ceil(noise.bound)
+        levels = 255 + 2 * margin
+        bits = 10 if levels < 2**10 else 16
+        steps = (2**bits - 1) // levels or (2**bits - 1) / levels
+        noisy = (tf.cast(lines, tf.float32) + noise.added + margin) * steps
         lines = fusion_barrier(tf.cast(whole_part(noisy + 0.5), tf.uint16))
-        gain, offset = gain / steps, offset - gain * least
-    values = resample_one_tile(lines, _scenes(features, 0), frame.padded_size, gain, offset, padding)
+        gain, offset = gain / steps, offset - gain * margin
+    values = resample_one_tile(lines, bits, _scenes(features, 0), frame.padded_size, gain, offset, padding)
     values = tf.cast(fusion_barrier(_rounded(values, frame)), frame.dtype)
     return tf.reshape(values, [dimensions(lines)[0], *frame.padded_size, 3])
 
