@@ -70,24 +70,24 @@ def test_partners_are_a_row_s_group_through_a_ramp(tmp_path, streaming):
     for features, labels in steps:
         groups = features["source_ids"].reshape(-1, 4).repeat(4, axis=0)
         assert drawn_on(labels) == list(map(set, groups.tolist()))
-    with pytest.warns(match="reads all") if streaming else np.errstate():
-        second = compact(input_fn, 4, worker=Worker(1, 2, 2))
+    second = compact(input_fn, 4, worker=Worker(1, 2, 2))
     for (_, whole), (_, half) in zip(steps, second, strict=True):
         np.testing.assert_array_equal(np.split(whole["boxes"], 2)[1], half["boxes"])
 
 
 @pytest.mark.integration
-def test_with_blocks_partners_have_one_lane(tmp_path):
+def test_a_default_group_lies_in_one_lane_and_another_may_span_them(tmp_path):
     files, keys = numbered(tmp_path), {**WHOLE_MOSAICS, "batch_size": 8, "streaming": "blocks"}
     input_fn = load(files, **keys, lanes=2)
     for (_, whole), (features, half) in zip(
         compact(input_fn, 3), compact(input_fn, 3, worker=Worker(1, 2, 2)), strict=True
     ):
         assert drawn_on(whole)[4:] == drawn_on(half) == [set(features["source_ids"].tolist())] * 4
-    with pytest.raises(tfinput.ConfigError, match="4 rows that each of 2 lanes"):
-        load(files, **keys, lanes=2, partner_group=8)()
-    with pytest.raises(tfinput.ConfigError, match="lower partner_group"):
-        load(files, **keys)(rank=0, size=2)
+    [(_, whole)], [(_, half)] = (
+        compact(load(files, **keys, lanes=2, partner_group=8), 1, worker=worker)
+        for worker in (Worker(), Worker(1, 2, 2))
+    )
+    assert drawn_on(whole)[4:] == drawn_on(half)
 
 
 def with_a_damaged_mask(number, made):

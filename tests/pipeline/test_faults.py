@@ -1,11 +1,11 @@
 """A run under faults: bad records, lost files and replaced data."""
 
+import dataclasses
 import json
 import os
 import re
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,7 +23,7 @@ from tfinput.sources.tfrecord.records import Records
 from tfinput.sources.tfrecord.scan import scan
 from tfinput.tracing import without_autograph
 
-READS = pytest.mark.parametrize("streaming", [False, True, "blocks"])
+READS = pytest.mark.parametrize("streaming", [False, True])
 DAMAGED, UNPARSED = 13, 26
 
 
@@ -69,9 +69,7 @@ def steps_or_errors(dataset, count=10**6):
     return found
 
 
-@pytest.mark.parametrize(
-    "keys", [{}, {"streaming": True}, {"streaming": "blocks"}, {"batch_size": {0: 2, 3: 20}}], ids=str
-)
+@pytest.mark.parametrize("keys", [{}, {"streaming": True}, {"batch_size": {0: 2, 3: 20}}], ids=str)
 def test_a_caller_who_carries_on_loses_only_the_step_that_failed(files, keys):
     good, bad = (numbered.load(each, num_epochs=2, **keys)() for each in files)
     expected, found = steps_or_errors(good), steps_or_errors(bad)
@@ -97,7 +95,6 @@ def test_a_mixture_that_carries_on_keeps_its_draws_and_its_end(files):
 
 @pytest.mark.integration
 @pytest.mark.oldest_too
-@pytest.mark.filterwarnings("ignore:Each of the 2 workers")
 @READS
 def test_a_skipped_record_s_row_is_filled_alike_on_any_workers_and_after_a_resume(files, streaming, capfd):
     good, bad = (numbered.load(each, skip_bad_records=True, streaming=streaming) for each in files)
@@ -194,16 +191,31 @@ def test_absolute_paths_need_no_working_directory(tmp_path, monkeypatch):
     assert numbered.load(numbered.write(tmp_path, [6])).steps() == 2
 
 
+def streamed(source, reader, count):
+    whole_file = without_autograph(lambda zero: consecutive(source, reader, zero, zero, zero + count, 64))
+    read = tf.data.Dataset.range(1).flat_map(whole_file)
+    return [(each.number, each.record) for each in read.as_numpy_iterator()]
+
+
 def test_a_stream_goes_on_in_sequence_after_a_damaged_record(tmp_path):
     path = write_words(tmp_path / "words", range(10))
     for record in (0, 6):
         damage(path, record)
     source = Records([str(path)])
-    feed, reader = SimpleNamespace(source=source), source.reader()
-    whole_file = without_autograph(lambda zero: consecutive(feed, reader, zero, zero, zero + 10, 64))
-    read = tf.data.Dataset.range(1).flat_map(whole_file)
-    found = [(each.number, each.record) for each in read.as_numpy_iterator()]
-    assert found == [(n, str(n).encode() if 0 < n < 6 else b"") for n in range(10)]
+    assert streamed(source, source.reader(), 10) == [(n, b"%d" % n if 0 < n < 6 else b"") for n in range(10)]
+
+
+@pytest.mark.parametrize("failing", [0, 3, 9])
+def test_records_keep_their_numbers_after_a_read_error_that_does_not_recur(tmp_path, failing):
+    source = Records([str(write_words(tmp_path / "words", range(10)))])
+    reader, limits = source.reader(), iter([failing])
+
+    def failing_once(*arguments):
+        limit = tf.numpy_function(lambda: np.int64(next(limits, -1)), [], tf.int64)
+        return reader.sequence(*arguments).take(tf.reshape(limit, []))
+
+    found = streamed(source, dataclasses.replace(reader, sequence=failing_once), 10)
+    assert found == [(n, b"" if n == failing else b"%d" % n) for n in range(10)]
 
 
 def test_a_config_may_be_loaded_before_going_to_its_data(tmp_path, monkeypatch):

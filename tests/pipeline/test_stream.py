@@ -6,8 +6,6 @@ import tfinput
 from tests.pipeline import numbered
 from tests.pipeline.numbered import column, valid_numbers
 
-pytestmark = pytest.mark.filterwarnings("ignore:Each of the .* workers reads all")
-
 COUNTS = [9, 0, 14]
 TOTAL = sum(COUNTS)
 

@@ -18,7 +18,7 @@ from tfinput.plan.plan import Rows
 Dataset: TypeAlias = tf.data.Dataset
 Optional: TypeAlias = tf.experimental.Optional
 
-_ROWS_A_RUN = 8
+ROWS_PER_RUN = 8
 
 
 class Attempt(NamedTuple):
@@ -33,7 +33,7 @@ class Attempt(NamedTuple):
 
 
 class _Run(NamedTuple):
-    """`rows` are always _ROWS_A_RUN, so that runs batch. The first `count` are real, and the mark's place is that."""
+    """`rows` are always ROWS_PER_RUN, so that runs batch. The first `count` are real, and the mark's place is that."""
 
     rows: Rows
     count: tf.Tensor
@@ -61,7 +61,7 @@ def attempted(
             lambda place, handle: tried(read(handle), place)
         )
         mark = count, tf.nest.map_structure(_blank, records.element_spec[1])
-        run = _Run(_at(rows, tf.minimum(np.arange(_ROWS_A_RUN), count - 1)), count)
+        run = _Run(_at(rows, tf.minimum(np.arange(ROWS_PER_RUN), count - 1)), count)
         return Dataset.zip((records.concatenate(single(mark)), single(run).repeat()))
 
     # Calling it in the run's own dataset would be simpler, but tf.data inspects every op of a function each
@@ -71,11 +71,11 @@ def attempted(
         return place, tf.cond(place < run.count, lambda: function(record, _at(run.rows, place)), nothing), run
 
     # A block longer than any run keeps the order when records are missing.
-    records = rows_and_handles.rebatch(_ROWS_A_RUN).interleave(
-        marked_records, readers or 1, _ROWS_A_RUN + 2, num_parallel_calls=readers
+    records = rows_and_handles.rebatch(ROWS_PER_RUN).interleave(
+        marked_records, readers or 1, ROWS_PER_RUN + 2, num_parallel_calls=readers
     )
     arrivals = records.map(attempt, num_parallel_calls=2 * threads).ignore_errors()
-    return arrivals.batch(_ROWS_A_RUN + 1).scan(np.zeros(1, np.int64), _with_failures).unbatch()
+    return arrivals.batch(ROWS_PER_RUN + 1).scan(np.zeros(1, np.int64), _with_failures).unbatch()
 
 
 def _with_failures(due: tf.Tensor, arrived: tuple[tf.Tensor, tf.Tensor, _Run]) -> tuple[tf.Tensor, Attempt]:
@@ -83,7 +83,7 @@ def _with_failures(due: tf.Tensor, arrived: tuple[tf.Tensor, tf.Tensor, _Run]) -
     places, results, runs = arrived
     dues, last_due = tf.split(tf.concat([due, (places + 1) % (runs.count + 1)], 0), [-1, 1])
     # An arrival settles its own place, and those of its run that it skipped.
-    ends, every_place = tf.minimum(places + 1, runs.count), np.arange(_ROWS_A_RUN)
+    ends, every_place = tf.minimum(places + 1, runs.count), np.arange(ROWS_PER_RUN)
     settled = tf.where((every_place >= dues[:, None]) & (every_place < ends[:, None]))
     arrival, place = tf.unstack(settled, axis=1)
     succeeded = tf.equal(place, tf.gather(places, arrival))

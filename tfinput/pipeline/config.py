@@ -59,7 +59,7 @@ class StreamConfig(Settings):
     finish_on: Literal["host", "device"] = "host"
     service: str | None = None
     skip_bad_records: bool = False
-    streaming: bool | Literal["blocks"] | None = None
+    streaming: bool | Literal["blocks"] | None = None  # "blocks" is another spelling of true.
     shuffle_buffer: Annotated[Count, pydantic.Field(le=10**9)] = 1024
     lanes: Count | None = None
     block_bytes: Count = 256 << 20

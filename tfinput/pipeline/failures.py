@@ -98,10 +98,12 @@ def _raise(message: tf.Tensor) -> tf.Tensor:
         return nothing()
 
 
-def with_novelty(batches: Dataset) -> Dataset:
-    """Pairs batches of Attempts with bool [B]: which failed rows have a record that had not failed before."""
+def mark_first_failures(batches: Dataset) -> Dataset:
+    """Adds bool [B] to each (Attempts, first row): which rows failed on a record that had not failed before."""
 
-    def remember(known: tf.Tensor, batch: Attempt) -> tuple[tf.Tensor, Any]:
+    def remember(known: tf.Tensor, element: tuple[Attempt, tf.Tensor]) -> tuple[tf.Tensor, tuple]:
+        batch, first_row = element
+
         def compare() -> tuple[tf.Tensor, tf.Tensor]:
             # A record's first place among the known ones and these rows tells whether it is new.
             numbers = tf.concat(
@@ -113,6 +115,6 @@ def with_novelty(batches: Dataset) -> Dataset:
             return distinct[-_REMEMBERED:], tf.equal(firsts, places)[tf.size(known) :]
 
         known, is_new = tf.cond(tf.reduce_all(batch.succeeded), lambda: (known, ~batch.succeeded), compare)
-        return known, (batch, is_new)
+        return known, (batch, first_row, is_new)
 
     return batches.scan(tf.zeros([0], tf.int64), remember)

@@ -39,10 +39,8 @@ class Feed:
         """The rows in one replica's batch, or None if that changes from step to step."""
         return self.plan.replica_batch_size(self.worker)
 
-    def rows(self, about: int, *, of_all: bool = False) -> tf.data.Dataset:
-        return self.plan.rows(
-            self.worker, self.start_step, about=about, of_all=of_all, partner_group=self.partner_group
-        )
+    def rows(self, about: int) -> tf.data.Dataset:
+        return self.plan.rows(self.worker, self.start_step, about=about, partner_group=self.partner_group)
 
     def completed(self, example: Example, rows: Rows) -> Example:
         """Adds `valid` to a stream that ends, and takes the labels out of prediction."""

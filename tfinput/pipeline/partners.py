@@ -66,23 +66,20 @@ class Partners:
 
     def fitted(self, feed: Feed) -> Feed:
         """Returns the feed that reads whole groups."""
-        lanes = feed.config.lanes if feed.config.streaming == "blocks" and feed.plan.shuffle else None
-        common = int(np.gcd.reduce(feed.plan.schedule.batch_sizes))
-        # Lanes that do not divide the batch get an error of their own.
-        room = common // lanes if lanes and common % lanes == 0 else common
-        fitting = [size for size in range(1, _LARGEST_DEFAULT_GROUP + 1) if room % size == 0]
-        size = self.group_size or fitting[-1]
-        what = (
-            "every batch size"
-            if room == common
-            else f"the {room} rows that each of {lanes} lanes has in a step"
-        )
-        if room % size:
-            raise ConfigError(f"partner_group ({size}) must divide {what}. Set it to one of {fitting}.")
+        config, common = feed.config, int(np.gcd.reduce(feed.plan.schedule.batch_sizes))
+        fitting = [size for size in range(1, _LARGEST_DEFAULT_GROUP + 1) if common % size == 0]
+        # `lanes` tells how many workers to expect. A default group lies in one lane, so that none reads another's.
+        lanes = config.lanes if feed.plan.shuffle and feed.source.streams(config.streaming) else None
+        room = common // math.gcd(common, lanes or 1)
+        size = self.group_size or max(size for size in fitting if room % size == 0)
+        if common % size:
+            raise ConfigError(
+                f"partner_group ({size}) must divide every batch size. Set it to one of {fitting}."
+            )
         if size == 1:
             warnings.warn(
-                f"partner_group is 1, so no example has a partner: a mosaic repeats one image, and nothing is mixed "
-                f"or pasted. It must divide {what}.",
+                "partner_group is 1, so no example has a partner: a mosaic repeats one image, and nothing is mixed "
+                "or pasted. Set it to a number that divides every batch size.",
                 stacklevel=1,
             )
         return dataclasses.replace(feed, partner_group=size)
@@ -106,42 +103,35 @@ class Partners:
 
 
 def covering_batches(attempts: Dataset, feed: Feed) -> Dataset:
-    """Returns for each replica's batch the Attempts of the whole groups that it touches.
+    """Returns for each replica's batch the Attempts of the whole groups that it touches, and its first row in those.
 
-    In those, `row.own` marks the batch's own rows. Replicas of one worker share what it has parsed.
+    Replicas of one worker share what it has parsed.
     """
-    group, worker = feed.partner_group, feed.worker
+    group, worker, replicas = feed.partner_group, feed.worker, feed.worker.own_replicas
 
-    def whole_groups(rows: Any) -> Any:
-        return (rows + group - 1) // group * group
+    def rows_read(replica_batch_size: tf.Tensor | int) -> tf.Tensor:
+        first, end = worker.rows(replica_batch_size * worker.replicas, group)
+        return end - first
 
-    def span(batch_size: Any) -> tuple[Any, Any]:
-        """Returns how many rows the worker reads before its own, and how many in all, in a step."""
-        own = batch_size * worker.own_replicas
-        lead = own * worker.number % group
-        return lead, whole_groups(lead + own)
-
-    def of_replica(replica: tf.Tensor, step: Attempt) -> Attempt:
+    def of_replica(replica: tf.Tensor, step: Attempt) -> tuple[Attempt, tf.Tensor]:
         size = step.row.replica_batch_size[0]
-        first = span(size)[0] + replica * size
-        places = tf.range(first // group * group, whole_groups(first + size))
-        batch = tf.nest.map_structure(lambda column: tf.gather(column, places), step)
-        return batch._replace(row=batch.row._replace(own=(places >= first) & (places < first + size)))
+        first = size * replicas * worker.number % group + replica * size
+        places = tf.range(first // group * group, -(-(first + size) // group) * group)
+        return tf.nest.map_structure(lambda column: tf.gather(column, places), step), first % group
 
     steps = (
-        stack(attempts, span(feed.batch_size)[1])
+        stack(attempts, rows_read(feed.batch_size))
         if feed.batch_size
-        else stack_varying(attempts, lambda each: span(each.row.replica_batch_size)[1])
+        else stack_varying(attempts, lambda each: rows_read(each.row.replica_batch_size))
     )
-    replicas = worker.own_replicas
     return steps.flat_map(lambda step: Dataset.zip((Dataset.range(replicas), single(step).repeat()))).map(
         of_replica
     )
 
 
-def rows_with_groups(batch: Attempt, results: tf.Tensor, group: int) -> Dataset:
+def rows_with_groups(batch: Attempt, first: tf.Tensor, results: tf.Tensor, group: int) -> Dataset:
     """Returns (batch size, place in its group, that group's results) for each own row of a covering batch."""
-    own = tf.cast(tf.where(batch.row.own)[:, 0], tf.int32)
+    own = tf.cast(first + tf.range(batch.row.replica_batch_size[0]), tf.int32)
     members = (own // group * group)[:, None] + tf.range(group)
     sizes = tf.gather(batch.row.replica_batch_size, own)
     return Dataset.from_tensor_slices((sizes, own % group, tf.gather(results, members)))

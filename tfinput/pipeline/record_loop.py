@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from tfinput.datasets import limited, mapped_inline
+from tfinput.datasets import limited, mapped_inline, single
 from tfinput.pipeline.attempts import Attempt, attempted, packed, unpacked
-from tfinput.pipeline.failures import Mender, with_novelty
+from tfinput.pipeline.failures import Mender, mark_first_failures
 from tfinput.pipeline.loop import Feed, Stages
 from tfinput.pipeline.partners import Partners, covering_batches, rows_with_groups
 from tfinput.pipeline.stacking import Paddings, padded, stack, stack_examples, stack_varying
@@ -20,7 +20,7 @@ from tfinput.tracing import not_inlined, traced_once, without_autograph
 
 Dataset: TypeAlias = tf.data.Dataset
 
-_ROWS_A_RUN = 64
+_ROWS_PER_FETCH = 64
 # One thread fills a batch with its padding. From here on that bounds the rate, and a second copy is the lesser cost.
 _THREADS_THAT_PAD_EARLY = 16
 
@@ -85,10 +85,10 @@ class RecordLoop:
         following = feed.plan.following() if skips else None
         mender = Mender(reader, parse, lambda record, row: self.diagnose(record, row.seed), following)
 
-        def rows_of(batch: Attempt, is_new: tf.Tensor | None = None) -> Dataset:
+        def rows_of(batch: Attempt, first_row: tf.Tensor, is_new: tf.Tensor | None = None) -> Dataset:
             def spread(results: tf.Tensor) -> Dataset:
                 if self.partners:
-                    return rows_with_groups(batch, results, feed.partner_group)
+                    return rows_with_groups(batch, first_row, results, feed.partner_group)
                 return Dataset.from_tensor_slices((batch.row.replica_batch_size, results))
 
             def mended() -> Dataset:
@@ -103,18 +103,21 @@ class RecordLoop:
         attempts = _attempts(feed, reader, parse)
         if self.partners:
             batches = covering_batches(attempts, feed)
-        elif size:
-            batches = stack(attempts, size)
         else:
-            batches = stack_varying(attempts, lambda each: each.row.replica_batch_size)
-        return (with_novelty(batches) if skips else batches).flat_map(rows_of)
+            stacked = (
+                stack(attempts, size)
+                if size
+                else stack_varying(attempts, lambda each: each.row.replica_batch_size)
+            )
+            batches = Dataset.zip((stacked, single(0).repeat()))
+        return (mark_first_failures(batches) if skips else batches).flat_map(rows_of)
 
 
 def _attempts(feed: Feed, reader: Reader, function: Callable[[Any, Rows], tf.Tensor]) -> Dataset:
     threads = feed.config.threads
     if feed.source.streams(feed.config.streaming):
         return attempted(streamed_runs(feed, reader), open_streamed, function, threads, readers=None)
-    runs = feed.rows(_ROWS_A_RUN).map(lambda rows: (rows, reader.fetch(rows.record)))
+    runs = feed.rows(_ROWS_PER_FETCH).map(lambda rows: (rows, reader.fetch(rows.record)))
     # tf.data keeps two more runs open for each that is asked for.
     readers = min(threads, max(2, -(-threads // 3)))
     return attempted(

@@ -10,7 +10,8 @@ _UNIT = 1 << 24
 # TensorFlow's default of 4 leaves visible patterns.
 _CIPHER_ROUNDS = 16
 
-SHUFFLE, ROUNDING, GROUPS, EXAMPLES, STREAMING, MIXING, BLOCKS, WINDOWS = range(8)
+# What a key is for. Every order depends on these numbers.
+SHUFFLE, ROUNDING, GROUPS, EXAMPLES, MIXING, BLOCKS, WINDOWS = 0, 1, 2, 3, 5, 6, 7
 
 
 def key_for(seed: int, *purpose: int) -> int:

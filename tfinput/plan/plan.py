@@ -13,7 +13,7 @@ from tfinput.plan.schedule import GroupSchedule, RampSchedule
 from tfinput.settings import whole_number
 from tfinput.tracing import without_autograph
 
-_ENDLESS = 2**62
+ENDLESS = 2**62
 LARGEST_BATCH = 10**8
 
 
@@ -63,6 +63,12 @@ class Worker:
     def own_replicas(self) -> int:
         return self.replicas // self.count
 
+    def rows(self, batch_size: tf.Tensor, partner_group: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns where its rows of a global batch begin and end. They reach out to whole groups of partners."""
+        part = batch_size // self.count
+        first, end = part * self.number, part * (self.number + 1)
+        return first - first % partner_group, end + -end % partner_group
+
 
 class Rows(NamedTuple):
     """The n rows of some consecutive steps.
@@ -71,7 +77,6 @@ class Rows(NamedTuple):
         record: int64 [n].
         seed: int64 [n, 2], for the row's random choices. The second is its position in its group's stream.
         valid: float32 [n], 0 past the end of the last epoch.
-        own: bool [n], whether this worker reads the row.
         replica_batch_size: int64 [n], the size of the replica's batch that the row is part of.
         step: int64 [n].
     """
@@ -79,7 +84,6 @@ class Rows(NamedTuple):
     record: tf.Tensor
     seed: tf.Tensor
     valid: tf.Tensor
-    own: tf.Tensor
     replica_batch_size: tf.Tensor
     step: tf.Tensor
 
@@ -126,7 +130,7 @@ class Plan:
         return GroupSchedule(self.order.sizes, sizes, seed=self._seed, shuffle=self.shuffle)
 
     def steps_for(self, epochs: int) -> int:
-        if epochs * int(self.order.sizes.sum()) >= _ENDLESS:
+        if epochs * int(self.order.sizes.sum()) >= ENDLESS:
             raise ConfigError(
                 f"num_epochs: {epochs:,} epochs are more than the 2^62 rows that a stream can have."
             )
@@ -165,41 +169,30 @@ class Plan:
 
         return after
 
-    def rows(
-        self, worker: Worker, start_step: int, *, about: int, of_all: bool = False, partner_group: int = 1
-    ) -> tf.data.Dataset:
-        """Returns Rows of whole steps, `about` of the worker's own at a time, with the others' if `of_all`.
-
-        A worker's own rows reach out to whole multiples of `partner_group`, which divides every batch size.
-        """
+    def rows(self, worker: Worker, start_step: int, *, about: int, partner_group: int = 1) -> tf.data.Dataset:
+        """Returns the worker's Rows of whole steps, `about` that many at a time."""
         stride = max(round(about * worker.count / self.schedule.batch_sizes.mean()), 1)
         left = self.steps_from(start_step)
-        end = _ENDLESS if left is None else start_step + left
+        end = ENDLESS if left is None else start_step + left
         records_at = self.order.lookup()
-        if start_step * int(self.schedule.batch_sizes.max()) >= _ENDLESS and left != 0:
+        if start_step * int(self.schedule.batch_sizes.max()) >= ENDLESS and left != 0:
             raise ConfigError(f"start_step {start_step:,} lies past the 2^62 rows that a stream can have.")
 
         @without_autograph
         def rows_from(step: tf.Tensor) -> Rows:
             span = self.schedule.locate(tf.range(step, tf.minimum(step + stride, end)))
-            part = span.size // worker.count
-            own_first = span.first + part * worker.number
-            if partner_group > 1:
-                lead = own_first % partner_group
-                own_first, part = own_first - lead, -(-(lead + part) // partner_group) * partner_group
-            first, size = (span.first, span.size) if of_all else (own_first, part)
-            positions = tf.ragged.range(first, first + size)
+            first, last = worker.rows(span.size, partner_group)
+            positions = tf.ragged.range(span.first + first, span.first + last)
             position, of_step = positions.values, positions.value_rowids()
-            group, place = tf.gather(span.group, of_step), position - tf.gather(own_first, of_step)
+            group = tf.gather(span.group, of_step)
             epoch_size = tf.gather(self.order.sizes, group)
-            valid = position < (epoch_size * self.epochs if self.epochs else _ENDLESS)
+            valid = position < (epoch_size * self.epochs if self.epochs else ENDLESS)
             # Training pads with the records that would come next, and evaluation with the last one.
             record = records_at(group, position if self.training else tf.minimum(position, epoch_size - 1))
             return Rows(
                 record=record,
                 seed=tf.stack([tf.bitwise.bitwise_xor(group, self._key), position], axis=1),
                 valid=tf.cast(valid, tf.float32),
-                own=(place >= 0) & (place < tf.gather(part, of_step)),
                 replica_batch_size=tf.gather(span.size // worker.replicas, of_step),
                 step=step + of_step,
             )

@@ -38,12 +38,10 @@ class RampSchedule:
         piece = np.searchsorted(self.first_steps, step, "right") - 1
         return int(self._first_positions[piece] + (step - self.first_steps[piece]) * self.batch_sizes[piece])
 
-    def around(self, positions: tf.Tensor) -> Span:
-        """Returns the steps that hold these positions."""
-        piece = tf.searchsorted(self._first_positions, positions, side="right") - 1
-        size = tf.gather(self.batch_sizes, piece)
-        first = positions - (positions - tf.gather(self._first_positions, piece)) % size
-        return Span(tf.zeros_like(positions), first, size)
+    def rows_at_each_size(self, positions: tf.Tensor) -> tf.Tensor:
+        """Returns int64 [n, sizes]: how many of the rows before each position fall in each piece of the ramp."""
+        lengths = np.append(np.diff(self._first_positions), np.iinfo(np.int64).max)
+        return tf.minimum(tf.maximum(positions[:, None] - self._first_positions, 0), lengths)
 
     def locate(self, steps: tf.Tensor) -> Span:
         piece = tf.searchsorted(self.first_steps, steps, side="right") - 1

@@ -5,10 +5,14 @@ from typing import NamedTuple, TypeAlias
 import tensorflow as tf
 
 from tfinput.datasets import single
-from tfinput.pipeline.loop import Feed
-from tfinput.sources.source import Reader
+from tfinput.sources.source import Reader, Source
 
 Dataset: TypeAlias = tf.data.Dataset
+
+# After this many errors the rest is read record by record, which is slow on a remote or compressed file.
+_OPENINGS = 2
+# Enough to pay for a function's call, and few enough for every lane to hold.
+RECORDS_PER_CALL = 4
 
 
 class Streamed(NamedTuple):
@@ -20,31 +24,33 @@ class Streamed(NamedTuple):
 
 
 def consecutive(
-    feed: Feed, reader: Reader, file: tf.Tensor, first: tf.Tensor, count: tf.Tensor, read_ahead: int
+    source: Source, reader: Reader, file: tf.Tensor, first: tf.Tensor, count: tf.Tensor, read_ahead: int
 ) -> Dataset:
     """Returns `count` Streamed records of a file, from its `first` on."""
-    start = tf.gather(feed.source.firsts, file) + first
-    unread = single(("", False))
+    base = tf.gather(source.firsts, file)
+    end = base + first + count
 
-    def from_place(place: tf.Tensor) -> Dataset:
+    def onward(number: tf.Tensor, openings: int) -> Dataset:
         assert reader.sequence
-        return Dataset.zip(
-            (reader.sequence(file, first + place, count - place, read_ahead), single(True).repeat())
-        )
+        read = reader.sequence(file, number - base, end - number, read_ahead)
+        unread = single(("", False)).repeat(1 if openings > 1 else -1)
+        items = Dataset.zip((read, single(True).repeat())).concatenate(unread)
+        records = Dataset.zip((Dataset.range(number, end), items)).map(lambda n, item: Streamed(n, *item))
 
-    # A damaged record ends the sequence. Only then is that read again, to count its way to the record after.
-    # Past a second one, the rest is read record by record, which is slow on a remote or compressed file.
-    whole = from_place(tf.zeros_like(count))
-    passed = (
-        Dataset.zip((Dataset.range(count), unread.concatenate(whole)))
-        .map(lambda place, _: place)
-        .batch(count + 1)
-    )
-    rest = passed.flat_map(lambda places: from_place(places[-1] + 1))
-    items = whole.concatenate(unread).concatenate(rest).concatenate(unread.repeat()).take(count)
-    return Dataset.zip((Dataset.range(start, start + count), items)).map(
-        lambda number, item: Streamed(number, *item)
-    )
+        # An error ends the sequence. It may never recur, so only this reading can tell where to go on.
+        def with_rest(some: Streamed) -> Dataset:
+            own = Dataset.from_tensor_slices(some)
+            return tf.cond(
+                some.was_read[-1],
+                lambda: own,
+                lambda: own.concatenate(
+                    single(some.number[-1] + 1).flat_map(lambda n: onward(n, openings - 1))
+                ),
+            )
+
+        return records.batch(RECORDS_PER_CALL).flat_map(with_rest) if openings > 1 else records
+
+    return onward(base + first, _OPENINGS)
 
 
 def open_streamed(streamed: Streamed) -> Dataset:
