@@ -1,6 +1,6 @@
 """Reads a YAML config file."""
 
-from typing import Any
+from typing import Any, BinaryIO
 
 import yaml
 
@@ -13,7 +13,7 @@ _MOST_ALIASED = 1_000_000
 class _Loader(yaml.SafeLoader):
     """Refuses what would hang or crash whatever walks the values."""
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: BinaryIO) -> None:
         super().__init__(stream)
         self._depth = self._aliased = 0
         # For each finished node, how many values it holds once aliases are expanded, and how deep they go.
@@ -47,7 +47,7 @@ class _Loader(yaml.SafeLoader):
             raise _refusal(f"its aliases expand to over {_MOST_ALIASED:,} values, or {_DEEPEST} levels", mark)
         return node
 
-    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> object:
         try:
             return super().construct_object(node, deep)
         except (ValueError, KeyError, AttributeError):
@@ -65,7 +65,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _refusal(problem: str, mark: Any) -> yaml.YAMLError:
+def _refusal(problem: str, mark: yaml.Mark | None) -> yaml.YAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 

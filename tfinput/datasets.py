@@ -1,7 +1,6 @@
 """Small datasets that tf.data lacks, or whose usual form has a catch."""
 
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.data.ops import map_op
@@ -9,12 +8,15 @@ from tensorflow.python.data.ops import map_op
 from tfinput.tracing import without_autograph
 
 
-def single(element: Any) -> tf.data.Dataset:
-    """Stands for `from_tensors`, which makes a whole pipeline serial under `enable_op_determinism`."""
+def single(element: object) -> tf.data.Dataset:
+    """Stands for `from_tensors` inside a dataset's function.
+
+    That op is stateful, as is `get_single_element`, and one such makes a pipeline serial under `enable_op_determinism`.
+    """
     return tf.data.Dataset.from_tensor_slices(tf.nest.map_structure(lambda leaf: tf.stack([leaf]), element))
 
 
-def mapped_inline(dataset: tf.data.Dataset, function: Callable[..., Any]) -> tf.data.Dataset:
+def mapped_inline(dataset: tf.data.Dataset, function: Callable[..., object]) -> tf.data.Dataset:
     """Maps a few cheap ops in the calling thread. `Dataset.map` would wait for a thread of the busy pool."""
     return map_op._MapDataset(
         dataset, without_autograph(function), use_inter_op_parallelism=False, preserve_cardinality=True
@@ -33,7 +35,7 @@ def tried(dataset: tf.data.Dataset, number: tf.Tensor) -> tf.data.Dataset:
 
 
 def guarded(dataset: tf.data.Dataset, problems: tf.data.Dataset) -> tf.data.Dataset:
-    """Takes a sentence from `problems` after each element is made, and raises it in its place unless it is empty."""
+    """Takes a message from `problems` after each element is made, and raises it in its place unless it is empty."""
 
     def check(problem: tf.Tensor) -> tf.Tensor:
         with tf.control_dependencies([tf.debugging.Assert(tf.equal(problem, ""), [problem])]):

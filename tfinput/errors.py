@@ -30,7 +30,7 @@ def escaped(text: object) -> str:
 
 
 def nearest_hint(word: str, known: Iterable[str]) -> str:
-    """Returns a sentence that offers the known word nearest to `word`, or lists them all if none is near."""
+    """Returns a hint that offers the known word nearest to `word`, or lists them all if none is near."""
     choices = sorted(known)
     near = nearest(word, choices)
     return f"The known ones are: {', '.join(choices)}." if near is None else f"Did you mean {near!r}?"

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import numpy as np
 import pydantic
@@ -20,7 +20,7 @@ def as_mode(mode: str) -> Mode:
     return _MODES[mode]
 
 
-def not_bool(value: Any) -> Any:
+def not_bool(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("should be a number")
     return value
@@ -63,7 +63,7 @@ def scheduled(number: object, example: str) -> pydantic.GetPydanticSchema:
     return pydantic.GetPydanticSchema(lambda *_: core_schema.no_info_plain_validator_function(parse))
 
 
-def whole_number(name: str, value: Any, minimum: int) -> int:
+def whole_number(name: str, value: object, minimum: int) -> int:
     """Checks an argument, which may also be a NumPy number or an eager tensor or variable."""
     number = np.asarray(value)
     if number.shape or number.dtype.kind not in "iu" or number < minimum:
@@ -84,7 +84,7 @@ class Settings(pydantic.BaseModel):
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, values: Any) -> Any:
+    def _refuse_unknown_keys(cls, values: object) -> object:
         for key in values if isinstance(values, Mapping) else ():
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key {key!r}. {nearest_hint(str(key), cls.model_fields)}")
@@ -94,7 +94,7 @@ class Settings(pydantic.BaseModel):
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
-def validate(kind: type[SettingsT], values: Mapping[str, Any], origin: str = "config") -> SettingsT:
+def validate(kind: type[SettingsT], values: Mapping[str, object], origin: str = "config") -> SettingsT:
     """Builds `kind`, or raises a ConfigError with one line for each key that is wrong."""
     try:
         return kind.model_validate(values)

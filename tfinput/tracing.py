@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import tensorflow as tf
 
@@ -12,11 +12,11 @@ T = TypeVar("T")
 without_autograph = tf.autograph.experimental.do_not_convert
 
 
-def with_autograph(function: Callable[..., Any]) -> Callable[..., Any]:
+def with_autograph(function: Callable[..., T]) -> Callable[..., T]:
     """Lets a user's function branch on tensors, also when its caller runs without AutoGraph."""
 
     # tf.function would name its inputs after the user's parameters, and warn of a name such as `_`.
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: object) -> T:
         return function(*arguments)
 
     return tf.function(call)
@@ -29,14 +29,14 @@ def always_compiled(function: Callable[..., T]) -> Callable[..., T]:
         function, jit_compile=True, autograph=False, experimental_attributes={"_disable_acd": True}
     )
 
-    def call(*arguments: Any) -> T:
+    def call(*arguments: object) -> T:
         run = compiled.get_concrete_function(*arguments) if tf.config.functions_run_eagerly() else compiled
         return run(*arguments)
 
     return without_autograph(call)
 
 
-def traced_once(function: Callable[[Any, Any], T]) -> Callable[[Any, Any], T]:
+def traced_once(function: Callable[..., T]) -> Callable[..., T]:
     """Lets several datasets call a function of a record and its row, for the time that one trace takes."""
     return tf.function(lambda record, row: function(record, row), autograph=False)
 

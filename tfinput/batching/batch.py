@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfinput.batching import sizes
-from tfinput.batching.columns import Columns, Name, Stacked
+from tfinput.batching.columns import Column, Columns, Name, Stacked
 from tfinput.batching.padding import Pad, PadOptions, fill_value, read_pad, to_batch
 from tfinput.batching.per_batch_map import Mapped, call_python, call_traced
 from tfinput.batching.sizes import BatchInfo, positive_integer
@@ -19,11 +19,11 @@ __all__ = ["BatchInfo", "batch"]
 
 def batch(
     dataset: tf.data.Dataset,
-    batch_size: int | Callable[[BatchInfo], Any],
+    batch_size: int | Callable[[BatchInfo], tf.Tensor],
     *,
     drop_remainder: bool = False,
     num_epochs: int | None = 1,
-    per_batch_map: Callable[..., Any] | None = None,
+    per_batch_map: Callable[..., object] | None = None,
     input_columns: Name | Sequence[Name] | None = None,
     pad: Pad = None,
     num_parallel_calls: int | None = tf.data.AUTOTUNE,
@@ -82,7 +82,7 @@ def batch(
         stacked = sizes.in_varying_batches(rows, size_of, epochs, drop_remainder, fill)
 
     @without_autograph
-    def complete(info: BatchInfo, stacked: Any) -> Any:
+    def complete(info: BatchInfo, stacked: tuple) -> object:
         values, shapes = stacked
         parts = [Stacked(column) for column in values]
         for number, own_shapes in zip(measured, shapes, strict=True):
@@ -135,7 +135,7 @@ def _batch_or_explain(
 
 
 def _mapped_columns(
-    function: Callable[..., Any] | None,
+    function: Callable[..., object] | None,
     names: Name | Sequence[Name] | None,
     python: bool,
     signature: Mapping[Name, tf.TensorSpec],
@@ -176,7 +176,7 @@ def _can_pad(columns: Columns) -> bool:
     return all(isinstance(spec, tf.TensorSpec) and spec.shape.rank is not None for spec in columns.specs)
 
 
-def _flat_with_shapes(row: Any, measured: Sequence[int]) -> Any:
+def _flat_with_shapes(row: object, measured: Sequence[int]) -> tuple:
     values = tuple(tf.nest.flatten(row))
     return values, tuple(tf.shape(values[number]) for number in measured)
 
@@ -186,7 +186,7 @@ def _fills(
     paddings: Mapping[int, PadOptions],
     mapped: Mapping[int, Mapped],
     measured: Sequence[int],
-) -> Any:
+) -> tuple:
     """Returns what stacking pads `_flat_with_shapes` with. A mapped column's value is for its results."""
     values = []
     for number, spec in enumerate(columns.specs):
@@ -200,6 +200,6 @@ def _cropped(values: tf.Tensor, shapes: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(tf.slice(values, tf.zeros_like(size), size), values.shape)
 
 
-def _with_rows(column: Any, rows: int) -> Any:
+def _with_rows(column: Column, rows: int) -> Column:
     dense = isinstance(column, tf.Tensor) and column.shape.rank is not None
     return tf.ensure_shape(column, [rows, *column.shape[1:]]) if dense else column

@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -10,6 +10,7 @@ import tensorflow as tf
 from tfinput.errors import ConfigError
 
 Name = str | int
+Column: TypeAlias = tf.Tensor | tf.RaggedTensor | tf.SparseTensor
 
 
 class Columns:
@@ -19,7 +20,7 @@ class Columns:
     last key alone where no other column has it.
     """
 
-    def __init__(self, element_spec: Any) -> None:
+    def __init__(self, element_spec: object) -> None:
         self.specs: list[tf.TypeSpec] = tf.nest.flatten(element_spec)
         paths = dict(_paths(tf.nest.pack_sequence_as(element_spec, list(range(len(self.specs))))))
         last_keys = collections.Counter(path[-1] for path in paths.values())
@@ -55,7 +56,7 @@ class Stacked(NamedTuple):
         shapes: int32 [n, rank], the rows' own shapes, or None if nothing needs them.
     """
 
-    values: Any
+    values: Column
     shapes: tf.Tensor | None = None
 
     @classmethod
@@ -94,17 +95,17 @@ class Stacked(NamedTuple):
         return rows
 
 
-def unpadded(values: np.ndarray, shapes: np.ndarray) -> list[Any]:
+def unstack_rows(values: np.ndarray, shapes: np.ndarray) -> list[np.ndarray]:
     """Returns each row as an array of its own."""
     if values.ndim == 1:
         return list(values)
     return [row[tuple(map(slice, shape))].copy() for row, shape in zip(values, shapes, strict=True)]
 
 
-def padded(rows: Sequence[np.ndarray], fill: Any, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Undoes `unpadded`."""
+def stack_rows(rows: Sequence[np.ndarray], fill: np.ndarray, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+    """Undoes `unstack_rows`."""
     shapes = np.array([row.shape for row in rows], np.int32)
-    values = np.full([len(rows), *shapes.max(axis=0)], fill, dtype)
+    values: np.ndarray = np.full([len(rows), *shapes.max(axis=0)], fill, dtype)
     for number, row in enumerate(rows):
         corner: Any = (number, *map(slice, row.shape), ...)
         values[corner] = row

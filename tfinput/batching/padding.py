@@ -7,12 +7,12 @@ import numpy as np
 import pydantic
 import tensorflow as tf
 
-from tfinput.batching.columns import Columns, Name, Stacked
+from tfinput.batching.columns import Column, Columns, Name, Stacked
 from tfinput.errors import ConfigError
 from tfinput.pipeline import stacking
 from tfinput.settings import Count, Settings, validate
 
-Pad = bool | Name | Sequence[Name] | Mapping[Name, Mapping[str, Any] | None] | None
+Pad = bool | Name | Sequence[Name] | Mapping[Name, Mapping[str, object] | None] | None
 
 _ALL = "*"
 
@@ -22,7 +22,7 @@ class PadOptions(Settings):
 
     shape: list[Annotated[int, pydantic.Field(ge=0)] | None] | None = None
     multiple: Count | list[Count] = 1
-    value: Any = None
+    value: object = None
 
 
 def read_pad(pad: Pad, columns: Columns) -> dict[int, PadOptions]:
@@ -49,7 +49,7 @@ def fill_value(padding: PadOptions | None, dtype: tf.DType, name: Name) -> np.nd
     return stacking.fill_value(None if padding is None else padding.value, dtype, f"pad: column {name!r}")
 
 
-def to_batch(column: Stacked, padding: PadOptions | None, name: Name) -> Any:
+def to_batch(column: Stacked, padding: PadOptions | None, name: Name) -> Column:
     """Returns the column as it is delivered: padded as asked, or else checked to need no padding."""
     values = column.values
     if padding is None:
@@ -83,7 +83,7 @@ def _enlarged(values: tf.Tensor, padding: PadOptions, fill: tf.Tensor, name: Nam
         if len(entries) != len(known):
             raise ConfigError(f"pad: rows of column {name!r} have shape {known}, but its {key} is {entries}.")
 
-    def targets(sizes: Sequence[Any]) -> list[Any]:
+    def targets(sizes: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         rounded = [
             None if size is None else size + -size % step for size, step in zip(sizes, multiples, strict=True)
         ]

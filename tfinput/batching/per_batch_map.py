@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfinput.batching.columns import Name, Stacked, padded, unpadded
+from tfinput.batching.columns import Column, Name, Stacked, stack_rows, unstack_rows
 from tfinput.batching.padding import PadOptions, fill_value
 from tfinput.batching.sizes import BatchInfo
 from tfinput.errors import ConfigError
@@ -23,7 +23,7 @@ class Mapped(NamedTuple):
 
 
 def call_traced(
-    function: Callable[..., Any], mapped: Sequence[Mapped], columns: Sequence[Stacked], info: BatchInfo
+    function: Callable[..., object], mapped: Sequence[Mapped], columns: Sequence[Stacked], info: BatchInfo
 ) -> list[Stacked]:
     """Passes a column as a tensor [n, ...], or as a ragged one if its rows' shapes may differ."""
     arguments = [
@@ -36,7 +36,7 @@ def call_traced(
     return [_traced_result(result, rows, about) for about, result in zip(mapped, results, strict=True)]
 
 
-def _traced_result(result: Any, rows: tf.Tensor, about: Mapped) -> Stacked:
+def _traced_result(result: Column, rows: tf.Tensor, about: Mapped) -> Stacked:
     if not isinstance(result, tf.Tensor | tf.RaggedTensor) or result.shape.rank == 0:
         raise ConfigError(
             f"per_batch_map must return column {about.name!r} as a tensor or a ragged tensor with one entry "
@@ -60,7 +60,7 @@ def _traced_result(result: Any, rows: tf.Tensor, about: Mapped) -> Stacked:
 
 
 def call_python(
-    function: Callable[..., Any], mapped: Sequence[Mapped], columns: Sequence[Stacked], info: BatchInfo
+    function: Callable[..., Column], mapped: Sequence[Mapped], columns: Sequence[Stacked], info: BatchInfo
 ) -> list[Stacked]:
     """Passes a column as a list of n arrays."""
     for about in mapped:
@@ -74,7 +74,9 @@ def call_python(
     ]
 
     def call(numbers: np.ndarray, *parts: np.ndarray) -> list[np.ndarray]:
-        arguments = [unpadded(values, shapes) for values, shapes in zip(parts[::2], parts[1::2], strict=True)]
+        arguments = [
+            unstack_rows(values, shapes) for values, shapes in zip(parts[::2], parts[1::2], strict=True)
+        ]
         count = len(arguments[0])
         returned = function(*arguments, BatchInfo(*numbers.tolist()))
         # With one column, a list is that column's rows.
@@ -83,7 +85,9 @@ def call_python(
         return [
             part
             for about, spec, fill, result in zip(mapped, specs, fills, results, strict=True)
-            for part in padded(_python_rows(result, count, spec, about.name), fill, spec.dtype.as_numpy_dtype)
+            for part in stack_rows(
+                _python_rows(result, count, spec, about.name), fill, spec.dtype.as_numpy_dtype
+            )
         ]
 
     parts = tf.numpy_function(
@@ -132,7 +136,7 @@ def _fits(row: np.ndarray, dtype: tf.DType) -> bool:
     return row.dtype.kind in "biu" and np.array_equal(row.astype(dtype.as_numpy_dtype), row)
 
 
-def _one_each(results: Sequence[Any], mapped: Sequence[Mapped]) -> Sequence[Any]:
+def _one_each(results: Sequence[Column], mapped: Sequence[Mapped]) -> Sequence[Column]:
     if len(results) != len(mapped):
         raise ConfigError(
             f"per_batch_map returned {len(results)} columns, but must return {len(mapped)}: one for each of "
@@ -141,6 +145,6 @@ def _one_each(results: Sequence[Any], mapped: Sequence[Mapped]) -> Sequence[Any]
     return results
 
 
-def _wrong_rows(name: Name, returned: Any, given: Any) -> Any:
+def _wrong_rows(name: Name, returned: tf.Tensor | str, given: tf.Tensor | str) -> tf.Tensor | str:
     """Takes the counts as strings, or as string tensors."""
     return "per_batch_map returned " + returned + f" rows of column `{name}`, but was given " + given + "."

@@ -1,13 +1,15 @@
 """Cuts epochs of rows into batches, and tells each batch where it stands."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tfinput.batching.columns import Column
 from tfinput.errors import ConfigError
 from tfinput.pipeline.stacking import stack, stack_varying
+from tfinput.plan.plan import ENDLESS
 from tfinput.settings import whole_number
 from tfinput.tracing import with_autograph, without_autograph
 
@@ -21,14 +23,12 @@ class BatchInfo(NamedTuple):
         total_batch_num: The batch's number over all epochs.
     """
 
-    epoch_num: Any
-    batch_num: Any
-    total_batch_num: Any
+    epoch_num: tf.Tensor
+    batch_num: tf.Tensor
+    total_batch_num: tf.Tensor
 
 
 SizeOf = Callable[[BatchInfo], tf.Tensor]
-
-_ENDLESS = 2**62
 
 
 class _Place(NamedTuple):
@@ -40,12 +40,12 @@ class _Place(NamedTuple):
 
 
 def in_constant_batches(
-    rows: tf.data.Dataset, size: int, epochs: int | None, drop_remainder: bool, fill: Any
+    rows: tf.data.Dataset, size: int, epochs: int | None, drop_remainder: bool, fill: object
 ) -> tf.data.Dataset:
     """Returns (BatchInfo, stacked rows)."""
 
     @without_autograph
-    def label(previous: BatchInfo, item: Any) -> Any:
+    def label(previous: BatchInfo, item: tuple[tf.Tensor, object]) -> tuple:
         batch_num, stacked = item
         info = _following(previous, tf.equal(batch_num, 0))
         return info, (info, stacked)
@@ -55,7 +55,7 @@ def in_constant_batches(
 
 
 def in_varying_batches(
-    rows: tf.data.Dataset, size_of: SizeOf, epochs: int | None, drop_remainder: bool, fill: Any
+    rows: tf.data.Dataset, size_of: SizeOf, epochs: int | None, drop_remainder: bool, fill: object
 ) -> tf.data.Dataset:
     """Returns (BatchInfo, stacked rows). A short batch may be padded beyond its own longest row."""
     length = known_length(rows)
@@ -66,7 +66,7 @@ def in_varying_batches(
         placed = _placed_row_by_row(rows, size_of, epochs, drop_remainder)
 
     @without_autograph
-    def labelled(stacked: Any, places: _Place) -> Any:
+    def labelled(stacked: object, places: _Place) -> tuple[BatchInfo, object]:
         if not (planned or drop_remainder):
             count = tf.math.count_nonzero(places.real)
             stacked = tf.nest.map_structure(lambda column: _first_rows(column, count), stacked)
@@ -91,10 +91,10 @@ def _placed_by_plan(
     rows: tf.data.Dataset, size_of: SizeOf, epochs: int | None, drop_remainder: bool, length: int | None
 ) -> tf.data.Dataset:
     """Returns (row, _Place), for one call a batch. It must know where epochs end, or have only one."""
-    epoch_size = tf.constant(_ENDLESS if length is None else length, tf.int64)
+    epoch_size = tf.constant(ENDLESS if length is None else length, tf.int64)
 
     @without_autograph
-    def next_batch(state: tuple[BatchInfo, tf.Tensor], step: tf.Tensor) -> Any:
+    def next_batch(state: tuple[BatchInfo, tf.Tensor], step: tf.Tensor) -> tuple:
         previous, left = state
         info = _following(previous, tf.equal(left, 0))
         left = tf.where(left > 0, left, epoch_size)
@@ -105,7 +105,7 @@ def _placed_by_plan(
         return (counted, left - size), _Place(size, tf.stack(info), ~dropped)
 
     start = _before_the_first(), tf.constant(0, tf.int64)
-    batches = tf.data.Dataset.range(_ENDLESS).scan(start, next_batch)
+    batches = tf.data.Dataset.range(ENDLESS).scan(start, next_batch)
     places = batches.flat_map(
         without_autograph(lambda place: tf.data.Dataset.from_tensors(place).repeat(place.size))
     )
@@ -126,7 +126,7 @@ def _placed_row_by_row(
     """Returns (row, _Place), for two calls a row. Only an epoch's first row shows that the last one ended."""
 
     @without_autograph
-    def place(batch: _OpenBatch, item: Any) -> Any:
+    def place(batch: _OpenBatch, item: tuple[tf.Tensor, object]) -> tuple:
         number, row = item
         new_epoch = tf.equal(number, 0)
         unfilled = tf.where(new_epoch, batch.room, tf.zeros_like(number))
@@ -143,7 +143,9 @@ def _placed_row_by_row(
         return now._replace(room=now.room - 1), (unfilled, batch.size, placed)
 
     @without_autograph
-    def after_fillers(unfilled: tf.Tensor, last_size: tf.Tensor, placed: Any) -> tf.data.Dataset:
+    def after_fillers(
+        unfilled: tf.Tensor, last_size: tf.Tensor, placed: tuple[object, _Place]
+    ) -> tf.data.Dataset:
         # Copies of that first row close the short batch's window.
         row, place = placed
         filler = tf.data.Dataset.from_tensors((row, _Place(last_size, place.info, False)))
@@ -154,7 +156,7 @@ def _placed_row_by_row(
     return placed.flat_map(after_fillers)
 
 
-def traced_size(function: Callable[[BatchInfo], Any]) -> SizeOf:
+def traced_size(function: Callable[[BatchInfo], tf.Tensor]) -> SizeOf:
     def size_of(info: BatchInfo) -> tf.Tensor:
         size = with_autograph(function)(info)
         if not (isinstance(size, tf.Tensor) and size.dtype.is_integer and size.shape.is_compatible_with([])):
@@ -170,7 +172,7 @@ def traced_size(function: Callable[[BatchInfo], Any]) -> SizeOf:
     return size_of
 
 
-def python_size(function: Callable[[BatchInfo], Any]) -> SizeOf:
+def python_size(function: Callable[[BatchInfo], object]) -> SizeOf:
     def call(*numbers: np.ndarray) -> np.int64:
         info = BatchInfo(*map(int, numbers))
         return np.int64(positive_integer(f"batch_size({info})", function(info)))
@@ -178,7 +180,7 @@ def python_size(function: Callable[[BatchInfo], Any]) -> SizeOf:
     return lambda info: tf.ensure_shape(tf.numpy_function(call, list(info), tf.int64), [])
 
 
-def positive_integer(name: str, value: Any) -> int:
+def positive_integer(name: str, value: object) -> int:
     try:
         return whole_number(name, value, 1)
     except ConfigError:
@@ -194,7 +196,7 @@ def _following(info: BatchInfo, new_epoch: tf.Tensor) -> BatchInfo:
     return BatchInfo(info.epoch_num + turn, (info.batch_num + 1) * (1 - turn), info.total_batch_num + 1)
 
 
-def _first_rows(column: Any, count: tf.Tensor) -> Any:
+def _first_rows(column: Column, count: tf.Tensor) -> Column:
     if not isinstance(column, tf.SparseTensor):
         return column[:count]
     size = tf.concat([[count], column.dense_shape[1:]], axis=0)

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +15,7 @@ _CONSTANT_STARTS = {"Zeros": 0, "Ones": 1}
 _REMEDY = "tfinput.Resume keeps a count of its own."
 
 
-def checkpoint_step(trained: Any) -> int:
+def checkpoint_step(trained: object) -> int:
     """Returns the `start_step` that continues a run: the number of steps taken so far.
 
     It warns where that cannot be known.
@@ -50,7 +49,7 @@ def checkpoint_step(trained: Any) -> int:
     return step
 
 
-def _count(optimizer: Any) -> int:
+def _count(optimizer: "tf.keras.optimizers.Optimizer") -> int:
     # Keras 3 counts updates in `iterations`, which is less than the batches when gradients accumulate.
     return int(getattr(optimizer, "_iterations", optimizer.iterations).numpy())
 
@@ -63,7 +62,7 @@ def _warn_of_skipped_steps() -> None:
     )
 
 
-def _has_been_trained(model: Any) -> bool:
+def _has_been_trained(model: "tf.keras.Model") -> bool:
     """Whether a weight that starts at a constant, such as a bias, has left it. With none to tell, it may have."""
     if not getattr(model, "weights", None) or not hasattr(model, "_flatten_layers"):
         return False

@@ -18,7 +18,7 @@ def tpu_input_context(params: Mapping[str, Any]) -> tf.distribute.InputContext |
     return tf.distribute.InputContext(count, number, whole // params["batch_size"] if whole else count)
 
 
-def warn_of_equal_workers(run_config: Any) -> None:
+def warn_of_equal_workers(run_config: object) -> None:
     """Estimator's workers without a strategy train apart, so nothing says how to split a step between them."""
     if (workers := getattr(run_config, "num_worker_replicas", 1)) > 1:
         warnings.warn(

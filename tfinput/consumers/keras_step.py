@@ -16,14 +16,14 @@ from tfinput.settings import Mode
 from tfinput.tensors import Example, Tensors
 from tfinput.tracing import without_autograph
 
-_Finisher = Callable[[Tensors, Tensors], Any]
+_Finisher = Callable[[Tensors, Tensors], object]
 
 _STEPS = ("train", "test", "predict")
 # A compact element is a dict with one key, which tells a model's step whose batch it is.
 _compact_keys = (f"tfinput_compact_{number}" for number in itertools.count())
 
 
-def why_the_host_finishes(model: Any, mode: Mode) -> str | None:
+def why_the_host_finishes(model: "tf.keras.Model", mode: Mode) -> str | None:
     """Returns a warning if this model's step cannot finish batches."""
     start = "finish_on is 'device', but"
     if model is None:
@@ -42,13 +42,16 @@ def why_the_host_finishes(model: Any, mode: Mode) -> str | None:
 
 
 def finish_in_step(
-    model: Any, compact: tf.data.Dataset, finish: Callable[[Tensors, Tensors], Example], select: Selection
+    model: "tf.keras.Model",
+    compact: tf.data.Dataset,
+    finish: Callable[[Tensors, Tensors], Example],
+    select: Selection,
 ) -> tf.data.Dataset:
     """Makes the model's steps finish these compact batches first, and returns the batches."""
     spec, on_jax = compact.element_spec, _backend(model) == "jax"
 
     @without_autograph
-    def finished(features: Tensors, labels: Tensors) -> Any:
+    def finished(features: Tensors, labels: Tensors) -> object:
         if on_jax:  # It has narrowed the 64-bit numbers.
             features, labels = tf.nest.map_structure(
                 lambda tensor, own: tf.cast(tensor, own.dtype), (features, labels), spec, check_types=False
@@ -65,20 +68,20 @@ def finish_in_step(
     return compact.map(without_autograph(lambda features, labels: {key: (features, labels)}))
 
 
-def _backend(model: Any) -> str:
+def _backend(model: "tf.keras.Model") -> str:
     """A model of tf_keras is TensorFlow's, whatever Keras 3 beside it is set to."""
     keras = sys.modules.get("keras")
     return keras.backend.backend() if keras and isinstance(model, keras.Model) else "tensorflow"
 
 
-def _finishers_of(model: Any, kind: str) -> dict[str, _Finisher]:
+def _finishers_of(model: "tf.keras.Model", kind: str) -> dict[str, _Finisher]:
     """Returns how one of the model's steps finishes each compact dataset, and wraps that step the first time."""
     usual_step = getattr(model, f"{kind}_step")
     if hasattr(usual_step, "finishers"):
         return usual_step.finishers
     finishers: dict[str, _Finisher] = {}
 
-    def step(*arguments: Any) -> Any:
+    def step(*arguments: Any) -> object:
         *state, data = arguments  # Only JAX's steps take a state.
         key = next(iter(data), None) if isinstance(data, Mapping) else None
         return usual_step(*state, finishers[key](*data[key]) if key in finishers else data)
@@ -89,7 +92,7 @@ def _finishers_of(model: Any, kind: str) -> dict[str, _Finisher]:
     return finishers
 
 
-def _build_from_spec(model: Any, method: str, spec: Any) -> None:
+def _build_from_spec(model: "tf.keras.Model", method: str, spec: object) -> None:
     """On JAX or under a strategy, Keras 3 builds from the first batch, which it would see unfinished."""
     if build := getattr(type(model), method, None):
         object.__setattr__(model, method, lambda **_: build(model, data_batch=spec))

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -24,7 +23,7 @@ class Resume(tf.keras.callbacks.Callback):
         step: The batches trained on so far, which is the `start_step` to continue with.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], model: Any, every: int = 1000) -> None:
+    def __init__(self, folder: str | os.PathLike[str], model: tf.keras.Model, every: int = 1000) -> None:
         super().__init__()
         self._folder, self._every = os.fspath(folder), whole_number("every", every, 1)
         if not (model.built and hasattr(getattr(model, "optimizer", None), "build")):
@@ -43,20 +42,20 @@ class Resume(tf.keras.callbacks.Callback):
         self.step = self._restore()
         self._saved_at = self._epoch_start = self.step
 
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_begin(self, epoch: int, logs: object = None) -> None:
         self._epoch_start = self.step
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_train_batch_end(self, batch: int, logs: object = None) -> None:
         # With steps_per_execution, one call stands for several batches.
         self.step = self._epoch_start + batch + 1
         if self.step // self._every > self._saved_at // self._every:
             self._save()
 
-    def on_train_end(self, logs: Any = None) -> None:
+    def on_train_end(self, logs: object = None) -> None:
         if self.step > self._saved_at:
             self._save()
 
-    def _variables(self) -> list[Any]:
+    def _variables(self) -> list[tf.Variable]:
         """Returns them in an order that freezing a layer does not change."""
         model = self.model  # On JAX, this also brings the variables up to date.
         optimizer = model.optimizer

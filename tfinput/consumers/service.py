@@ -5,7 +5,6 @@ import os
 import socket
 import time
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
 
@@ -18,7 +17,7 @@ _HEARTBEAT_MS = 2_000
 _DISPATCHER_WAIT_SECONDS = 60
 
 
-def start_dispatcher(host: str, port: int) -> tuple[Any, str]:
+def start_dispatcher(host: str, port: int) -> tuple[tf.data.experimental.service.DispatchServer, str]:
     """Returns the running server and its address. Port 0 takes a free one."""
     service = tf.data.experimental.service
     config = service.DispatcherConfig(
@@ -28,7 +27,9 @@ def start_dispatcher(host: str, port: int) -> tuple[Any, str]:
     return server, _settle(int(server.target.rsplit(":", 1)[1]), host, port)
 
 
-def start_worker(dispatcher: str, host: str, port: int) -> tuple[Any, str]:
+def start_worker(
+    dispatcher: str, host: str, port: int
+) -> tuple[tf.data.experimental.service.WorkerServer, str]:
     """Returns the running server and its address. It tells trainers to reach it at `host`."""
     service, dispatcher = tf.data.experimental.service, dispatcher.removeprefix("grpc://")
     _wait_for(dispatcher)

@@ -6,7 +6,6 @@ import os
 import uuid
 import zipfile
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -53,7 +52,7 @@ def saved_step(folder: str) -> int | None:
 
 
 @contextlib.contextmanager
-def _opened(folder: str) -> Iterator[Any]:
+def _opened(folder: str) -> Iterator[np.lib.npyio.NpzFile | None]:
     path = os.path.join(folder, _NAME)
     if not (tf.io.gfile.isdir(folder) and tf.io.gfile.exists(path)):
         yield None

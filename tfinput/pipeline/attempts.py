@@ -7,7 +7,7 @@ One thread keeps the order, and bounds what many cores can do. So it calls no fu
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +17,8 @@ from tfinput.plan.plan import Rows
 
 Dataset: TypeAlias = tf.data.Dataset
 Optional: TypeAlias = tf.experimental.Optional
+HandleT = TypeVar("HandleT")
+RecordT = TypeVar("RecordT")
 
 ROWS_PER_RUN = 8
 
@@ -24,7 +26,7 @@ ROWS_PER_RUN = 8
 class Attempt(NamedTuple):
     """One row's outcome, or those of a batch of rows.
 
-    `result` is `packed`, so it batches without a copy of what it holds. It means nothing unless `succeeded`.
+    `result` is one variant, so it batches without a copy of what it holds. It means nothing unless `succeeded`.
     """
 
     row: Rows
@@ -41,8 +43,8 @@ class _Run(NamedTuple):
 
 def attempted(
     rows_and_handles: Dataset,
-    read: Callable[[Any], Dataset],
-    function: Callable[[Any, Rows], tf.Tensor],
+    read: Callable[[HandleT], Dataset],
+    function: Callable[[RecordT, Rows], tf.Tensor],
     threads: int,
     readers: int | None,
 ) -> Dataset:
@@ -51,11 +53,11 @@ def attempted(
     Args:
         rows_and_handles: Of (Rows, handles), which lead with one size.
         read: From a handle to a dataset, of which the first result counts.
-        function: A graph function that gives a `packed` value.
+        function: A graph function that gives a value `as_variant`.
         threads, readers: How many records go through `function` at once, and how many runs through `read`.
     """
 
-    def marked_records(rows: Rows, handles: Any) -> Dataset:
+    def marked_records(rows: Rows, handles: HandleT) -> Dataset:
         count = tf.size(rows.record, tf.int64)
         records = Dataset.from_tensor_slices((tf.range(count), handles)).flat_map(
             lambda place, handle: tried(read(handle), place)
@@ -66,7 +68,7 @@ def attempted(
 
     # Calling it in the run's own dataset would be simpler, but tf.data inspects every op of a function each
     # time it starts a dataset.
-    def attempt(placed: tuple[tf.Tensor, Any], run: _Run) -> tuple[tf.Tensor, tf.Tensor, _Run]:
+    def attempt(placed: tuple[tf.Tensor, RecordT], run: _Run) -> tuple[tf.Tensor, tf.Tensor, _Run]:
         place, record = placed
         return place, tf.cond(place < run.count, lambda: function(record, _at(run.rows, place)), nothing), run
 
@@ -95,14 +97,16 @@ def _at(rows: Rows, places: tf.Tensor) -> Rows:
     return Rows(*(tf.gather(column, places) for column in rows))
 
 
-def packed(value: Any) -> tuple[tf.Tensor, Any]:
-    """Returns any structure of tensors as one scalar, an Optional's variant, and the spec that `unpacked` needs."""
+def as_variant(value: object) -> tuple[tf.Tensor, tf.OptionalSpec]:
+    """Returns any structure of tensors as one scalar, an Optional's variant, and the spec that `from_variant` needs."""
     optional = Optional.from_value(value)
-    return tf.ensure_shape(tf.nest.flatten(optional, expand_composites=True)[0], []), optional.element_spec
+    return tf.ensure_shape(tf.nest.flatten(optional, expand_composites=True)[0], []), tf.OptionalSpec(
+        optional.element_spec
+    )
 
 
-def unpacked(variant: tf.Tensor, spec: Any) -> Any:
-    return tf.nest.pack_sequence_as(tf.OptionalSpec(spec), [variant], expand_composites=True).get_value()
+def from_variant(variant: tf.Tensor, spec: tf.OptionalSpec) -> Any:
+    return tf.nest.pack_sequence_as(spec, [variant], expand_composites=True).get_value()
 
 
 def nothing() -> tf.Tensor:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import pydantic
 
@@ -11,7 +11,7 @@ from tfinput.plan.plan import LARGEST_BATCH
 from tfinput.settings import Count, Mode, Schedule, Settings, scheduled
 
 
-def _as_patterns(value: Any) -> Any:
+def _as_patterns(value: object) -> object:
     items = value if isinstance(value, list | tuple) else [value]
     return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
 
@@ -37,7 +37,7 @@ class Files(Settings):
         return found
 
 
-def _for_every_mode(value: Any) -> Any:
+def _for_every_mode(value: object) -> object:
     return value if isinstance(value, Mapping | Files) else {"train": value, "eval": value}
 
 

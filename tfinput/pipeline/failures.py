@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Generic, TypeAlias
 
 import tensorflow as tf
 
 from tfinput.datasets import single
-from tfinput.pipeline.attempts import Attempt, nothing
+from tfinput.pipeline.attempts import Attempt, RecordT, nothing
 from tfinput.plan.plan import Rows
 from tfinput.sources.source import Reader
 
@@ -25,22 +25,22 @@ _LONG_RUN = (
 
 
 @dataclasses.dataclass(frozen=True)
-class Mender:
+class Recovery(Generic[RecordT]):
     """Graph functions for the rare row that failed. None of this runs for the others.
 
     Attributes:
-        parse: From a record and its row to the packed example.
+        parse: From a record and its row to the example, as a variant.
         diagnose: From the same to the reason why `parse` fails, or to an empty string.
         following: With `skip_bad_records`, from a row and a count to the next records of its group.
     """
 
     reader: Reader
-    parse: Callable[[Any, Rows], tf.Tensor]
-    diagnose: Callable[[Any, Rows], tf.Tensor]
+    parse: Callable[[RecordT, Rows], tf.Tensor]
+    diagnose: Callable[[RecordT, Rows], tf.Tensor]
     following: Callable[[Rows, int], tf.Tensor] | None
 
     def result(self, attempt: Attempt, is_new: tf.Tensor) -> Dataset:
-        """Returns a dataset that yields the row's packed example, or raises. Only what `is_new` is logged."""
+        """Returns a dataset that yields the row's example, or raises. Only what `is_new` is logged."""
         row, record = attempt.row, self.reader.record(attempt.row.record)
         parsed = record.map(lambda record: self.parse(record, row))
         # Each of these starts only if those before it were empty.
@@ -53,7 +53,7 @@ class Mender:
         )
 
     def _reason(self, record: Dataset, row: Rows) -> Dataset:
-        """Returns a dataset of one (sentence, whether the fault is the record's own)."""
+        """Returns a dataset of one (message, whether the fault is the record's own)."""
         own = record.map(lambda record: self.diagnose(record, row)).ignore_errors()
         unexplained = Dataset.zip((record, single(_UNPARSED))).map(lambda _, text: text)
         reasons = (
@@ -62,21 +62,21 @@ class Mender:
             .concatenate(single(_DAMAGED))
         )
 
-        def worded(of_file: tf.Tensor, of_record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        def choose_message(of_file: tf.Tensor, of_record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             is_own = tf.equal(of_file, "")
             return self.reader.name(row.record) + ": " + tf.where(is_own, of_record, of_file), is_own
 
         return Dataset.zip((self.reader.file_fault(self.reader.handle(row.record)), reasons.take(1))).map(
-            worded
+            choose_message
         )
 
-    def _replaced(self, row: Rows, is_new: tf.Tensor, sentence: tf.Tensor, is_own: tf.Tensor) -> Dataset:
+    def _replaced(self, row: Rows, is_new: tf.Tensor, message: tf.Tensor, is_own: tf.Tensor) -> Dataset:
         if self.following is None:
-            return single(sentence).map(_raise)
+            return single(message).map(_raise)
 
         def logged(result: tf.Tensor) -> tf.Tensor:
             def log() -> tf.Tensor:
-                with tf.control_dependencies([tf.print("tfinput: skipped " + sentence)]):
+                with tf.control_dependencies([tf.print("tfinput: skipped " + message)]):
                     return tf.identity(result)
 
             return tf.cond(is_new, log, lambda: result)
@@ -86,7 +86,7 @@ class Mender:
         parsed = (
             others.flat_map(self.reader.record).map(lambda record: self.parse(record, filler)).ignore_errors()
         )
-        return parsed.map(logged).concatenate(single(sentence + tf.where(is_own, _LONG_RUN, "")).map(_raise))
+        return parsed.map(logged).concatenate(single(message + tf.where(is_own, _LONG_RUN, "")).map(_raise))
 
 
 def _only_if(condition: tf.Tensor, dataset: Dataset) -> Dataset:

@@ -8,27 +8,29 @@ import dataclasses
 import math
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from tfinput.datasets import single
 from tfinput.errors import ConfigError
-from tfinput.pipeline.attempts import Attempt, unpacked
+from tfinput.pipeline.attempts import Attempt, from_variant
 from tfinput.pipeline.loop import Feed
 from tfinput.pipeline.stacking import stack, stack_varying
+from tfinput.plan.plan import Rows
 from tfinput.tensors import Example
 from tfinput.tracing import without_autograph
 
 Dataset: TypeAlias = tf.data.Dataset
+MemberT = TypeVar("MemberT")
 
 LARGEST_GROUP = 64
 _LARGEST_DEFAULT_GROUP = 16
 
 
 @dataclasses.dataclass(frozen=True)
-class Group:
+class Group(Generic[MemberT]):
     """What one example may draw on.
 
     Attributes:
@@ -42,11 +44,11 @@ class Group:
     size: int
     chunk: int
     place: tf.Tensor
-    member: Callable[[tf.Tensor], Any]
+    member: Callable[[tf.Tensor], MemberT]
     scheduled: Mapping[str, tf.Tensor]
 
     @classmethod
-    def alone(cls, member: Any) -> "Group":
+    def alone(cls, member: MemberT) -> "Group[MemberT]":
         return cls(1, 1, tf.constant(0), lambda place: member, {})
 
 
@@ -57,7 +59,8 @@ class Partners:
     Attributes:
         group_size: None takes the default.
         schedules: By name, each from first steps to values. In a mixture, the steps are the mixture's.
-        combine: A graph function from a row's group to its example. It must not fail on what `parse` accepted.
+        combine: A graph function from a row's group to its example. It must not fail on what `parse` accepted,
+            since its error would fall inside a batch.
     """
 
     group_size: int | None
@@ -84,15 +87,15 @@ class Partners:
             )
         return dataclasses.replace(feed, partner_group=size)
 
-    def combined(self, feed: Feed, rows: Dataset, spec: Any) -> Dataset:
+    def combined(self, feed: Feed, rows: Dataset, spec: tf.OptionalSpec) -> Dataset:
         """Turns what `rows_with_groups` gives into (batch size, example). `spec` is that of (member, row)."""
         size = feed.partner_group
         replica_sizes = feed.plan.schedule.batch_sizes // feed.worker.replicas
         chunk = math.gcd(size, *replica_sizes.tolist())
 
         def combine(batch_size: tf.Tensor, place: tf.Tensor, results: tf.Tensor) -> tuple[tf.Tensor, Example]:
-            def parsed(place: tf.Tensor) -> Any:
-                return unpacked(tf.gather(results, place), spec)
+            def parsed(place: tf.Tensor) -> tuple[object, Rows]:
+                return from_variant(tf.gather(results, place), spec)
 
             _, row = parsed(place)
             scheduled = {name: _value_at(row.step, each, feed) for name, each in self.schedules.items()}

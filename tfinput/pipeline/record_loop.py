@@ -1,14 +1,17 @@
-"""Parses a record at a time, in parallel. A record that fails costs its own step, and moves no other."""
+"""Parses a record at a time, in parallel. A record that fails costs its own step, and moves no other.
+
+A failure stays a value until its batch is whole, since an error in the middle of a batch would shift all later ones.
+"""
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias
 
 import tensorflow as tf
 
 from tfinput.datasets import limited, mapped_inline, single
-from tfinput.pipeline.attempts import Attempt, attempted, packed, unpacked
-from tfinput.pipeline.failures import Mender, mark_first_failures
+from tfinput.pipeline.attempts import Attempt, RecordT, as_variant, attempted, from_variant
+from tfinput.pipeline.failures import Recovery, mark_first_failures
 from tfinput.pipeline.loop import Feed, Stages
 from tfinput.pipeline.partners import Partners, covering_batches, rows_with_groups
 from tfinput.pipeline.stacking import Paddings, padded, stack, stack_examples, stack_varying
@@ -26,7 +29,7 @@ _THREADS_THAT_PAD_EARLY = 16
 
 
 @dataclasses.dataclass(frozen=True)
-class RecordLoop:
+class RecordLoop(Generic[RecordT]):
     """`parse` and `diagnose` are graph functions of a record and its seed, int64 [2].
 
     Attributes:
@@ -36,9 +39,9 @@ class RecordLoop:
         pads_to_fixed_shapes: Whether `padding` gives each size and fill, so that a record can be padded alone.
     """
 
-    parse: Callable[[Any, tf.Tensor], Any]
+    parse: Callable[[RecordT, tf.Tensor], Any]
     padding: Paddings
-    diagnose: Callable[[Any, tf.Tensor], tf.Tensor]
+    diagnose: Callable[[RecordT, tf.Tensor], tf.Tensor]
     partners: Partners | None = None
     pads_to_fixed_shapes: bool = False
 
@@ -49,11 +52,11 @@ class RecordLoop:
         pads_early = self.pads_to_fixed_shapes and feed.config.threads >= _THREADS_THAT_PAD_EARLY
 
         @traced_once
-        def parse(record: Any, row: Rows) -> tf.Tensor:
+        def parse(record: RecordT, row: Rows) -> tf.Tensor:
             parsed = self.parse(record, row.seed)
             if pads_early:
                 parsed = tuple(map(padded, parsed, self.padding))
-            result, spec = packed((parsed, row) if partners else feed.completed(parsed, row))
+            result, spec = as_variant((parsed, row) if partners else feed.completed(parsed, row))
             specs.append(spec)
             return result
 
@@ -62,7 +65,7 @@ class RecordLoop:
             if partners:
                 examples = partners.combined(feed, results, specs[0])
             else:
-                examples = mapped_inline(results, lambda size, result: (size, unpacked(result, specs[0])))
+                examples = mapped_inline(results, lambda size, result: (size, from_variant(result, specs[0])))
             # Fused with that map, batching would take an error for one row, and shift all later batches.
             unfused = tf.data.Options()
             unfused.experimental_optimization.map_and_batch_fusion = False
@@ -70,20 +73,22 @@ class RecordLoop:
             return stack_examples(examples.with_options(unfused), feed.batch_size, padding)
 
         stages: Stages = {
-            "read": lambda: _attempts(feed, reader, lambda record, row: packed(record)[0]),
+            "read": lambda: _attempts(feed, reader, lambda record, row: as_variant(record)[0]),
             "parse": lambda: _attempts(feed, reader, parse),
             "batch": batches,
         }
         return {name: without_autograph(build) for name, build in stages.items()}
 
-    def _whole_steps(self, feed: Feed, reader: Reader, parse: Callable[[Any, Rows], tf.Tensor]) -> Dataset:
-        """Returns (batch size, packed example) for all rows of a batch, or one error in place of them all.
+    def _whole_steps(
+        self, feed: Feed, reader: Reader, parse: Callable[[RecordT, Rows], tf.Tensor]
+    ) -> Dataset:
+        """Returns (batch size, example as a variant) for all rows of a batch, or one error in place of them all.
 
         With partners, a row is what `rows_with_groups` gives, and a bad record fails each batch that its group touches.
         """
         size, skips = feed.batch_size, feed.config.skip_bad_records
         following = feed.plan.following() if skips else None
-        mender = Mender(reader, parse, lambda record, row: self.diagnose(record, row.seed), following)
+        recovery = Recovery(reader, parse, lambda record, row: self.diagnose(record, row.seed), following)
 
         def rows_of(batch: Attempt, first_row: tf.Tensor, is_new: tf.Tensor | None = None) -> Dataset:
             def spread(results: tf.Tensor) -> Dataset:
@@ -91,14 +96,16 @@ class RecordLoop:
                     return rows_with_groups(batch, first_row, results, feed.partner_group)
                 return Dataset.from_tensor_slices((batch.row.replica_batch_size, results))
 
-            def mended() -> Dataset:
+            def recovered() -> Dataset:
                 rows = Dataset.from_tensor_slices((batch, ~batch.succeeded if is_new is None else is_new))
-                results = rows.flat_map(mender.result).batch(
+                results = rows.flat_map(recovery.result).batch(
                     tf.size(batch.succeeded, tf.int64), drop_remainder=True
                 )
                 return limited(results, 1).flat_map(spread)
 
-            return tf.cond(tf.reduce_all(batch.succeeded), lambda: spread(batch.result), not_inlined(mended))
+            return tf.cond(
+                tf.reduce_all(batch.succeeded), lambda: spread(batch.result), not_inlined(recovered)
+            )
 
         attempts = _attempts(feed, reader, parse)
         if self.partners:
@@ -113,7 +120,7 @@ class RecordLoop:
         return (mark_first_failures(batches) if skips else batches).flat_map(rows_of)
 
 
-def _attempts(feed: Feed, reader: Reader, function: Callable[[Any, Rows], tf.Tensor]) -> Dataset:
+def _attempts(feed: Feed, reader: Reader, function: Callable[..., tf.Tensor]) -> Dataset:
     threads = feed.config.threads
     if feed.source.streams(feed.config.streaming):
         return attempted(streamed_runs(feed, reader), open_streamed, function, threads, readers=None)

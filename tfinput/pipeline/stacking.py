@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.errors import ConfigError
+from tfinput.tensors import ExampleSpec
 from tfinput.tracing import without_autograph
 
 
@@ -14,14 +15,14 @@ class Padding(NamedTuple):
     """The shape that one example's tensor takes in a batch, and what fills it up. None is the batch's longest."""
 
     shape: Sequence[int | None]
-    fill: Any = 0
+    fill: object = 0
 
 
 # By key, for the features and for the labels.
 Paddings = tuple[Mapping[str, Padding], Mapping[str, Padding]]
 
 
-def fill_value(value: Any, dtype: tf.DType, what: str) -> np.ndarray:
+def fill_value(value: object, dtype: tf.DType, what: str) -> np.ndarray:
     """Returns a user's `value` as a scalar of `dtype`. None is 0, or the empty string."""
     if dtype == tf.string:
         if isinstance(value, str | bytes | None):
@@ -44,8 +45,8 @@ def stack(
     size: int | tf.Tensor,
     *,
     drop_remainder: bool = True,
-    fill: Any = None,
-    shapes: Any = None,
+    fill: object = None,
+    shapes: object = None,
 ) -> tf.data.Dataset:
     """Batches by `size`. A dimension that varies is padded with `fill` or zeros, to `shapes` or the longest."""
     if shapes is None and not any(map(varies, tf.nest.flatten(rows.element_spec))):
@@ -75,9 +76,9 @@ def stack_examples(sized_rows: tf.data.Dataset, size: int | None, padding: Paddi
     return batches.map(without_autograph(lambda size, row: row))
 
 
-def _padding_options(example: tuple[dict[str, Any], ...], padding: Paddings) -> dict[str, Any]:
-    def each(choose: Callable[[Padding, tf.DType], Any]) -> tuple[dict[str, Any], ...]:
-        def of_key(specs: Any, wanted: Padding | None) -> Any:
+def _padding_options(example: ExampleSpec, padding: Paddings) -> dict[str, Any]:
+    def each(choose: Callable[[Padding, tf.DType], object]) -> tuple[dict[str, object], ...]:
+        def of_key(specs: object, wanted: Padding | None) -> object:
             return tf.nest.map_structure(
                 lambda spec: choose(wanted or Padding(spec.shape, None), spec.dtype), specs
             )

@@ -1,4 +1,8 @@
-"""Which record stands at each position of the endless stream."""
+"""Which record stands at each position of the endless stream.
+
+A cipher permutes the record numbers, which shuffles all of them with no buffer and reaches any position at once.
+Every draw is stateless: XLA ignores the seeds of stateful ops, and `tf.random.set_seed` moves a seeded tf.data stream.
+"""
 
 from collections.abc import Callable
 

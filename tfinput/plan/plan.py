@@ -146,8 +146,8 @@ class Plan:
         if not isinstance(schedule, RampSchedule):
             return float(steps / (epoch_sizes / schedule.batch_sizes).sum())
         span = max(round(steps), 1)
-        rows_a_step = (schedule.position(first_step + span) - schedule.position(first_step)) / span
-        return float(steps * rows_a_step / epoch_sizes[0])
+        rows_per_step = (schedule.position(first_step + span) - schedule.position(first_step)) / span
+        return float(steps * rows_per_step / epoch_sizes[0])
 
     def replica_batch_size(self, worker: Worker) -> int | None:
         """Returns the rows in one replica's batch, or None if that changes from step to step."""

@@ -52,7 +52,7 @@ def lane_records(feed: Feed, reader: Reader, lanes: Lanes, blocks: np.ndarray, l
         first, end = done // window * window, tf.minimum(-(-needed // window) * window, length)
         line = tf.gather(blocks, _permutation(len(blocks), config.seed, BLOCKS, epoch)) if shuffle else blocks
         records = Dataset.from_tensor_slices(_cut(line, piece + first, piece + end)).flat_map(
-            lambda *part: consecutive(feed.source, reader, *part, read_ahead)
+            lambda file, record, count: consecutive(feed.source, reader, file, record, count, read_ahead)
         )
 
         def with_order(number: tf.Tensor, held: Streamed) -> Dataset:

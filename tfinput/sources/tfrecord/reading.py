@@ -40,9 +40,9 @@ def first_bytes(path: tf.Tensor | str, count: int, size: int) -> Dataset:
 
 
 def replacements(listings: Sequence[Listing]) -> Dataset:
-    """Looks at these manifests anew for each of endless sentences, which are empty while all are as they were."""
+    """Yields an error message once one of these manifests has changed, and "" until then."""
 
-    def sentence(*starts: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+    def message(*starts: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         changed = tf.not_equal([head for _, head in starts], [listing.head for listing in listings])
         path = tf.gather([listing.path for listing in listings], tf.argmax(tf.cast(changed, tf.int32)))
         return tf.where(
@@ -50,7 +50,7 @@ def replacements(listings: Sequence[Listing]) -> Dataset:
         )
 
     heads = Dataset.zip(tuple(first_bytes(each.path, len(each.head), each.size) for each in listings))
-    return mapped_inline(heads.repeat(), sentence)
+    return mapped_inline(heads.repeat(), message)
 
 
 def onward(place: Place, read_ahead: int) -> Dataset:

@@ -77,12 +77,12 @@ class Records(Source):
             return tf.strings.join([path, ": record ", tf.strings.as_string(within)])[0]
 
         def file_fault(handle: Place) -> tf.data.Dataset:
-            def sentence(start: tuple[tf.Tensor, tf.Tensor], change: tf.Tensor) -> tf.Tensor:
+            def message(start: tuple[tf.Tensor, tf.Tensor], change: tf.Tensor) -> tf.Tensor:
                 return tf.where(tf.equal(change, "") & tf.equal(start[1], ""), UNOPENED, change)
 
             changes = self.changes()
             both = first_bytes(handle.path, 1, 1), single("") if changes is None else changes
-            return tf.data.Dataset.zip(both).map(sentence)
+            return tf.data.Dataset.zip(both).map(message)
 
         def sequence(
             file: tf.Tensor, first: tf.Tensor, count: tf.Tensor, read_ahead: int = READ_AHEAD_BYTES

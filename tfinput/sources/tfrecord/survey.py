@@ -10,7 +10,7 @@ from tfinput.sources.tfrecord.records import Records
 from tfinput.tensors import Tensors
 from tfinput.tracing import without_autograph
 
-_RECORDS_A_BATCH = 256
+_RECORDS_PER_BATCH = 256
 
 FactsOf = Callable[[tf.Tensor, tf.Tensor], Tensors]
 
@@ -50,7 +50,7 @@ def survey(
 
 def _gather(records: tf.data.Dataset, facts_of: FactsOf) -> list[tuple[np.ndarray, Arrays]]:
     facts = records.map(without_autograph(lambda number, record: (number, facts_of(number, record))), 2)
-    batches = facts.ignore_errors().ragged_batch(_RECORDS_A_BATCH)
+    batches = facts.ignore_errors().ragged_batch(_RECORDS_PER_BATCH)
     joined = without_autograph(lambda numbers, batch: (numbers, tf.nest.map_structure(_joined, batch)))
     return list(batches.map(joined).as_numpy_iterator())
 
