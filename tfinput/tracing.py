@@ -24,10 +24,7 @@ def with_autograph(function: Callable[..., T]) -> Callable[..., T]:
 
 def always_compiled(function: Callable[..., T]) -> Callable[..., T]:
     """Compiles pure code that only XLA can run, also under `tf.config.run_functions_eagerly`."""
-    # It has no side effects to order, and looking for them takes a tenth of the tracing.
-    compiled = tf.function(
-        function, jit_compile=True, autograph=False, experimental_attributes={"_disable_acd": True}
-    )
+    compiled = tf.function(function, jit_compile=True, autograph=False)
 
     def call(*arguments: object) -> T:
         run = compiled.get_concrete_function(*arguments) if tf.config.functions_run_eagerly() else compiled
@@ -39,11 +36,6 @@ def always_compiled(function: Callable[..., T]) -> Callable[..., T]:
 def traced_once(function: Callable[..., T]) -> Callable[..., T]:
     """Lets several datasets call a function of a record and its row, for the time that one trace takes."""
     return tf.function(lambda record, row: function(record, row), autograph=False)
-
-
-def not_inlined(branch: Callable[[], T]) -> Callable[[], T]:
-    """Keeps a branch of `tf.cond` to one op. The executor otherwise visits each of its ops to skip it."""
-    return tf.function(branch, autograph=False, experimental_attributes={"_noinline": True})
 
 
 def eagerly(compute: Callable[[], T]) -> T:

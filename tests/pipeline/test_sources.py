@@ -125,15 +125,14 @@ def test_a_record_that_does_not_parse_is_never_skipped_and_costs_no_other(tmp_pa
     with tf.io.TFRecordWriter(str(tmp_path / "words")) as writer:
         for number in range(130):
             writer.write("x" if number in bad else str(number))
-    seen = []
+    seen, dataset = [], numbered.load(tmp_path / "words", batch_size=1)("predict")
     with pytest.raises(
         tf.errors.InvalidArgumentError, match=f"words: record {bad[0]}: it could not be parsed"
     ):
-        for features in numbered.load(tmp_path / "words", batch_size=1)("predict"):
+        for features in dataset:
             seen += features["number"].numpy().tolist()
     assert seen == list(range(bad[0]))
-    carried_on = numbered.load(tmp_path / "words", batch_size=1)("predict").ignore_errors()
-    assert valid_numbers(carried_on) == [n for n in range(130) if n not in bad]
+    assert valid_numbers(dataset.ignore_errors()) == [n for n in range(130) if n not in bad]
 
 
 def test_a_manifest_that_no_longer_fits_is_refused(tmp_path):

@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -8,11 +10,7 @@ from tests.pipeline.numbered import column, valid_numbers
 
 COUNTS = [9, 0, 14]
 TOTAL = sum(COUNTS)
-
-
-@pytest.fixture(scope="module", params=["", "GZIP"], ids=["by-offset", "streamed"])
-def files(request, tmp_path_factory):
-    return numbered.write(tmp_path_factory.mktemp("records"), COUNTS, request.param)
+RAMP = {0: 6, 3: 18, 5: 12}
 
 
 @pytest.fixture(scope="module")
@@ -20,12 +18,25 @@ def plain_files(tmp_path_factory):
     return numbered.write(tmp_path_factory.mktemp("records"), COUNTS)
 
 
+@pytest.fixture(scope="module", params=["", "GZIP"], ids=["by-offset", "streamed"])
+def files(request, tmp_path_factory, plain_files):
+    return (
+        numbered.write(tmp_path_factory.mktemp("records"), COUNTS, "GZIP") if request.param else plain_files
+    )
+
+
 def rows(dataset, steps):
     return [list(zip(f["number"].numpy(), f["draw"].numpy(), strict=True)) for f, _ in dataset.take(steps)]
 
 
+@functools.cache
+def unbroken(files, *, ramp):
+    """Returns the steps of one worker from step 0, which many tests compare with. Building them takes a second."""
+    return rows(numbered.load(files, batch_size=RAMP if ramp else 4)("train"), TOTAL)
+
+
 def test_each_epoch_is_a_fresh_permutation_and_batches_run_across(files):
-    stream = np.ravel(rows(numbered.load(files)("train"), TOTAL)).reshape(4, TOTAL, 2)
+    stream = np.ravel(unbroken(files, ramp=False)).reshape(4, TOTAL, 2)
     for epoch in stream:
         assert sorted(epoch[:, 0]) == list(range(TOTAL))
     assert len({tuple(epoch[:, 0]) for epoch in stream}) == 4
@@ -33,7 +44,7 @@ def test_each_epoch_is_a_fresh_permutation_and_batches_run_across(files):
 
 
 def test_only_the_config_seed_changes_the_stream(files):
-    expected = rows(numbered.load(files)("train"), 8)
+    expected = unbroken(files, ramp=False)[:8]
     tf.random.set_seed(123)
     try:
         assert rows(numbered.load(files, parallelism=5, prefetch=0)("train"), 8) == expected
@@ -46,12 +57,11 @@ def test_the_order_is_pinned_across_releases_and_tensorflow_versions(plain_files
     assert column(numbered.load(plain_files)("train"), steps=2) == [[3, 16, 20, 9], [4, 2, 6, 12]]
 
 
-@pytest.mark.parametrize("batch_size", [4, {0: 2, 3: 6, 5: 4}], ids=["constant", "ramp"])
-def test_start_step_continues_exactly(files, batch_size):
-    input_fn = numbered.load(files, batch_size=batch_size)
-    whole = rows(input_fn("train"), 14)
+@pytest.mark.parametrize("ramp", [False, True], ids=["constant", "ramp"])
+def test_start_step_continues_exactly(files, ramp):
+    input_fn = numbered.load(files, batch_size=RAMP if ramp else 4)
     for step in (1, 4, 11):
-        assert rows(input_fn("train", start_step=step), 14 - step) == whole[step:]
+        assert rows(input_fn("train", start_step=step), 14 - step) == unbroken(files, ramp=ramp)[step:14]
 
 
 def test_a_far_start_agrees_with_its_neighbour(files):
@@ -61,7 +71,7 @@ def test_a_far_start_agrees_with_its_neighbour(files):
 
 @pytest.mark.parametrize(("workers", "replicas"), [(1, 2), (3, 6)])
 def test_shares_join_into_the_one_worker_batch(files, workers, replicas):
-    input_fn = numbered.load(files, batch_size={0: 6, 4: 12})
+    input_fn = numbered.load(files, batch_size=RAMP)
     own = replicas // workers
     shares = [
         rows(
@@ -74,12 +84,12 @@ def test_shares_join_into_the_one_worker_batch(files, workers, replicas):
         [row for worker in shares for share in worker[step * own : (step + 1) * own] for row in share]
         for step in range(4)
     ]
-    assert joined == rows(input_fn(), 6)[2:]
+    assert joined == unbroken(files, ramp=True)[2:6]
 
 
 def test_rank_and_size_stand_for_a_context(plain_files):
     input_fn = numbered.load(plain_files)
-    assert rows(input_fn(rank=1, size=2), 3) == [batch[2:] for batch in rows(input_fn(), 3)]
+    assert rows(input_fn(rank=1, size=2), 3) == [batch[2:] for batch in unbroken(plain_files, ramp=False)[:3]]
 
 
 @pytest.mark.parametrize("mode", ["eval", "predict", "infer"])
@@ -87,13 +97,14 @@ def test_evaluation_yields_every_record_once_in_order(files, mode):
     dataset = numbered.load(files)(mode)
     assert dataset.cardinality() == 6
     assert isinstance(dataset.element_spec, tuple) == (mode == "eval")
-    assert valid_numbers(dataset) == list(range(TOTAL))
-    assert column(dataset, "valid")[-1] == [1, 1, 1, 0]
+    batches = list(dataset)
+    assert valid_numbers(batches) == list(range(TOTAL))
+    assert column(batches, "valid")[-1] == [1, 1, 1, 0]
 
 
 def test_all_workers_take_the_same_full_steps_in_evaluation(files):
     input_fn = numbered.load(files, batch_size=20)
-    datasets = [input_fn("eval", rank=rank, size=4) for rank in range(4)]
+    datasets = [list(input_fn("eval", rank=rank, size=4)) for rank in range(4)]
     assert [np.shape(column(dataset)) for dataset in datasets] == [(2, 5)] * 4
     assert sorted(number for dataset in datasets for number in valid_numbers(dataset)) == list(range(TOTAL))
 
@@ -101,16 +112,19 @@ def test_all_workers_take_the_same_full_steps_in_evaluation(files):
 def test_finite_training_marks_the_rows_past_its_last_epoch(files):
     input_fn = numbered.load(files, num_epochs=2)
     assert input_fn.steps("train") == 6
-    assert input_fn().cardinality() == 12
-    assert sorted(valid_numbers(input_fn())) == sorted(2 * list(range(TOTAL)))
-    assert column(input_fn()) == column(numbered.load(files)(), steps=12)
+    dataset = input_fn()
+    assert dataset.cardinality() == 12
+    batches = list(dataset)
+    assert sorted(valid_numbers(batches)) == sorted(2 * list(range(TOTAL)))
+    assert column(batches) == [[number for number, _ in batch] for batch in unbroken(files, ramp=False)[:12]]
     assert column(input_fn(start_step=99)) == []
 
 
 def test_a_ramp_sets_sizes_and_step_counts(plain_files):
     input_fn = numbered.load(plain_files, batch_size={0: 2, 3: 6}, num_epochs=1, shuffle=False)
-    assert [len(batch) for batch in column(input_fn())] == [2, 2, 2, 6, 6, 6]
-    assert valid_numbers(input_fn()) == list(range(TOTAL))
+    batches = list(input_fn())
+    assert [len(batch) for batch in column(batches)] == [2, 2, 2, 6, 6, 6]
+    assert valid_numbers(batches) == list(range(TOTAL))
     assert (input_fn.steps("train"), input_fn.steps("eval")) == (6, 4)
 
 

@@ -19,7 +19,7 @@ from tfinput.pipeline.streaming.records import open_streamed
 from tfinput.pipeline.streaming.runs import streamed_runs
 from tfinput.plan.plan import Rows
 from tfinput.sources.source import Reader
-from tfinput.tracing import not_inlined, traced_once, without_autograph
+from tfinput.tracing import traced_once, without_autograph
 
 Dataset: TypeAlias = tf.data.Dataset
 
@@ -103,9 +103,7 @@ class RecordLoop(Generic[RecordT]):
                 )
                 return limited(results, 1).flat_map(spread)
 
-            return tf.cond(
-                tf.reduce_all(batch.succeeded), lambda: spread(batch.result), not_inlined(recovered)
-            )
+            return tf.cond(tf.reduce_all(batch.succeeded), lambda: spread(batch.result), recovered)
 
         attempts = _attempts(feed, reader, parse)
         if self.partners:

@@ -8,7 +8,6 @@ from tfinput.detection.objects.objects import Objects
 from tfinput.image.files import ids
 from tfinput.image.files.decoding import is_png
 from tfinput.sources.tfrecord import schema
-from tfinput.tracing import not_inlined
 
 
 class Record(NamedTuple):
@@ -192,4 +191,4 @@ def source_id(record: Record, regenerate: bool) -> tf.Tensor:
         )
 
     usual = tf.strings.regex_full_match(record.source_id, "[0-9]{1,18}")
-    return tf.cond(usual, lambda: tf.strings.to_number(record.source_id, tf.int64), not_inlined(unusual))
+    return tf.cond(usual, lambda: tf.strings.to_number(record.source_id, tf.int64), unusual)
