@@ -77,4 +77,6 @@ class Placement(NamedTuple):
 
     def _about_centre(self, points: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
         centre = self.view / 2
-        return tf.matmul(points - centre, matrix) + centre
+        # oneDNN would prepare a matmul anew for each number of points.
+        y, x = tf.split(points - centre, 2, axis=-1)
+        return y * matrix[0] + x * matrix[1] + centre

@@ -26,7 +26,7 @@ def resample_one_tile(
     offset: np.ndarray,
     padding: np.ndarray,
 ) -> tf.Tensor:
-    """Returns float32 [B, H, 3W]: the values of [B, h, 3w], which take that many `bits`, times `gain` and plus `offset`.
+    """Returns float32 [B, H, 3W]: [B, h, 3w] values of that many `bits`, times `gain` and plus `offset`.
 
     Those two and `padding` are float32 [3]. Blending is linear, so it can come before them.
     """
