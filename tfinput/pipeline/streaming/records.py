@@ -36,21 +36,20 @@ def consecutive(
         unread = single(("", False)).repeat(1 if openings > 1 else -1)
         items = Dataset.zip((read, single(True).repeat())).concatenate(unread)
         records = Dataset.zip((Dataset.range(number, end), items)).map(lambda n, item: Streamed(n, *item))
+        chunks = records.batch(RECORDS_PER_CALL)
 
         # An error ends the sequence. It may never recur, so only this reading can tell where to go on.
-        def with_rest(some: Streamed) -> Dataset:
-            own = Dataset.from_tensor_slices(some)
-            return tf.cond(
-                some.was_read[-1],
-                lambda: own,
-                lambda: own.concatenate(
-                    single(some.number[-1] + 1).flat_map(lambda n: onward(n, openings - 1))
-                ),
-            )
+        def with_rest(chunk: Streamed) -> Dataset:
+            def resumed() -> Dataset:
+                rest = single(chunk.number[-1] + 1).flat_map(lambda number: onward(number, openings - 1))
+                return single(chunk).concatenate(rest)
 
-        return records.batch(RECORDS_PER_CALL).flat_map(with_rest) if openings > 1 else records
+            return tf.cond(chunk.was_read[-1], lambda: single(chunk), resumed)
 
-    return onward(base + first, _OPENINGS)
+        return chunks.flat_map(with_rest) if openings > 1 else chunks
+
+    # Unlike a slice of a chunk, an unbatched record owns its bytes, so a window takes them without a copy.
+    return onward(base + first, _OPENINGS).unbatch()
 
 
 def open_streamed(streamed: Streamed) -> Dataset:
