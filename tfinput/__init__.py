@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from tfinput.custom.task import Task
     from tfinput.detection.dataset_parser import dataset_parser
     from tfinput.detection.hook import Sample
+    from tfinput.detection.scoring.results import evaluate_coco
     from tfinput.detection.targets.boxes import decode_boxes
     from tfinput.detection.targets.labels import gather_at_anchors
     from tfinput.errors import ConfigError, DataError
-    from tfinput.evaluation.results import evaluate_coco
     from tfinput.loader import load
     from tfinput.mixing.build import mix
     from tfinput.pipeline.input_fn import InputFn
@@ -62,7 +62,7 @@ _HOMES = {
     "checkpoint_step": "consumers.checkpoints",
     "dataset_parser": "detection.dataset_parser",
     "decode_boxes": "detection.targets.boxes",
-    "evaluate_coco": "evaluation.results",
+    "evaluate_coco": "detection.scoring.results",
     "gather_at_anchors": "detection.targets.labels",
     "load": "loader",
     "mix": "mixing.build",

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from tfinput.evaluation.predictions import Detections
+from tfinput.detection.scoring.predictions import Detections
 from tfinput.ingest.model.values import Box
 
 # Fractions that are not clipped pass 1 a little.

@@ -14,10 +14,10 @@ from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from tfinput.detection.scoring.box_checks import swap_doubt
+from tfinput.detection.scoring.keypoints import sigmas_for
+from tfinput.detection.scoring.predictions import ANY_CLASS, Detections
 from tfinput.errors import DataError
-from tfinput.evaluation.box_checks import swap_doubt
-from tfinput.evaluation.keypoints import sigmas_for
-from tfinput.evaluation.predictions import ANY_CLASS, Detections
 from tfinput.ingest.dataset import Dataset
 from tfinput.ingest.images import masks
 from tfinput.ingest.images.pictures import PictureOptions, read_picture

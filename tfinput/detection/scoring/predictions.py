@@ -7,10 +7,10 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from tfinput.detection.config import LayoutName
+from tfinput.detection.scoring.keypoints import keypoints_by_image
 from tfinput.detection.serving.outputs import read_outputs
 from tfinput.detection.serving.postprocess import ImageDetections, detections_of
 from tfinput.errors import ConfigError
-from tfinput.evaluation.keypoints import keypoints_by_image
 from tfinput.ingest.images.masks import Rle
 from tfinput.ingest.model.values import Size
 

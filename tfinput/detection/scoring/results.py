@@ -10,10 +10,10 @@ import msgspec
 import tensorflow as tf
 
 from tfinput.detection.config import LayoutName
+from tfinput.detection.scoring.box_checks import look_like_fractions
+from tfinput.detection.scoring.predictions import ANY_CLASS, Detections, Predictions, read_predictions
+from tfinput.detection.scoring.scoring import score
 from tfinput.errors import ConfigError, DataError, escaped
-from tfinput.evaluation.box_checks import look_like_fractions
-from tfinput.evaluation.predictions import ANY_CLASS, Detections, Predictions, read_predictions
-from tfinput.evaluation.scoring import score
 from tfinput.image.files.ids import source_ids
 from tfinput.ingest import labels
 from tfinput.ingest.dataset import Dataset, load_dataset
