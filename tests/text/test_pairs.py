@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import tfinput
 from tests.text.plain_bert import packed
 from tests.text.samples import VOCABULARY
-from tfinput.text.pairs.buckets import choose_buckets
+from tfinput.text.widths import choose_buckets
 
 IDS = {token: number for number, token in enumerate(VOCABULARY)}
 

@@ -30,6 +30,7 @@ class Request:
     start_step: int = 0
     batch_size: int | None = None
     finished: bool = True
+    few_shapes: bool = False  # For a consumer that compiles its step again for each shape.
 
 
 class InputFn(abc.ABC):
@@ -196,7 +197,10 @@ class InputFn(abc.ABC):
             warnings.warn(reason, stacklevel=2)
             on_device = False
         request = Request(
-            as_mode(mode), start_step=whole_number("start_step", start_step, 0), finished=not on_device
+            as_mode(mode),
+            start_step=whole_number("start_step", start_step, 0),
+            finished=not on_device,
+            few_shapes=True,
         )
         inputs = self.keras_keys[0] if inputs is None else inputs
         outputs = self.keras_keys[1] if outputs is None else outputs

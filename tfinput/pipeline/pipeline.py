@@ -148,7 +148,10 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
         feed = Feed(
             self.splits.source(mode), plan, mode, request.worker, request.start_step, config, self._own_step
         )
-        stages = self.splits.bound(mode).loop().stages(feed)
+        bound = (
+            self.task.with_few_shapes(mode, self.splits) if request.few_shapes else self.splits.bound(mode)
+        )
+        stages = bound.loop().stages(feed)
         if request.finished and self.task.finish:
             stages["finish"] = lambda: self._finished(stages["batch"](), request)
         return stages

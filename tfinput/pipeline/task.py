@@ -74,6 +74,10 @@ class UnboundTask(abc.ABC, Generic[SourceT, BoundT]):
     def bind(self, mode: Mode, source: SourceT | None, splits: "Splits[SourceT, BoundT]") -> BoundT:
         """`source` is what `open` returned, or None to bind to no data, which settles the features alone."""
 
+    def with_few_shapes(self, mode: Mode, splits: "Splits[SourceT, BoundT]") -> BoundT:
+        """Returns the bound task, or a twin that pads the same batches to only a handful of shapes."""
+        return splits.bound(mode)
+
     def describe(self, mode: Mode, splits: "Splits[SourceT, BoundT]", *, configured: bool) -> Iterable[str]:
         """Gives the task's lines of `tfinput inspect`. Unless `configured`, the user chose files and no settings."""
         return ()

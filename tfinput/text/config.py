@@ -98,6 +98,10 @@ class PaddingOptions(TokenOptions):
     pad_to: Literal["longest", "max_len"] = "longest"
     pad_multiple: Count = 1
 
+    @property
+    def states_padding(self) -> bool:
+        return bool(self.model_fields_set & {"pad_to", "pad_multiple"})
+
     def check_padding(self, batch_size: Mapping[int, int] | None) -> None:
         """Raises ValueError if even the shortest rows would be padded past the limit."""
         by_max_len = self.pad_to == "max_len" or self.pad_multiple > self.max_len

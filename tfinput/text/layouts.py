@@ -1,11 +1,11 @@
-"""The features that a batch of token ids has in each layout, and how long it is padded."""
+"""The features that a batch of token ids has in each layout."""
 
 import numpy as np
 import tensorflow as tf
 
 from tfinput.pipeline.task import Batch
 from tfinput.tensors import Specs, Tensors
-from tfinput.text.config import Layout, PaddingOptions
+from tfinput.text.config import Layout
 
 KEYS: dict[Layout, list[str]] = {
     "keras_hub": ["token_ids", "segment_ids", "padding_mask"],
@@ -41,16 +41,6 @@ def real_ids(layout: Layout, row: Batch, suffix: str = "") -> np.ndarray:
     """Returns the ids of one row of `model_inputs`, without its padding."""
     mask = row[("padding_mask" if layout == "keras_hub" else "input_mask") + suffix]
     return row["token_ids" + suffix][: int(mask.sum())]
-
-
-def padded_width(options: PaddingOptions, lengths: tf.Tensor) -> tf.Tensor | int:
-    """Returns L for a batch of rows of these lengths, int32 [B]."""
-    if options.pad_to == "max_len":
-        return options.max_len
-    longest = tf.reduce_max(lengths)
-    if options.pad_multiple == 1:
-        return longest
-    return tf.minimum(longest + -longest % options.pad_multiple, min(options.max_len, tf.int32.max))
 
 
 def fitted(values: tf.Tensor, width: tf.Tensor | int, padding: int = 0) -> tf.Tensor:

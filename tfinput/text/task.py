@@ -37,7 +37,11 @@ class TokenTask(UnboundTask[TokenRows, BoundT]):
 
     @property
     def tokens_per_batch(self) -> int:
-        return self.config.max_len * max((self.config.batch_size or {0: _TOKENS_AHEAD}).values())
+        return self.config.max_len * self.most_rows
+
+    @property
+    def most_rows(self) -> int:
+        return max((self.config.batch_size or {0: _TOKENS_AHEAD}).values())
 
     @property
     def vocabularies(self) -> dict[str, str]:

@@ -29,6 +29,10 @@ class TokenRows(Source):
     def lengths(self, sequence: str) -> np.ndarray:
         return self.array(sequence)[:, 1]
 
+    def longest_lengths(self) -> np.ndarray:
+        """Returns the length of each row's longest sequence, or 1 if all are empty."""
+        return np.max([self.lengths(name) for name in self.contents.sequences], axis=0, initial=1)
+
     def array(self, name: str) -> np.ndarray:
         """Loads an array that has an entry for each row."""
         array = self.contents.arrays[name]

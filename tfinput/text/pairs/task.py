@@ -20,7 +20,7 @@ from tfinput.sources.tables.options import TableOptions
 from tfinput.sources.tables.table import Column, Scan, Texts
 from tfinput.sources.tokens.rows import TokenRows
 from tfinput.tensors import Example, ExampleSpec, Tensors
-from tfinput.text import layouts, report
+from tfinput.text import layouts, report, widths
 from tfinput.text.config import class_names, oversized
 from tfinput.text.input_fn import TextInputFn
 from tfinput.text.pairs import buckets
@@ -140,17 +140,24 @@ class PairsTask(TokenTask["BoundPairs"]):
                 return bool(cached(f"float labels {settings}", paths, look)["floats"])
         return False
 
+    def with_few_shapes(self, mode: Mode, splits: PairsSplits) -> "BoundPairs":
+        bound, config = splits.bound(mode), self.config
+        if bound.buckets or config.states_padding:
+            return bound
+        lengths = splits.source(mode).longest_lengths()
+        return dataclasses.replace(bound, buckets=widths.few_widths(lengths, self.most_rows, config.max_len))
+
     def _bucketed(self, source: TokenRows, mode: Mode) -> tuple[list[int], Sampling]:
         """Returns the lengths that batches are padded to, and how the rows fall into those batches."""
         config = self.config
         wanted = [config.max_len] if config.pad_to == "max_len" else config.length_buckets
         # A pairwise row counts as its longer pair.
-        lengths = np.max([source.lengths(name) for name in source.contents.sequences], axis=0, initial=1)
+        lengths = source.longest_lengths()
         if isinstance(wanted, list):
             bounds = sorted({*wanted, config.max_len})
         else:
             padded = np.minimum(-(-lengths // config.pad_multiple) * config.pad_multiple, config.max_len)
-            bounds = buckets.choose_buckets(padded, wanted or _BUCKETS_FOR_A_BUDGET)
+            bounds = widths.choose_buckets(padded, wanted or _BUCKETS_FOR_A_BUDGET)
         groups = np.searchsorted(bounds, lengths)
         used = bounds[: groups.max() + 1]
         if not config.token_budget and isinstance(wanted, list):
@@ -218,19 +225,14 @@ class BoundPairs(BoundTask):
             length = features["length" + suffix]
             # Both pairs of a row take one bucket, or the number of shapes would be squared.
             both = self.buckets and self.has_negatives
-            width = self._width(tf.maximum(features["length"], features["length_neg"]) if both else length)
+            longer = tf.maximum(features["length"], features["length_neg"]) if both else length
+            width = widths.padded_width(self.config, longer, self.buckets)
             real = tf.range(width) < tf.expand_dims(length, 1)
             segments = self._fitted(features["segments" + suffix], width, 0)
             ids = self._fitted(features["ids" + suffix], width, self.tokenizer.pad_id)
             inputs = layouts.model_inputs(self.config.layout, ids, real, segments)
             batch.update({name + suffix: tensor for name, tensor in inputs.items()})
         return batch, labels
-
-    def _width(self, lengths: tf.Tensor) -> tf.Tensor | int:
-        if not self.buckets or self.config.pad_to == "max_len":
-            return layouts.padded_width(self.config, lengths)
-        bounds = tf.constant(self.buckets)
-        return tf.reduce_min(tf.where(bounds >= tf.reduce_max(lengths), bounds, self.config.max_len))
 
     def _fitted(self, values: tf.Tensor, width: tf.Tensor | int, padding: int) -> tf.Tensor:
         if self.config.pad_to == "max_len" or self.config.pad_multiple > 1 or self.buckets:

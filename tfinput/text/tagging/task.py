@@ -15,7 +15,7 @@ from tfinput.settings import Mode
 from tfinput.sources.tables.table import Column, Scan
 from tfinput.sources.tokens.rows import TokenRows
 from tfinput.tensors import Example, ExampleSpec, Tensors
-from tfinput.text import layouts, report
+from tfinput.text import layouts, report, widths
 from tfinput.text.config import class_names
 from tfinput.text.input_fn import TextInputFn
 from tfinput.text.tagging.columns import Tags, Words, are_numbers, check_sentence, numbered
@@ -101,6 +101,16 @@ class TaggingTask(TokenTask["BoundTagging"]):
             vocabularies=self.vocabularies,
         )
 
+    def with_few_shapes(self, mode: Mode, splits: TaggingSplits) -> "BoundTagging":
+        if self.config.states_padding:
+            return splits.bound(mode)
+        # Keras's `predict` joins the outputs of all batches, and a tagger's are as wide as its inputs.
+        count = 1 if mode == "predict" else widths.FEW_WIDTHS
+        few = widths.few_widths(
+            splits.source(mode).longest_lengths(), self.most_rows, self.config.max_len, count
+        )
+        return dataclasses.replace(splits.bound(mode), buckets=few)
+
     def describe(self, mode: Mode, splits: TaggingSplits, *, configured: bool) -> Iterator[str]:
         if source := splits.source(mode):
             statistics = stored_statistics(source)
@@ -120,6 +130,7 @@ class BoundTagging(BoundTask):
     tokenizer: Tokenizer
     targets: Sequence[int] | None
     has_sentence_ids: bool
+    buckets: Sequence[int] | None = None
 
     def spec(self, rows: int | None) -> ExampleSpec:
         width = self.config.max_len if self.config.pad_to == "max_len" else None
@@ -151,7 +162,7 @@ class BoundTagging(BoundTask):
         return features, {TARGETS: tf.gather([_UNTAGGED, *self.targets], features.pop("tags"))}
 
     def _collate(self, stored: Tensors, labels: Tensors) -> Example:
-        layout, width = self.config.layout, layouts.padded_width(self.config, stored["length"])
+        layout, width = self.config.layout, widths.padded_width(self.config, stored["length"], self.buckets)
         ids, dtype = layouts.fitted(stored["ids"], width, self.tokenizer.pad_id), layouts.ID_DTYPES[layout]
         features = layouts.model_inputs(layout, ids, tf.range(width) < stored["length"][:, None])
         features["word_ids"] = tf.cast(layouts.fitted(stored["words"], width, NO_WORD), dtype)
