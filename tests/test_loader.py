@@ -51,6 +51,7 @@ def aliases(form):
     [
         ("seed: 1\nseed: 2", r"(?s)'seed' is set twice.*line 2"),
         ("a: [", "not valid YAML"),
+        ("a: 1\nb:\xa02\nc: 3", "Line 2 has a no-break space"),
         ("- 1", "keys and values"),
         ("seed: 2024-13-45", r"(?s)no valid timestamp.*line 1"),
         ("seed: !!int x", "no valid int"),

@@ -72,11 +72,15 @@ def _refusal(problem: str, mark: yaml.Mark | None) -> yaml.YAMLError:
 def read_config(path: str) -> dict[str, Any]:
     try:
         with open(path, "rb") as file:
+            head = file.peek()
             values = yaml.load(file, _Loader)
     except OSError as error:
         raise ConfigError(f"Cannot read the config {path}: {error.strerror}.") from None
     except yaml.YAMLError as error:
-        raise ConfigError(f"{path} is not valid YAML: {error}") from None
+        # Text that is copied from a web page has them, and they cannot be seen.
+        above, found, _ = head.partition("\xa0".encode())
+        hint = f"\nLine {len((above + found).splitlines())} has a no-break space. Type a plain one."
+        raise ConfigError(f"{path} is not valid YAML: {error}{hint if found else ''}") from None
     if not isinstance(values, dict):
         raise ConfigError(f"{path} must hold keys and values, such as 'task: detection'.")
     return values

@@ -160,14 +160,42 @@ def test_a_dictionary_file_that_does_not_fit_is_refused(articles, tmp_path, old,
         article_model().build(data, dictionaries=path)
 
 
-def test_dictionaries_see_only_the_sample_and_unknown_classes_are_reported(write):
+def test_only_the_dictionaries_of_texts_see_just_the_sample(write):
     path = write("a.csv", "text,genre,tags\na,x,p; q\nb b,y,q\n")
     documents = Documents(limit_sample_size=1).input("text", "bow").output("genre", "label")
-    input_fn = documents.output("tags", "label", sequencer={"separator": ";"}).build(path)
-    with pytest.warns(UserWarning, match="1 labels of 'genre' are not in its dictionary.*'y'"):
-        rows = everything(input_fn)
-    assert (rows["text"].tolist(), rows["genre"].tolist()) == ([[0, 1], [2, 0]], [1, 0])
-    assert rows["tags"].tolist() == [[0, 1, 1], [0, 0, 1]]
+    rows = everything(documents.output("tags", "label", sequencer={"separator": ";"}).build(path))
+    assert (rows["text"].tolist(), rows["genre"].tolist()) == ([[0, 1], [2, 0]], [1, 2])
+    assert rows["tags"].tolist() == [[0, 1, 1], [0, 1, 0]]
+
+
+def test_a_class_that_training_lacks_is_a_bad_row_unless_max_size_cut_the_classes(write):
+    files = {
+        "train": write("a.csv", "text,genre\na,spor\nb,y\n"),
+        "eval": write("b.csv", "text,genre\nc,Spor\n"),
+    }
+    with pytest.raises(DataError, match=r"line 2 has the label 'Spor'.*Did you mean 'spor'"):
+        Documents().input("text", "bow").output("genre", "label").build(files).steps("eval")
+    assert (
+        Documents().input("text", "bow").output("genre", "label", max_size=2).build(files).steps("eval") == 1
+    )
+    with pytest.raises(DataError, match="the label 'B-Y'"):
+        tagger().build({"train": write("a.conll", "a B-X\n"), "eval": write("b.conll", "a B-Y\n")}).steps(
+            "eval"
+        )
+    many = write("c.csv", "text,genre\n" + "".join(f"a,{number}\n" for number in range(10_000)))
+    with pytest.raises(DataError, match="Set its max_size to 10001"):
+        Documents().input("text", "bow").output("genre", "label").build(many)
+
+
+@pytest.mark.filterwarnings("ignore:.*unusable rows")
+def test_a_data_frames_lists_and_rows_that_are_no_examples(write):
+    content = """text,topics,stars\n[1],"['x y', 'z']",0\nb c,[],2\nd,['z'],-1\n,[],9\n"""
+    documents = Documents().input("text", "tokenngrambow").output("topics", "label").output("stars", "label")
+    with pytest.warns(UserWarning, match="skipped 2 unusable rows"):
+        input_fn = documents.build(write("a.csv", content))
+    rows = everything(input_fn, "eval")
+    assert [named(input_fn, "topics", row) for row in rows["topics"]] == [{"x y": 1, "z": 1}, {}]
+    assert (input_fn.dictionaries["stars"], rows["text_mask"].sum()) == (("[UNK]", "0", "2"), 3)
 
 
 def tagger(tokens="text", tags="text", **options):
@@ -208,6 +236,13 @@ def test_tags_stay_on_their_tokens(write, form):
     ]
 
 
+def test_conllu_gives_its_words_and_parts_of_speech(write):
+    lines = ["\t".join([*token, *"_" * 6]) for token in (("1", "zu", "_", "ADP"), ("2", "dem", "_", "DET"))]
+    assert tagged_tokens(tagger().build(write("a.conllu", "\n".join(lines)))) == [
+        [("<zu>", {"ADP"}), ("<dem>", {"DET"})]
+    ]
+
+
 def test_the_turkish_tags_are_all_counted(reference):
     path = reference / "text/turkish_wikiner_dev.conll"
     documents = (
@@ -234,6 +269,7 @@ def test_masks_are_the_keras_sample_weights(write):
         (tagger(), {"text": "x\ny"}, "token line 'x'"),
         (tagger(), {"text": "x O\nnew york O"}, "token line 'new york O'"),
         (Documents().input("a", "bow").output("b", "label"), {"a": "x", "b": " "}, "no label in 'b'"),
+        (Documents().input("a", "bow").output("b", "label"), {"a": "x", "b": "2,25"}, 'separator: ","'),
         (Documents().input("a", "bow"), {"a": {"b": 1}}, "flat list"),
     ],
 )

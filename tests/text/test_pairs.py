@@ -210,18 +210,57 @@ def labelled(write, name, labels):
     return write(name, "label\ttext_a\n" + "".join(f"{label}\ta\n" for label in labels.split()))
 
 
-@pytest.mark.filterwarnings("error:.*label -1")
-def test_the_label_minus_one_is_pointed_out_unless_it_is_a_class(pairs_config, write):
-    def steps(labels, **keys):
-        return tfinput.load(
-            pairs_config, files=labelled(write, "a.tsv", labels), columns={}, batch_size=1, **keys
-        ).steps()
+@pytest.mark.filterwarnings("ignore:.*means that it has none")
+@pytest.mark.parametrize(
+    ("train", "held_out", "keys", "expected"),
+    [
+        (None, "0 1 -1 2", {}, [0, 1, 2]),
+        (None, "0 1 -100", {}, [0, 1]),
+        (None, "0.0 -1.0 2.0", {}, [0, 2]),
+        (None, "1 -1", {}, [1, -1]),
+        (None, "-1 0.5", {}, [-1, 0.5]),
+        (None, "-2 -1 2", {}, [-2, -1, 2]),
+        (None, "-1 0 2", {"label_type": "float"}, [-1, 0, 2]),
+        (None, "-1 0 1", {"label_map": [-1, 0, 1]}, [0, 1, 2]),
+        (None, "-1 0 1", {"label_map": [0, 1]}, [0, 1]),
+        ("0 1 2 -1", "1 -1", {}, [1]),
+        ("0 1", "0 1 -1", {}, [0, 1]),
+        ("1 -1", "-1 -1", {}, [-1, -1]),
+    ],
+)
+def test_minus_one_is_no_label_unless_training_has_it_as_one(
+    pairs_config, write, train, held_out, keys, expected
+):
+    files = {"eval": labelled(write, "b.tsv", held_out)} | (
+        {"train": labelled(write, "a.tsv", train)} if train else {}
+    )
+    input_fn = tfinput.load(pairs_config, files=files, columns={}, **keys)
+    assert input_fn.splits.source("eval").array("label").tolist() == expected
+    assert input_fn.skipped_rows == {"eval": len(held_out.split()) - len(expected)}
 
-    with pytest.warns(UserWarning, match=r"1 of 4 rows have the label -1.*label_map: \{0: 0, 1: 1, 2: 2\}"):
-        steps("0 1 2 -1")
-    with pytest.warns(UserWarning, match="skipped 1 bad row"):
-        assert steps("0 1 2 -1", label_map={0: 0, 1: 1, 2: 2}, skip_bad_rows=True) == 3
-    assert steps("1 -1") == steps("-1 0.5") == steps("-2 -1") == steps("-1 0", label_map=[-1, 0]) == 2
+
+@pytest.mark.parametrize(
+    ("labels", "message"), [("-1 0 1", r"label_map: \[-1, 0, 1\]"), ("-1 -1", "No row is left")]
+)
+def test_minus_one_that_cannot_be_settled_stops(pairs_config, write, labels, message):
+    with pytest.raises(ValueError, match=message):
+        tfinput.load(pairs_config, files=labelled(write, "a.tsv", labels), columns={}).steps()
+
+
+def test_a_row_without_text_is_no_example(pairs_config, write):
+    path = write("a.csv", "text_a,text_b,label\na,,1\n,b,-1\n ,,37\n")
+    with pytest.warns(UserWarning, match="1 unusable row, first line 4 has no text"):
+        source = tfinput.load(pairs_config, files=path, columns={}).splits.source("train")
+    assert source.array("label").tolist() == [1, -1]
+
+
+def test_a_column_that_is_nearly_text_b_must_be_settled(pairs_config, write):
+    keys = {"files": write("a.tsv", "label\ttext_a\ttext_2\ttext_id\n1\ta\tb\tc\n")}
+    with pytest.raises(tfinput.DataError, match=r"columns: \{text_2: text_b\}.*\{text_2: null\}"):
+        tfinput.load(pairs_config, columns={}, **keys).steps()
+    for ours, length in ("text_b", 5), (None, 3):
+        source = tfinput.load(pairs_config, columns={"text_2": ours}, **keys).splits.source("train")
+        assert source.lengths("length").tolist() == [length]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from pathlib import Path
 
 import pyarrow as pa
@@ -82,6 +83,7 @@ BAD = {
     "half a pair": ("a.json", '[{"label": 1, "text_a": "\\ud800"}]', "half of a surrogate pair"),
     "an object": ("a.jsonl", '{"label": 1, "text_a": {"en": "a"}}', "nested field with dots"),
     "a table named txt": ("a.txt", TSV, "Set file_format if the file is a table"),
+    "a NUL": ("a.jsonl", JSONL + "\0", "line 4 has a NUL character"),
     "bare quotes": ("a.csv", TSV, "set file_format: tsv"),
     "extra fields": ("a.tsv", TSV + "1\ta\tb\tc\n", "ignore_extra_fields: true"),
 }
@@ -137,6 +139,22 @@ def test_typed_columns_are_spelled_as_json_spells_them(write):
         assert columns_in(path, TableOptions()) == {
             name: isinstance(column, TextLists) for name, column in columns.items()
         }
+
+
+def test_bytes_in_a_list_are_text(write):
+    path = write("a.parquet", parquet([{"words": [b"a", "ç".encode()], "in": [{"b": b"c"}]}]))
+    assert values(path, {"words": TextLists(), "in.b": TextLists()}) == [(["a", "ç"], ["c"])]
+    with pytest.raises(DataError, match="row 1 has bytes that are not UTF-8"):
+        values(write("a.parquet", parquet([{"words": [b"\xff"]}])), {"words": TextLists()})
+
+
+@pytest.mark.parametrize(("name", "pattern"), [("a.1.txt", "*.txt"), ("pos/a.jsonl.gz", "**/*.jsonl.gz")])
+def test_a_folder_of_tables_is_told_the_pattern_that_works(tmp_path, name, pattern):
+    (tmp_path / "pos").mkdir()
+    (tmp_path / name).touch()
+    with pytest.raises(DataError, match=re.escape(f"such as {tmp_path / pattern}.")):
+        find_tables([str(tmp_path)], "train")
+    assert find_tables([str(tmp_path / pattern)], "train") == [str(tmp_path / name)]
 
 
 def save_to_disk(folder, shards):
@@ -211,6 +229,48 @@ def test_conllu_ranges_and_empty_nodes_are_not_words(write):
     assert values(path, lists) == [(["in", "dem", "#"], ["ADP", "DET", "SYM"])]
     assert values(path, lists, renames={4: "tags"})[0][1] == ["xADP", "xDET", "xSYM"]
     assert values(path, {"text": Texts()}, token_lines=False) == [("in dem #",)]
+
+
+SENTENCE = [("Anna", "NNP", "B-PER"), ("likes", "VBZ", "O"), ("old", "JJ", "O"), ("Rome", "NNP", "B-LOC")]
+
+
+@pytest.mark.parametrize(
+    ("layout", "doubt"),
+    [
+        ("{word} {pos} B-NP {tag}", None),
+        ("{one} {word} {pos} {tag}", None),
+        ("{zero} {word} {tag}", None),
+        ("{word} _ _ {tag}", None),
+        ("bc/cnn/00/cnn_0001 0 {zero} {word} {pos} * - {tag}", {3: "words"}),
+        ("story 0 {zero} {word} {pos} * - {tag}", {3: "words"}),
+        ("7-{one} {word} {tag}", {1: "words"}),
+        ("{tag} {word}", {1: "words", 0: "tags"}),
+        ("{one} {word} {tag} O", {2: "tags"}),
+        ("{word} {tag} _", {1: "tags"}),
+    ],
+)
+def test_conll_columns_are_right_or_asked_for(write, layout, doubt):
+    lines = [
+        layout.format(zero=place, one=place + 1, word=word, pos=pos, tag=tag)
+        for place, (word, pos, tag) in enumerate(SENTENCE)
+    ]
+    path, lists = write("a.conll", "\n".join(lines)), {"words": TextLists(), "tags": TextLists()}
+    if doubt:
+        with pytest.raises(DataError, match=r"which column .* columns: \{N: "):
+            values(path, lists)
+    words, _, tags = map(list, zip(*SENTENCE, strict=True))
+    assert values(path, lists, renames=doubt) == [(words, tags)]
+
+
+def test_a_txt_file_is_conll_only_if_it_can_be_nothing_else(write):
+    path = write("train.txt", "Anna NNP B-NP B-PER\nruns VBZ B-VP O\n\nRome NNP B-NP B-LOC\n")
+    lists = {"words": TextLists(), "tags": TextLists()}
+    assert values(path, lists) == [(["Anna", "runs"], ["B-PER", "O"]), (["Rome"], ["B-LOC"])]
+    assert values(path, {"text": Texts()}, token_lines=False) == [("Anna runs",), ("Rome",)]
+    assert len(values(write("a.txt", "send an E-mail\nmake a U-turn\n"), {"text": Texts()})) == 2
+    for name in "a.txt", "a.tsv":
+        with pytest.raises(DataError, match="file_format: conll"):
+            values(write(name, "Anna\tNNP\nruns\tVBZ\n"), lists)
 
 
 def test_a_package_that_fails_to_import_is_not_called_missing(tmp_path, monkeypatch):

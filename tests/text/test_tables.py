@@ -61,6 +61,13 @@ SAME = {
     "utf-16": ("a.txt", TSV.encode("utf-16"), {"encoding": "utf-16", "file_format": "TSV"}),
     "csv": ("a.csv", as_csv(ROWS), {}),
     "spaces after commas": ("a.csv", as_csv(ROWS).replace(',"İ', ', "İ'), {}),
+    "a space after every comma": (
+        "a.csv",
+        'label, text_a, text_b\n1, """Open quote", n/a\n0, null, \n2, "İzmir, 北京", a "b"; c',
+        {},
+    ),
+    "totals": ("a.csv", as_csv([*ROWS, ("Total", "", ""), ("", "", "")]), {}),
+    "unread NaN": ("a.jsonl", JSONL.replace("}", ', "score": NaN}'), {}),
     "semicolons": ("a.csv", 'sep=;\n"A title\n' + as_csv(ROWS, delimiter=";"), {}),
     "quoted tabs": ("a.tsv", as_csv(ROWS, delimiter="\t", quoting=csv.QUOTE_ALL), {"file_format": "csv"}),
     "jsonl": ("a.jsonl", "\ufeff" + JSONL.replace("\n", "\r\n\r\n"), {}),
@@ -69,6 +76,7 @@ SAME = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*row of totals")
 @pytest.mark.parametrize(("name", "content", "options"), SAME.values(), ids=SAME)
 def test_every_way_to_save_a_table_gives_the_same_rows(write, name, content, options):
     assert read(write(name, content), **options) == ROWS
@@ -90,6 +98,18 @@ BAD = {
     "no label": ("a.tsv", TSV + "\ta\tb\n", "line 5 has no label"),
     "open quote": ("a.csv", as_csv(ROWS) + '1,"a,b\n0,c,d\n', "line 5 is not valid CSV.*line 6"),
     "after a line break": ("a.csv", as_csv([(1, "a\nb", "c")]) + "1,a\n", "line 4 has 2 fields"),
+    "totals or text": ("a.csv", "text_a,label\na,1\nTotal,1\n", "line 3 looks like a row of totals"),
+    "class lists": ("a.csv", 'label,text_a\n18,a\n"2,25",b\n', "line 3 .*two classes.*decimal_comma: true"),
+    "class lists in tsv": ("a.tsv", TSV + "15,26\ta\tb\n", "line 5 .*two classes"),
+    "class lists in json": ("a.jsonl", '{"label": "2,25", "text_a": "a"}', "two classes"),
+    "three classes": ("a.csv", "label;text_a\n1,2,3;a\n", "a list of classes"),
+    "a data frame's list": ("a.tsv", TSV + "[1, 2]\ta\tb\n", "a list of classes"),
+    "NaN": ("a.jsonl", JSONL + '{"label": 1, "text_a": NaN}', "line 4 has NaN.*null"),
+    "NaN in an array": ("a.json", '[{"label": 1, "text_a": NaN}]', "line 1 has NaN.*null"),
+    "quoted tsv": ("a.tsv", as_csv(ROWS, delimiter="\t"), "line 2 is quoted.*file_format: csv"),
+    "quoted far down": ("a.tsv", as_csv([ROWS[1]] * 99 + ROWS, delimiter="\t"), "line 101 is quoted"),
+    "quoted line break": ("a.tsv", as_csv([(1, "a\nb", "c")], delimiter="\t"), "file_format: csv"),
+    "quoted names": ("a.tsv", '"x"\t"y"\n', "file_format: csv"),
     "cut json": ("a.jsonl", JSONL + '{"label": 1, "te', "line 4 is not a JSON object"),
     "json key gone": ("a.jsonl", JSONL + '{"label": 1}', "line 4 lacks 'text_a'"),
     "json list": ("a.jsonl", JSONL + '{"label": 1, "text_a": ["a"]}', "line 4 has a list"),
@@ -120,9 +140,27 @@ def test_prediction_keeps_a_row_of_empty_texts(write):
         read(write("b.tsv", "text_a\na\n\nb\n"), "predict")
 
 
-def test_a_column_that_is_nearly_ours_is_pointed_out(write):
-    with pytest.warns(UserWarning, match="'text_2' is not read"):
-        assert read(write("a.tsv", "label\ttext_a\ttext_2\n1\ta\tb\n")) == [(1, "a", "")]
+def test_skipping_is_offered_only_where_a_row_would_be_left(write):
+    names = "label\ttext_a\n" + "yes\ta\n" * 40
+    with pytest.raises(DataError, match=r"set label_map\.$"):
+        read(write("a.tsv", names))
+    with pytest.raises(DataError, match=r"line 2 .*No row of the file is good"):
+        read(write("a.tsv", names), skip_bad_rows=True)
+    with pytest.raises(DataError, match="set skip_bad_rows"):
+        read(write("a.tsv", names + "1\ta\n"))
+
+
+def test_two_columns_cannot_have_one_name(write):
+    columns = {"title": "text_a", "body": "text_a"}
+    for path in (
+        write("a.csv", "label,title,body\n1,a,b"),
+        write("a.json", '{"label":1,"title":"a","body":"b"}'),
+    ):
+        with pytest.raises(DataError, match="'title' and 'body'"):
+            read(path, columns=columns, skip_bad_rows=True)
+    with pytest.raises(ConfigError, match="two positions"):
+        read(path, columns=["label", "text_a", "text_a"])
+    assert read(write("b.csv", "label,body\n1,b"), columns=columns) == [(1, "b", "")]
 
 
 @pytest.mark.parametrize(
@@ -132,7 +170,7 @@ def test_a_column_that_is_nearly_ours_is_pointed_out(write):
         (["1", "0.5", "2e0"], None, None, [1.0, 0.5, 2.0]),
         (["1.0", "0"], "int", None, [1, 0]),
         (["1", "0"], "float", None, [1.0, 0.0]),
-        (["4,5", "-0,250", "3"], None, None, [4.5, -0.25, 3.0]),
+        (["1.0", "0.0"], None, {"0": 4, "1": 5}, [5, 4]),
         (["yes", "1", " no"], None, {"no": 0, "yes": 1, "1": 5}, [1, 5, 0]),
     ],
 )
@@ -148,6 +186,11 @@ def test_labels(write, spelled, label_type, label_map, expected):
 def test_a_label_is_never_rounded_or_guessed(write, labels, message):
     with pytest.raises(DataError, match=message):
         read(write("a.tsv", "label\ttext_a\n0.5\ta\n"), labels=labels)
+
+
+def test_a_decimal_comma_is_plain_between_semicolons(write):
+    path = write("a.csv", "label;text_a\n4,5;a\n-0,250;1,5\n3;a\n")
+    assert read(path) == [(4.5, "a", ""), (-0.25, "1,5", ""), (3.0, "a", "")]
 
 
 def test_a_comma_that_may_mark_thousands_needs_the_key(write):
@@ -188,9 +231,7 @@ _TEXTS = st.text(st.sampled_from('ab ,;"\n\t|é\u2028中'), max_size=6)
 def test_what_the_csv_module_writes_comes_back(tmp_path, rows, separator):
     path = tmp_path / "a.csv"
     path.write_bytes(as_csv(rows, delimiter=separator).encode())
-    assert [(label, a.lstrip(" "), b.lstrip(" ")) for label, a, b in read(str(path))] == [
-        (label, a.lstrip(" "), b.lstrip(" ")) for label, a, b in rows
-    ]
+    assert read(str(path)) == rows
 
 
 _TSV_TEXTS = st.text(st.sampled_from('ab "é\u2028\x85\f中'), max_size=4)
@@ -200,21 +241,26 @@ _TSV_TEXTS = st.text(st.sampled_from('ab "é\u2028\x85\f中'), max_size=4)
     st.lists(st.tuples(st.integers(0, 9), _TSV_TEXTS, _TSV_TEXTS), min_size=1, max_size=9),
     st.lists(st.sampled_from(["\n", "\n", "\r\n", "\r", "\n\n"]), min_size=9, max_size=9),
 )
-@pytest.mark.filterwarnings("ignore:.*doubled quotes")
 def test_rows_and_line_numbers_do_not_depend_on_line_ends(tmp_path, monkeypatch, rows, ends):
     monkeypatch.setattr("tfinput.sources.tables.lines.HEAD_LINES", 2)
     body = "".join(f"{label}\t{a}\t{b}{end}" for (label, a, b), end in zip(rows, ends, strict=False))
     path, data = tmp_path / "a.tsv", f"label\ttext_a\ttext_b\n{body}".encode()
     path.write_bytes(data)
-    assert read(str(path)) == rows
+    assert read(str(path), file_format="tsv") == rows
     path.write_bytes(data + b"x\ta\tb\n")
     with pytest.raises(DataError, match=f"line {len(data.splitlines()) + 1} has the label 'x'"):
-        read(str(path))
+        read(str(path), file_format="tsv")
 
 
-def test_a_tsv_file_with_a_spreadsheets_quotes_is_pointed_out(write):
-    with pytest.warns(UserWarning, match="line 2 has doubled quotes.*file_format: csv"):
-        assert read(write("a.tsv", as_csv(ROWS, delimiter="\t")))[0] == (1, '"""Open quote"', "n/a")
+def test_quotes_in_tsv_are_text_where_the_config_or_a_bare_one_says_so(write):
+    quoted = '1\t"a ""b"""\tc\n'
+    assert read(write("a.tsv", TSV + quoted))[-1] == (1, '"a ""b"""', "c")
+    assert read(write("a.tsv", TSV.replace(BODY, quoted)), file_format="tsv") == [(1, '"a ""b"""', "c")]
+
+
+def test_a_leading_space_in_csv_is_text(write):
+    path = write("a.csv", 'label,text_a,text_b\n1,The capital is, Paris\n2,"a\nb, ""c""", " d"\n')
+    assert read(path) == [(1, "The capital is", " Paris"), (2, 'a\nb, "c"', " d")]
 
 
 def test_files_are_joined_in_order_and_an_empty_one_is_pointed_out(write):

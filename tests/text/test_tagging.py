@@ -1,3 +1,6 @@
+import csv
+import json
+
 import numpy as np
 import pytest
 
@@ -87,6 +90,26 @@ def test_evaluation_numbers_its_tags_as_training_does(config, write):
     assert x.keys() == {"token_ids", "segment_ids", "padding_mask"}
 
 
+@pytest.mark.parametrize(
+    "spell",
+    [
+        repr,
+        json.dumps,
+        lambda items: str(np.array(items)),
+        lambda items: repr(tuple(items)),
+        lambda items: repr(list(np.array(items))),
+    ],
+)
+def test_lists_as_a_data_frame_writes_them(config, tmp_path, spell):
+    words, tags = ["old", "'", '"', ",", "[", "\\"] * 5, ["B-PER", "O", "B-LOC"] * 10
+    with open(tmp_path / "a.csv", "w", newline="") as file:
+        csv.writer(file).writerows([("words", "tags"), (spell(words), spell(tags))])
+    input_fn = tfinput.load(config, files=tmp_path / "a.csv", max_len=32)
+    source = input_fn.splits.source("train")
+    assert input_fn.class_names == {0: "O", 1: "B-LOC", 2: "B-PER"}
+    assert [VOCABULARY[each] for each in source.array("ids")[1:].ravel()[1:31]] == words
+
+
 def test_prediction_needs_no_tags_and_no_training_files(config, write):
     path = write("a.jsonl", jsonl({"words": words} for words in (["ab"], [], ["c"])))
     [batch] = batches_of(
@@ -100,6 +123,8 @@ def test_prediction_needs_no_tags_and_no_training_files(config, write):
     ("name", "content", "message"),
     [
         ("a.conll", "a O\n\nb B-GPF\n", "line 3 has the tag 'B-GPF', which is not in the training files"),
+        ("a.csv", "words,tags\na b,['O' ... 'O']", "not a whole list"),
+        ("a.csv", 'words,tags\na b,"[O, O]"', "not a whole list"),
         ("a.conll", "a\nb\n", "no 'tags'"),
         ("a.jsonl", '{"words": ["a", "b"], "tags": ["O"]}', "1 tags for 2 words"),
         ("a.jsonl", '{"words": ["a"], "tags": [null]}', "empty tag"),

@@ -70,8 +70,8 @@ class TokenOptions(TableOptions):
 
     @pydantic.field_validator("columns")
     @classmethod
-    def _are_ours(cls, columns: dict[str | int, str]) -> dict[str | int, str]:
-        for name in columns.values():
+    def _are_ours(cls, columns: dict[str | int, str | None]) -> dict[str | int, str | None]:
+        for name in filter(None, columns.values()):
             if name not in cls.COLUMNS:
                 hint = nearest_hint(name, cls.COLUMNS)
                 raise ValueError(f"it maps the file's names to ours, and {name!r} is not ours. {hint}")

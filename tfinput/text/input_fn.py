@@ -14,7 +14,7 @@ from tfinput.text.task import TARGET_WEIGHTS
 class TextInputFn(Pipeline[SourceT, BoundT]):
     @property
     def skipped_rows(self) -> dict[Mode, int]:
-        """How many rows `skip_bad_rows` left out, for each mode opened so far."""
+        """How many rows were left out, as bad or as no examples, for each mode opened so far."""
         return {mode: table.skipped for mode, table in self.splits.opened.items()}
 
     def batches(self, request: Request) -> tf.data.Dataset:

@@ -1,6 +1,8 @@
 """Reads Parquet and Arrow files, a batch of rows at a time."""
 
 import contextlib
+import functools
+import json
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -39,12 +41,19 @@ def columnar_chunks(file: TableFile, wanted: Wanted, *, parquet: bool) -> Iterat
         except BadRow as problem:
             raise DataError(f"{file.path} {problem}") from None
         paths = [None if place is None else fields[header[place]][0] for place in places]
+        named = _class_names(schema, wanted)
+        cells = [
+            [wanted.classes[name].get(each, each) for each in named[name]]
+            if name in named and name in wanted.classes
+            else None
+            for name in wanted.names
+        ]
         first = 1
         for batch in batches(list(dict.fromkeys(path[0] for path in paths if path))):
             step = _rows_per_chunk(batch.num_rows, batch.nbytes)
             for start in range(0, batch.num_rows, step):
                 part = batch.slice(start, step)
-                yield from _chunks(part, paths, range(first, first + part.num_rows))
+                yield from _chunks(part, paths, cells, range(first, first + part.num_rows))
                 first += part.num_rows
 
 
@@ -57,6 +66,36 @@ def columnar_columns(file: TableFile, *, parquet: bool) -> dict[str, bool]:
             for name, (_, lists, kind) in _fields(schema).items()
             if lists < 2 and not (types.is_nested(kind) or "binary" in str(kind))
         }
+
+
+def columnar_class_names(file: TableFile, wanted: Wanted, *, parquet: bool) -> dict[str, list[str]]:
+    with _opened(file, parquet) as (schema, _):
+        return _class_names(schema, wanted)
+
+
+def _class_names(schema: "pa.Schema", wanted: Wanted) -> dict[str, list[str]]:
+    """Returns the name of each number, for those of our columns that Hugging Face wrote as a ClassLabel."""
+
+    def labels_in(feature: object, path: tuple[str, ...]) -> Iterator[tuple[str, list[str]]]:
+        if isinstance(feature, list):
+            feature = {"_type": "List", "feature": feature[0]}
+        if not isinstance(feature, dict):
+            return
+        if feature.get("_type") == "ClassLabel":
+            yield ".".join(path), [str(name).strip() for name in feature.get("names") or ()]
+        elif isinstance(feature.get("_type"), str):
+            yield from labels_in(feature.get("feature"), path)
+        else:
+            for name, inner in feature.items():
+                yield from labels_in(inner, (*path, name))
+
+    try:
+        found = dict(labels_in(json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"], ()))
+    except (LookupError, TypeError, ValueError):
+        return {}
+    header = list(_fields(schema))
+    titles = {name: header[place] for name in wanted.names for place in wanted.matches(name, header)}
+    return {name: found[title] for name, title in titles.items() if found.get(title)}
 
 
 @contextlib.contextmanager
@@ -109,15 +148,22 @@ def _fields(
 
 
 def _chunks(
-    batch: "pa.RecordBatch", paths: Sequence[tuple[str, ...] | None], numbers: range
+    batch: "pa.RecordBatch",
+    paths: Sequence[tuple[str, ...] | None],
+    classes: Sequence[list[str] | None],
+    numbers: range,
 ) -> Iterator[Chunk]:
+    """`classes` has, for a column of class numbers, the cell to give for each."""
     columns = [
         [None] * len(numbers) if path is None else _values(batch.column(path[0]), path[1:]) for path in paths
     ]
+    converters = [functools.partial(_as_class, cells) if cells else as_cell for cells in classes]
     try:
-        yield Chunk(numbers, [list(map(_as_cell, values)) for values in columns])
+        yield Chunk(numbers, [list(map(*each)) for each in zip(converters, columns, strict=True)])
     except BadRow:
-        yield from chunked(map(_row, numbers, zip(*columns, strict=True)))
+        yield from chunked(
+            _row(number, row, converters) for number, *row in zip(numbers, *columns, strict=True)
+        )
 
 
 def _values(column: "pa.Array", keys: Sequence[str]) -> list[object]:
@@ -137,18 +183,22 @@ def _inside(value: object, key: str) -> object:
     return value[key] if isinstance(value, dict) else None
 
 
-def _row(number: int, values: Sequence[object]) -> Row:
+def _row(number: int, values: Sequence[object], converters: Sequence[Callable[[object], Cell]]) -> Row:
     try:
-        return number, list(map(_as_cell, values))
+        return number, [convert(value) for convert, value in zip(converters, values, strict=True)]
     except BadRow as problem:
         return number, problem
 
 
-def _as_cell(value: object) -> Cell:
-    try:
-        return value.decode() if isinstance(value, bytes) else as_cell(value)
-    except UnicodeDecodeError:
-        raise BadRow("has bytes that are not UTF-8 text. Read another column.") from None
+def _as_class(cells: Sequence[str], value: object) -> Cell:
+    def looked_up(number: object) -> object:
+        if type(number) is not int or number < 0:
+            return number
+        if number >= len(cells):
+            raise BadRow(f"has the class {number}, but the file names only {len(cells)}. Correct it.")
+        return cells[number]
+
+    return as_cell(list(map(looked_up, value)) if isinstance(value, list) else looked_up(value))
 
 
 def _pyarrow(module: str = "") -> ModuleType:

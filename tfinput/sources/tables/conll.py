@@ -6,20 +6,21 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from tfinput.errors import DataError
+from tfinput.errors import DataError, escaped
 from tfinput.sources.tables.delimited import usual_width
 from tfinput.sources.tables.lines import Lines, undecoded
 from tfinput.sources.tables.options import Wanted
-from tfinput.sources.tables.rows import BadRow, Cell, Row
+from tfinput.sources.tables.rows import BadRow, Cell, Row, places_in
 
 # What TensorFlow's `strip` and `split` take for whitespace.
 SPACE = " \t\r\n\v\f"
 
 _KNOWN_COMMENT = re.compile(r"# ?([\w.:-]+( [\w.:-]+)* = |(begin|end) document\b)|# new(doc|par)\b")
 _HASHTAG = re.compile(r"#\w+")
-_SPAN_TAG = re.compile(r"O|[BIESLU]-.+")
+_SPAN_TAG = re.compile(r"O|[BIESLUM]-.+")
 # CoNLL-U's ids for a token that spans several words, and for a word that the sentence leaves out.
 _RANGE_OR_EMPTY_NODE = re.compile(r"[0-9]+[-.][0-9]+")
+_NO_WORD = re.compile(rf"{_SPAN_TAG.pattern}|_|.*[0-9].*")
 _CONLLU_WIDTH, _CONLLU_PART_OF_SPEECH = 10, 3
 # How many sentences decide a file's dialect.
 _SAMPLE = 20
@@ -38,12 +39,14 @@ class _Dialect:
     Attributes:
         numbered: The first column counts each sentence's words, as in CoNLL-U and CoNLL-X.
         span_tags: The last column holds tags such as O and B-PER.
+        columns: Each column's values in the first sentences.
     """
 
     width: int
     tabbed: bool
     numbered: bool
     span_tags: bool
+    columns: list[set[str]]
 
     @classmethod
     def of(cls, sample: Sequence[Sequence[_Line]]) -> "_Dialect":
@@ -51,14 +54,51 @@ class _Dialect:
         lines = [line for block in plain for line in block] or [block[-1] for block in sample]
         width = usual_width(line.cells for line in lines)[0]
         ids = [[line.cells[0] for line in block if not _is_not_a_word(line)] for block in plain]
-        counts_up = all(own == [str(number) for number in range(1, len(own) + 1)] for own in ids)
+        counts_up = any(
+            all(own == [str(start + place) for place in range(len(own))] for own in ids) for start in (0, 1)
+        )
+        whole = [line.cells for line in lines if len(line.cells) == width]
         tags = {line.cells[-1] for line in lines}
         return cls(
             width,
             tabbed=all("\t" in line.text.strip(SPACE) for line in lines),
             numbered=counts_up and any(ids) and width > 2,
             span_tags=len(tags) > 1 and all(map(_SPAN_TAG.fullmatch, tags)),
+            columns=list(map(set, zip(*whole, strict=True))),
         )
+
+    @property
+    def is_conllu(self) -> bool:
+        return self.numbered and self.width == _CONLLU_WIDTH
+
+    def place(self, field: str, lines: Lines, key: str) -> int:
+        """Returns the usual column of the words or the tags, or stops if another looks more like them.
+
+        `key` is the setting that picks a column, with N for its number.
+        """
+        if field == "tags":
+            usual = _CONLLU_PART_OF_SPEECH if self.is_conllu else self.width - 1
+            spans = [
+                place for place, values in enumerate(self.columns) if all(map(_SPAN_TAG.fullmatch, values))
+            ]
+            # CoNLL-2003 has its chunks before its entities. GermEval, which is numbered, has its inner ones last.
+            rivals = [] if self.is_conllu or (usual in spans and not self.numbered) else spans
+            doubtful = bool(set(rivals) - {usual}) or self.columns[usual] == {"_"}
+        else:
+            usual = int(self.numbered)
+            variety = [sum(not _NO_WORD.fullmatch(value) for value in values) for values in self.columns]
+            # The name of a document is no word, however many documents there are.
+            is_one_name = self.width > 4 and not self.numbered and variety[usual] == 1 < max(variety)
+            doubtful = is_one_name or max(variety) > 2 * variety[usual]
+        if doubtful:
+            shown = "; ".join(
+                f"{place}: {escaped(' '.join(sorted(values)[-3:])[:30])}"
+                for place, values in enumerate(self.columns)
+            )
+            raise lines.refuse(
+                f"it is not plain which column of this CoNLL file holds the {field}. Set {key}. They hold {shown}."
+            )
+        return usual
 
     def is_comment(self, line: _Line) -> bool:
         """Whether a line above a sentence's tokens is a remark. "#" and "#tbt" may be tokens."""
@@ -81,6 +121,26 @@ def cells(line: str) -> list[str]:
     """Splits a line of token-per-line text: at tabs if it has any between its cells, or else at spaces."""
     line = line.strip(SPACE)
     return list(filter(None, (cell.strip(SPACE) for cell in line.split("\t" if "\t" in line else " "))))
+
+
+def is_conll(lines: Lines) -> bool:
+    """Whether the first lines can be nothing else: CoNLL-U's, or tokens with tags such as O and B-PER."""
+    if not (sample := list(_blocks(lines.head))):
+        return False
+    dialect = _Dialect.of(sample)
+    tokens = [line.cells for block in sample for line in _tokens(block, dialect)]
+    tags = {each[-1] for each in tokens if len(each) > 1}
+    is_tagged = "O" in tags and all(map(_SPAN_TAG.fullmatch, tags)) and dialect.width > 1
+    return len(tokens) > 1 and (is_tagged or (dialect.is_conllu and dialect.tabbed))
+
+
+def conll_column(lines: Lines, field: str) -> int | None:
+    """Returns the column of the words or the tags for a sequencer, in which the last is -1. None if it is empty."""
+    if not (sample := list(itertools.islice(_blocks(lines.after(0)), _SAMPLE))):
+        return None
+    dialect = _Dialect.of(sample)
+    place = dialect.place(field, lines, "the feature's sequencer: {column: N}")
+    return -1 if field == "tags" and place == dialect.width - 1 else place
 
 
 def conll_rows(lines: Lines, wanted: Wanted) -> Iterator[Row]:
@@ -124,7 +184,7 @@ def _tokens(block: list[_Line], dialect: _Dialect) -> list[_Line]:
 def _fault(sentence: list[_Line], dialect: _Dialect, lines: Lines) -> Row | None:
     for number, text, found in sentence:
         if undecoded(text) or "\0" in text:
-            return number, lines.file.not_decoded()
+            return number, lines.file.not_decoded(text)
         if len(found) != dialect.width:
             remedy = "Give each token all its columns, and leave a blank line between sentences."
             return number, BadRow(f"has {len(found)} columns, but the others have {dialect.width}. {remedy}")
@@ -133,26 +193,28 @@ def _fault(sentence: list[_Line], dialect: _Dialect, lines: Lines) -> Row | None
 
 def _field(name: str, wanted: Wanted, dialect: _Dialect, lines: Lines) -> Callable[[list[list[str]]], Cell]:
     """Returns the function from a sentence's cells to one of our columns."""
-    word, width = int(dialect.numbered), dialect.width
-    places = {"text": word, "words": word}
-    if width > word + 1:
-        places["tags"] = _CONLLU_PART_OF_SPEECH if dialect.numbered and width == _CONLLU_WIDTH else width - 1
+    width = dialect.width
+    fields = ["text", "words", "tags"][: 2 + (width > dialect.numbered + 1)]
     given = next((key for key, ours in wanted.renames.items() if ours == name and isinstance(key, int)), None)
-    own = next((list(places)[place] for place in wanted.matches(name, list(places))), None)
+    [own] = [
+        None if place is None else fields[place]
+        for place in places_in(Wanted([name], [], wanted.renames), fields, lines.path)
+    ]
     if given is None and own is None:
         if name not in wanted.required:
             return lambda tokens: None
         raise lines.refuse(
-            f"this CoNLL file has the fields {', '.join(map(repr, places))}, and no {name!r}. Use one of those, "
+            f"this CoNLL file has the fields {', '.join(map(repr, fields))}, and no {name!r}. Use one of those, "
             "or pick the columns of 'text' with sequencer: {column: N}."
         )
     if given is not None and given >= width:
         raise DataError(
             f"{lines.path}: `columns` names column {given}, and the last is {width - 1}. Correct it."
         )
-    place = places[own or "text"] if given is None else given
     if own == "text" and wanted.token_lines:
         return lambda tokens: "\n".join(map("\t".join, tokens))
+    key = f"columns: {{N: {name}}}"
+    place = dialect.place("tags" if own == "tags" else "words", lines, key) if given is None else given
     if own in ("words", "tags"):
         return lambda tokens: [token[place] for token in tokens]
     return lambda tokens: " ".join(token[place] for token in tokens)

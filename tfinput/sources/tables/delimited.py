@@ -4,60 +4,98 @@ import collections
 import csv
 import itertools
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tfinput.errors import DataError
 from tfinput.sources.tables.lines import HEAD_LINES, Lines, undecoded
-from tfinput.sources.tables.options import Wanted
-from tfinput.sources.tables.rows import BadRow, Row, lacks, places_in
+from tfinput.sources.tables.options import TableOptions, Wanted
+from tfinput.sources.tables.rows import BadRow, NoExample, Row, SemicolonCell, lacks, places_in
 
 _SEPARATORS = ",;\t|"
 # The csv module's limit of 128 kB a field is less than a long document.
 _LONGEST_FIELD = 2**31 - 1
-_CSV_QUOTED = re.compile(r'"[^"]*(""[^"]*)+"')
+_QUOTED = r'"[^"]*(?:""[^"]*)*"'
+_IS_QUOTED = re.compile(_QUOTED).fullmatch
+_IS_COMMA_NUMBER = re.compile(r" *[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)? *").fullmatch
+_IS_TOTAL = re.compile(r"\s*(grand )?(totals?|sum)\s*:?\s*", re.IGNORECASE).fullmatch
+_IS_FIGURE = re.compile(r"[\d\s.,%+-]*|=SUM\(.*").fullmatch
 
 # A row's line number, and all its fields.
 _Fields = tuple[int, list[str] | BadRow]
 
 
 class _Dialect(NamedTuple):
-    """A delimited file's shape. `header` is None if it has none, and rows begin after `skip` lines."""
+    """A delimited file's shape. `header` is None if it has none, and rows begin after `skip` lines.
+
+    It is `padded` if a space follows each separator of the header. Otherwise such a space belongs to the text.
+    """
 
     separator: str
     skip: int
     width: int
     places: list[int | None]
     header: list[str] | None
+    padded: bool = False
     extra_fields: bool = False
 
 
-def delimited_rows(
-    lines: Lines, wanted: Wanted, *, quoted: bool, keep_empty: bool, extra_fields: bool
-) -> Iterator[Row]:
+def delimited_rows(lines: Lines, wanted: Wanted, options: TableOptions, *, keep_empty: bool) -> Iterator[Row]:
+    quoted = options.format_of(lines.path) == "csv"
     if not any(line.strip() for line in lines.head):
         if any(line.strip() for line in lines.after(0)):
             raise lines.refuse(f"the first {HEAD_LINES} lines are blank. Remove them.")
         return
     dialect = (_by_position if wanted.by_position else _by_header)(lines, wanted, quoted)
-    dialect = dialect._replace(extra_fields=extra_fields)
-    if not quoted:
-        _warn_of_csv_quotes(lines)
+    dialect = dialect._replace(extra_fields=options.ignore_extra_fields)
     body = lines.after(dialect.skip)
     records = _csv_records(body, dialect) if quoted else _tsv_records(body, dialect.skip + 1)
-    yield from _checked(records, lines, dialect, quoted, keep_empty)
+    if not quoted and not options.file_format:
+        records = _refusing_csv_quotes(records, lines)
+    yield from _checked(
+        records if keep_empty else _without_totals(records), lines, dialect, quoted, keep_empty
+    )
 
 
-def _warn_of_csv_quotes(lines: Lines) -> None:
-    for number, line in enumerate(lines.head, 1):
-        if '""' in line and any(map(_CSV_QUOTED.fullmatch, line.rstrip("\r\n").split("\t"))):
-            warnings.warn(
-                f"{lines.path}: line {number} has doubled quotes, as a spreadsheet writes them, and TSV "
-                "keeps them as text. If they are not, set file_format: csv.",
-                stacklevel=1,
-            )
-            return
+def _refusing_csv_quotes(records: Iterator[_Fields], lines: Lines) -> Iterator[_Fields]:
+    """Stops at a field that is quoted as a spreadsheet does it, unless a bare quote has shown that none wrote this."""
+
+    def has_bare_quote(fields: Iterable[str]) -> bool:
+        return any('"' in field and not _IS_QUOTED(field) for field in fields)
+
+    if not has_bare_quote(field for line in lines.head for field in line.rstrip("\r\n").split("\t")):
+        for number, fields in records:
+            if isinstance(fields, list) and '"' in "".join(fields):
+                if has_bare_quote(fields):
+                    yield number, fields
+                    break
+                if any('""' in field[1:-1] for field in fields) or (
+                    number == 1 and all(map(_IS_QUOTED, fields[1:] or [""]))
+                ):
+                    raise lines.refuse(
+                        f"line {number} is quoted as a spreadsheet does it, and TSV keeps quotes as text. "
+                        "Set file_format: csv to take them off, or file_format: tsv to keep them."
+                    )
+            yield number, fields
+    yield from records
+
+
+def _without_totals(records: Iterator[_Fields]) -> Iterator[_Fields]:
+    """Sets apart a last row that has the word "Total", and otherwise only figures."""
+    held: list[_Fields] = []
+    for record in records:
+        if isinstance(record[1], BadRow) or any(map(str.strip, record[1])):
+            if held:
+                yield held.pop()
+            held.append(record)
+    for number, fields in held:
+        words = [] if isinstance(fields, BadRow) else list(itertools.filterfalse(_IS_FIGURE, fields))
+        if isinstance(fields, BadRow) or len(fields) == 1 or len(words) != 1 or not _IS_TOTAL(words[0]):
+            yield number, fields
+        elif _filled(fields) < len(fields):
+            yield number, NoExample("is a row of totals.")
+        else:
+            yield number, BadRow("looks like a row of totals. Remove it or, if it is an example, move it up.")
 
 
 def _checked(
@@ -81,10 +119,12 @@ def _checked(
         elif undecoded(text):
             yield number, lines.file.not_decoded()
         elif len(fields) < least if dialect.extra_fields else len(fields) != dialect.width:
-            yield number, _wrong_width(len(fields), dialect, quoted)
+            yield number, _wrong_width(fields, dialect, quoted)
         elif fields == dialect.header and dialect.width > 1:
             yield number, BadRow("repeats the header. Remove it.")
         else:
+            if dialect.separator == ";" and "," in text:
+                fields = [SemicolonCell(field) if _IS_COMMA_NUMBER(field) else field for field in fields]
             yield number, [None if place is None else fields[place] for place in dialect.places]
 
 
@@ -96,7 +136,18 @@ def _tsv_records(body: Iterable[str], first_line: int) -> Iterator[_Fields]:
 
 def _csv_records(body: Iterable[str], dialect: _Dialect) -> Iterator[_Fields]:
     csv.field_size_limit(_LONGEST_FIELD)
-    reader = csv.reader(body, delimiter=dialect.separator, skipinitialspace=True, strict=True)
+    quoted_field = re.compile(rf"(?:^|(?<=[{dialect.separator}])) *({_QUOTED}?)")
+    padded_quote = re.compile(rf' "(?<![^{dialect.separator} ] ")').search
+
+    def unpadded() -> Iterator[str]:
+        """Drops the spaces before an opening quote, which would make the csv module take it for text."""
+        for line in body:
+            if padded_quote(line):
+                still_open = '"' * (dialect.skip + reader.line_num >= number)
+                line = quoted_field.sub(r"\1", still_open + line)[len(still_open) :]
+            yield line
+
+    reader = csv.reader(unpadded(), delimiter=dialect.separator, skipinitialspace=dialect.padded, strict=True)
     while True:
         number = dialect.skip + reader.line_num + 1
         try:
@@ -114,15 +165,18 @@ def _csv_records(body: Iterable[str], dialect: _Dialect) -> Iterator[_Fields]:
             yield from ((line, BadRow("is inside an open quote.")) for line in range(number + 1, last + 1))
 
 
-def _wrong_width(count: int, dialect: _Dialect, quoted: bool) -> BadRow:
+def _wrong_width(fields: list[str], dialect: _Dialect, quoted: bool) -> BadRow:
+    count = len(fields)
     others = "the other rows have" if dialect.header is None else "the header has"
     remedy = (
         f"Give it {dialect.width}, and quote any text that holds {dialect.separator!r} or a line break."
         if quoted
-        else f"Give it {dialect.width}. A text in TSV cannot hold a tab or a line break, even in quotes."
+        else f"Give it {dialect.width}. A text in TSV cannot hold a tab or a line break."
     )
     if dialect.separator == "\t" and quoted:
         remedy += " If its quotes are ordinary text, set file_format: tsv."
+    elif not quoted and any(field.startswith('"') for field in fields):
+        remedy += " If quotes enclose such texts, as a spreadsheet writes them, set file_format: csv."
     if count > dialect.width or (
         dialect.header is None and count > max(place or 0 for place in dialect.places)
     ):
@@ -146,11 +200,11 @@ def _by_header(lines: Lines, wanted: Wanted, quoted: bool) -> _Dialect:
         header = heads[separator][index]
         if not wanted.missing(header):
             _refuse_rows_above(lines, heads[separator][:index], header)
-            try:
-                places = places_in(wanted, header, lines.path)
-            except BadRow as problem:
-                raise lines.refuse(f"line {index + 1} {problem}") from None
-            return _Dialect(separator, index + 1, len(header), places, header)
+            line = lines.head[index]
+            padded = line.count(separator) == line.count(separator + " ") > 0
+            return _Dialect(
+                separator, index + 1, len(header), places_in(wanted, header, lines.path), header, padded
+            )
     for separator in () if quoted else _SEPARATORS:
         if any(not wanted.missing(header) for header in _split_head(lines, separator, quoted=True)):
             how = (
@@ -163,9 +217,12 @@ def _by_header(lines: Lines, wanted: Wanted, quoted: bool) -> _Dialect:
         key=lambda found: (len(wanted.missing(found[1])), len(found[1]) == 1, found[0]),
         default=(0, []),
     )
-    raise lines.refuse(
-        f"line {index + 1} {lacks(wanted, header)} If the file has no header, give `columns` as a list."
-    )
+    remedy = "If the file has no header, give `columns` as a list."
+    if not quoted and header and all(map(_IS_QUOTED, header)):
+        remedy = "To take the quotes off its names, set file_format: csv."
+    elif "words" in wanted.required:
+        remedy += " If it has a token a line, set file_format: conll."
+    raise lines.refuse(f"line {index + 1} {lacks(wanted, header)} {remedy}")
 
 
 def _refuse_rows_above(lines: Lines, above: list[list[str]], header: list[str]) -> None:

@@ -1,6 +1,8 @@
 """Finds the files of a table, which may be a folder that Hugging Face's `save_to_disk` wrote."""
 
 import os
+import re
+import statistics
 
 import msgspec
 import tensorflow as tf
@@ -11,7 +13,7 @@ from tfinput.sources import files
 from tfinput.sources.metadata import choose_split, read_json
 from tfinput.sources.tables.options import format_by_name
 
-_STATE, _SPLIT_LIST = "state.json", "dataset_dict.json"
+_STATE, _INFO, _SPLIT_LIST = "state.json", "dataset_info.json", "dataset_dict.json"
 _VALIDATION = ("validation", "valid", "dev")
 _REMEDY = "Save the data set again."
 
@@ -37,12 +39,29 @@ def find_tables(patterns: list[str], mode: Mode) -> list[str]:
     """Returns what `files.resolve` does, and the Arrow files of each saved data set."""
     found: list[str] = []
     for pattern in map(os.path.expanduser, patterns):
-        found += _shards(pattern, mode) if _is_saved(pattern) else files.resolve([pattern], mode)
+        try:
+            found += _shards(pattern, mode) if _is_saved(pattern) else files.resolve([pattern], mode)
+        except DataError:
+            if tables := _pattern_of_tables(pattern):
+                raise DataError(
+                    f"{pattern} is a folder. Name its files with a pattern, such as {tables}."
+                ) from None
+            raise
     return files.distinct(found)
 
 
+def _pattern_of_tables(folder: str) -> str | None:
+    """Returns a pattern for the commonest kind of table in a folder, unless that is a data set with a description."""
+    for depth, (_, _, names) in enumerate(tf.io.gfile.walk(folder) if tf.io.gfile.isdir(folder) else ()):
+        if {_INFO, _SPLIT_LIST} & set(names):
+            return None
+        if suffixes := [re.sub(r".*?(\.\w+(\.gz)?)$", r"\1", name) for name in names if format_by_name(name)]:
+            return os.path.join(folder, "**/" * bool(depth) + "*" + statistics.mode(suffixes))
+    return None
+
+
 def _is_saved(folder: str) -> bool:
-    return _holds(folder, _SPLIT_LIST) or (_holds(folder, _STATE) and _holds(folder, "dataset_info.json"))
+    return _holds(folder, _SPLIT_LIST) or (_holds(folder, _STATE) and _holds(folder, _INFO))
 
 
 def _holds(folder: str, name: str) -> bool:

@@ -3,19 +3,26 @@
 from collections.abc import Iterator
 
 from tfinput.sources.tables.columnar import columnar_chunks, columnar_columns
-from tfinput.sources.tables.conll import conll_rows
+from tfinput.sources.tables.conll import conll_rows, is_conll
 from tfinput.sources.tables.delimited import delimited_rows, find_header
 from tfinput.sources.tables.json_rows import json_columns, json_rows
 from tfinput.sources.tables.lines import Lines, OnRead, TableFile, undecoded
-from tfinput.sources.tables.options import COLUMNAR, JSON, TableOptions, Wanted
+from tfinput.sources.tables.options import COLUMNAR, JSON, Format, TableOptions, Wanted
 from tfinput.sources.tables.rows import Chunk, Row, chunked
+
+
+def format_in(path: str, options: TableOptions) -> Format:
+    """As `options.format_of`, but it looks into a .txt file, because CoNLL's own files are named so."""
+    found = options.format_of(path)
+    is_open = found == "text" and not options.file_format
+    return "conll" if is_open and is_conll(Lines(TableFile(path, options.encoding))) else found
 
 
 def read_chunks(
     path: str, options: TableOptions, wanted: Wanted, *, keep_empty: bool, on_read: OnRead | None = None
 ) -> Iterator[Chunk]:
     """Yields a file's rows. A row of empty fields is skipped like a blank line, unless `keep_empty`."""
-    file_format, file = options.format_of(path), TableFile(path, options.encoding, on_read)
+    file_format, file = format_in(path, options), TableFile(path, options.encoding, on_read)
     if file_format in COLUMNAR:
         return columnar_chunks(file, wanted, parquet=file_format == "parquet")
     if file_format in JSON:
@@ -24,10 +31,7 @@ def read_chunks(
         return chunked(conll_rows(Lines(file), wanted))
     if file_format == "text":
         return chunked(_text_rows(Lines(file), wanted, keep_empty))
-    quoted, extra_fields = file_format == "csv", options.ignore_extra_fields
-    return chunked(
-        delimited_rows(Lines(file), wanted, quoted=quoted, keep_empty=keep_empty, extra_fields=extra_fields)
-    )
+    return chunked(delimited_rows(Lines(file), wanted, options, keep_empty=keep_empty))
 
 
 def columns_in(path: str, options: TableOptions) -> dict[str, bool]:
@@ -45,15 +49,15 @@ def columns_in(path: str, options: TableOptions) -> dict[str, bool]:
 def _text_rows(lines: Lines, wanted: Wanted, keep_empty: bool) -> Iterator[Row]:
     """Yields each line as the field `text`."""
     header = ["text"]
-    if missing := wanted.missing(header):
+    if lines.head and (missing := wanted.missing(header)):
         raise lines.refuse(
             f"plain text has one column, 'text', and no {missing[0]!r}. Set file_format if the file is a table, "
-            f"or else columns: {{text: {missing[0]}}}."
+            f"as file_format: conll for a token a line, or else columns: {{text: {missing[0]}}}."
         )
     present = [bool(wanted.matches(name, header)) for name in wanted.names]
     for number, line in enumerate(lines.after(0), 1):
         text = line.rstrip("\r\n")
         if undecoded(text) or "\0" in text:
-            yield number, lines.file.not_decoded()
+            yield number, lines.file.not_decoded(text)
         elif keep_empty or (text and not text.isspace()):
             yield number, [text if there else None for there in present]

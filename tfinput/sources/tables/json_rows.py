@@ -21,6 +21,14 @@ _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _LONGEST_CUT_TOKEN = 16
 
 
+class _NotANumber(str):
+    """NaN or Infinity. Python writes them, though JSON has neither."""
+
+
+# A number keeps its spelling, as it does in a delimited file.
+_LENIENT = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=_NotANumber)
+
+
 def json_rows(file: TableFile, wanted: Wanted) -> Iterator[Row]:
     if wanted.by_position:
         raise DataError(f"{file.path}: JSON has names, not positions. Use columns: {{NAME: ours}}.")
@@ -70,7 +78,7 @@ def flattened(record: Mapping[str, object]) -> dict[str, object]:
 
 
 def as_cell(value: object) -> Cell:
-    if value is None or isinstance(value, str):
+    if value is None or type(value) is str:
         return value
     return list(map(_as_text, value)) if isinstance(value, list) else _as_text(value)
 
@@ -78,7 +86,14 @@ def as_cell(value: object) -> Cell:
 def _as_text(value: object) -> str:
     if value is None:
         return ""
-    if isinstance(value, list | dict):
+    if isinstance(value, _NotANumber):
+        raise BadRow(f"has {value}, which is no JSON value. Write the value that is meant, or null for none.")
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            raise BadRow("has bytes that are not UTF-8 text. Read another column.") from None
+    if isinstance(value, list | dict | tuple):
         raise BadRow(
             f"holds {escaped(str(value)[:40])}. A value should be text, a number or a flat list of them. "
             "Name a nested field with dots, as in columns: {outer.inner: NAME}."
@@ -93,19 +108,31 @@ def _records(file: TableFile) -> Iterator[Record]:
 
 
 def _line_records(file: TableFile) -> Iterator[Record]:
-    # A number keeps its spelling, as it does in a delimited file.
     decode = msgspec.json.Decoder(dict[str, object], float_hook=str).decode
     for number, line in enumerate(Lines(file).after(0), 1):
         if line.isspace() or not line:
             continue
         if undecoded(line) or "\0" in line:
-            yield number, file.not_decoded()
+            yield number, file.not_decoded(line)
             continue
         try:
             yield number, decode(line)
-        except (msgspec.DecodeError, RecursionError) as error:
-            remedy = "Write one whole object on each line, or one array of objects."
-            yield number, BadRow(f"is not a JSON object ({error}). {remedy}")
+        except (msgspec.DecodeError, RecursionError):
+            try:
+                yield number, _checked(_LENIENT.decode(line), line.strip(), file)
+            except (json.JSONDecodeError, RecursionError) as error:
+                remedy = "Write one whole object on each line, or one array of objects."
+                yield number, BadRow(f"is not a JSON object ({getattr(error, 'msg', error)}). {remedy}")
+
+
+def _checked(value: object, spelled: str, file: TableFile) -> dict[str, object] | BadRow:
+    if undecoded(spelled):
+        return file.not_decoded()
+    if not isinstance(value, dict):
+        return BadRow(f"has the item {escaped(spelled[:40])}. Each item should be an object.")
+    if "\\u" in spelled and undecoded(json.dumps(value, ensure_ascii=False)):
+        return BadRow("has half of a surrogate pair, which is no character. Remove it.")
+    return value
 
 
 def _array_records(file: TableFile) -> Iterator[Record]:
@@ -115,14 +142,7 @@ def _array_records(file: TableFile) -> Iterator[Record]:
         more = cursor.peek() != "]" or not cursor.take("]")
         while more:
             line, value, spelled = cursor.value()
-            if undecoded(spelled):
-                yield line, file.not_decoded()
-            elif not isinstance(value, dict):
-                yield line, BadRow(f"has the item {escaped(spelled[:40])}. Each item should be an object.")
-            elif "\\u" in spelled and undecoded(json.dumps(value, ensure_ascii=False)):
-                yield line, BadRow("has half of a surrogate pair, which is no character. Remove it.")
-            else:
-                yield line, value
+            yield line, _checked(value, spelled, file)
             more = cursor.take(",]") == ","
         if cursor.peek():
             raise cursor.refuse("more follows the array")
@@ -138,7 +158,6 @@ class _Cursor:
     def __init__(self, file: TableFile, text: TextIO) -> None:
         self._file, self._text = file, text
         self._buffer, self._place, self._line = "", 0, 1
-        self._decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).raw_decode
 
     def peek(self) -> str:
         """Moves to the next character that is not whitespace and returns it, or "" at the end."""
@@ -159,7 +178,7 @@ class _Cursor:
         self.peek()
         while True:
             try:
-                value, end = self._decode(self._buffer, self._place)
+                value, end = _LENIENT.raw_decode(self._buffer, self._place)
             except json.JSONDecodeError as error:
                 at_end = error.pos >= len(self._buffer) - _LONGEST_CUT_TOKEN
                 if (at_end or error.msg.startswith("Unterminated string")) and self._read_more():
@@ -176,7 +195,7 @@ class _Cursor:
     def refuse(self, cause: str) -> DataError:
         where = f"{self._file.path}: line {self._line}"
         if "\0" in self._buffer:
-            return DataError(f"{where} {self._file.not_decoded()}")
+            return DataError(f"{where} {self._file.not_decoded(self._buffer)}")
         return DataError(f"{where} is not valid JSON ({cause}). Write one whole array of objects.")
 
     def _move_to(self, place: int) -> None:

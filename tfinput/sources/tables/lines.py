@@ -48,10 +48,11 @@ class TableFile(NamedTuple):
             except UnicodeError as error:
                 raise DataError(f"{self.path} {self.not_decoded()} ({error})") from None
 
-    def not_decoded(self) -> BadRow:
-        return BadRow(
-            f"has bytes that are not {self.encoding}. Save the file as UTF-8, or set `encoding` to its own."
-        )
+    def not_decoded(self, text: str = "") -> BadRow:
+        remedy = "Save the file as UTF-8, or set `encoding` to its own."
+        if "\0" in text and not undecoded(text):
+            return BadRow(f"has a NUL character. Remove it or, if the file is not {self.encoding}: {remedy}")
+        return BadRow(f"has bytes that are not {self.encoding}. {remedy}")
 
 
 class _RawFile(io.RawIOBase):
@@ -103,7 +104,7 @@ class Lines:
         """Returns the error for a file whose first lines make no sense. A wrong encoding comes first."""
         for number, line in enumerate(self.head, 1):
             if undecoded(line) or "\0" in line:
-                return DataError(f"{self.path}: line {number} {self.file.not_decoded()}")
+                return DataError(f"{self.path}: line {number} {self.file.not_decoded(line)}")
         return DataError(f"{self.path}: {cause}")
 
 

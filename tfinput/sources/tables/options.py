@@ -2,6 +2,7 @@
 
 import codecs
 import dataclasses
+import difflib
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -42,7 +43,7 @@ class TableOptions(Settings):
     """docs/tables.md explains each key."""
 
     file_format: Annotated[Format | None, AnyCase] = None
-    columns: dict[str | int, str] = pydantic.Field(default_factory=dict)
+    columns: dict[str | int, str | None] = pydantic.Field(default_factory=dict)
     encoding: str = "utf-8"
     skip_bad_rows: bool = False
     ignore_extra_fields: bool = False
@@ -51,14 +52,15 @@ class TableOptions(Settings):
     @classmethod
     def _names_or_positions(cls, columns: object) -> object:
         if isinstance(columns, list | tuple):
-            return {position: name for position, name in enumerate(columns) if name is not None}
+            columns = dict(enumerate(columns))
         if not isinstance(columns, Mapping) or all(isinstance(key, str) for key in columns):
             return columns
         if not all(type(key) is int and key >= 0 for key in columns):
             raise ValueError("the keys should all be names in the header, or all be positions from 0")
-        if len(set(map(str, columns.values()))) < len(columns):
-            raise ValueError("two positions have the same name")
-        return columns
+        named = {position: name for position, name in columns.items() if name is not None}
+        if len(set(map(str, named.values()))) < len(named):
+            raise ValueError("two positions have the same name, and only one can be read. Keep one")
+        return named
 
     @pydantic.field_validator("encoding")
     @classmethod
@@ -82,14 +84,20 @@ class TableOptions(Settings):
 class Wanted:
     """The columns that a task reads, under our names, and the config's `columns`.
 
-    With `token_lines`, the `text` of a CoNLL sentence has a line for each token, with all its columns. Without,
-    it is the words alone.
+    Attributes:
+        token_lines: Whether the `text` of a CoNLL sentence has a line for each token, with all its columns, or
+            is the words alone.
+        classes: For a column whose file names its classes, the cell to give for each name. A name that is not
+            listed is given as it is. Any other column keeps the file's numbers.
+        easily_misnamed: The optional columns for which an unread one of nearly that name is an error.
     """
 
     names: Sequence[str]
     required: Sequence[str]
-    renames: Mapping[str | int, str]
+    renames: Mapping[str | int, str | None]
     token_lines: bool = True
+    classes: Mapping[str, Mapping[str, str]] = dataclasses.field(default_factory=dict)
+    easily_misnamed: Sequence[str] = ()
 
     @property
     def by_position(self) -> bool:
@@ -101,15 +109,28 @@ class Wanted:
         return given if name in self.renames else [*given, name]
 
     def matches(self, name: str, header: Sequence[str]) -> list[int]:
-        """Returns the places in `header` that hold our column. An exact spelling beats a loose one."""
-        for spelling in self.spellings(name):
-            for form in (str, _loosely):
-                if places := [place for place, title in enumerate(header) if form(title) == form(spelling)]:
-                    return places
-        return []
+        """Returns the places in `header` that hold our column. Those that the config maps to it come before its own."""
+        found = {spelling: _places(spelling, header) for spelling in self.spellings(name)}
+        given = {place for spelling in found if spelling in self.renames for place in found[spelling]}
+        return sorted(given) or found.get(name, [])
+
+    def lookalike(self, name: str, header: Sequence[str]) -> str | None:
+        """Returns a title that may be meant as `name`, such as text_2 for text_b, and is not accounted for."""
+        known = {place for title in [*self.names, *self.renames] for place in _places(str(title), header)}
+        titles = {_loosely(title): title for place, title in enumerate(header) if place not in known}
+        near = difflib.get_close_matches(_loosely(name), titles, cutoff=0.8)
+        return next((titles[title] for title in near if not _loosely(name).startswith(title)), None)
 
     def missing(self, header: Sequence[str]) -> list[str]:
         return [name for name in self.required if not self.matches(name, header)]
+
+
+def _places(spelling: str, header: Sequence[str]) -> list[int]:
+    """An exact spelling beats a loose one."""
+    for form in (str, _loosely):
+        if places := [place for place, title in enumerate(header) if form(title) == form(spelling)]:
+            return places
+    return []
 
 
 def _loosely(title: str) -> str:

@@ -1,12 +1,10 @@
 """What the reader of each file format gives: chunks of rows, in the wanted columns."""
 
-import difflib
 import itertools
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tfinput.errors import escaped
+from tfinput.errors import DataError, escaped
 from tfinput.sources.tables.options import Wanted
 
 # A chunk ends at about either of these, so that long documents do not fill the memory.
@@ -16,6 +14,14 @@ _FIRST_CHUNK = 16
 
 class BadRow(ValueError):
     """Why a row cannot be used, and the remedy. Whoever catches it adds the file and the line."""
+
+
+class NoExample(BadRow):
+    """A row from which nothing can be learnt. It is left out and counted, also without `skip_bad_rows`."""
+
+
+class SemicolonCell(str):
+    """A number with a comma, from a file that semicolons separate. Only there is that plainly a decimal comma."""
 
 
 # A value of a table. None stands for a null, and for a column that is absent.
@@ -62,16 +68,16 @@ def places_in(wanted: Wanted, header: Sequence[str], path: str) -> list[int | No
     if wanted.missing(header):
         raise lacks(wanted, header)
     found = {name: wanted.matches(name, header) for name in wanted.names}
-    unused = [title for place, title in enumerate(header) if [place] not in found.values()]
     for name, places in found.items():
         if len(places) > 1:
-            raise BadRow(
-                f"has {len(places)} columns named {escaped(header[places[0]])!r}. Rename all but one."
+            titles = " and ".join(repr(escaped(header[place])) for place in places)
+            raise DataError(
+                f"{path}: it has {len(places)} columns named {name!r} or mapped to it, {titles}, and only one can "
+                "be read. Keep one in `columns`, rename one, or join them in the file."
             )
-        if not places and (near := difflib.get_close_matches(name, unused, n=1, cutoff=0.7)):
-            warnings.warn(
-                f"{path} has no column {name!r}, and its {escaped(near[0])!r} is not read. "
-                f"If they are the same, set columns: {{{escaped(near[0])}: {name}}}.",
-                stacklevel=1,
+        if not places and name in wanted.easily_misnamed and (near := wanted.lookalike(name, header)):
+            raise DataError(
+                f"{path}: it has no column {name!r}, but one named {escaped(near)!r}. If they are the same, set "
+                f"columns: {{{escaped(near)}: {name}}}, and otherwise columns: {{{escaped(near)}: null}}."
             )
     return [places[0] if places else None for places in found.values()]

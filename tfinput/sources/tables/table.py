@@ -1,12 +1,13 @@
 """Holds a table's rows compactly in memory, and fetches them by number inside the graph."""
 
 import array
+import collections
 import contextlib
 import dataclasses
 import io
 import itertools
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence, Sized
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -19,11 +20,13 @@ from tfinput.sources.source import Reader, Source
 from tfinput.sources.tables.formats import read_chunks
 from tfinput.sources.tables.lines import OnRead
 from tfinput.sources.tables.options import COLUMNAR, TableOptions, Wanted
-from tfinput.sources.tables.rows import BadRow, Cell, Chunk
+from tfinput.sources.tables.rows import BadRow, Cell, Chunk, NoExample
 from tfinput.tensors import Tensors
 from tfinput.tracing import without_autograph
 
 _ROWS_PER_CALL = 1024
+# How far past a bad row to look for a good one, before `skip_bad_rows` is offered.
+_CHUNKS_AHEAD = 16
 
 T = TypeVar("T")
 
@@ -194,8 +197,8 @@ class Scan:
         columns: What converts the values of each column that is wanted.
         optional: The columns that a file may lack.
         check: Sees each row's converted values together, and may raise BadRow.
-        token_lines: As in `Wanted`.
-        skipped: How many bad rows `skip_bad_rows` has left out so far.
+        token_lines, classes, easily_misnamed: As in `Wanted`.
+        skipped: How many rows have been left out so far.
     """
 
     files: Sequence[str]
@@ -205,34 +208,63 @@ class Scan:
     optional: Sequence[str] = ()
     check: Check | None = None
     token_lines: bool = True
+    classes: Mapping[str, Mapping[str, str]] = dataclasses.field(default_factory=dict)
+    easily_misnamed: Sequence[str] = ()
     skipped: int = 0
 
     def rows(self, on_read: OnRead | None = None) -> Iterator[GoodRows]:
-        required = [name for name in self.columns if name not in self.optional]
-        wanted = Wanted(list(self.columns), required, self.options.columns, self.token_lines)
+        names, required = list(self.columns), [name for name in self.columns if name not in self.optional]
+        wanted = Wanted(
+            names, required, self.options.columns, self.token_lines, self.classes, self.easily_misnamed
+        )
+        notes, any_good = [], False
         for path in self.files:
-            unit = "row" if self.options.format_of(path) in COLUMNAR else "line"
-            first, good, bad = None, 0, 0
-            keep_empty = self.mode == "predict"
-            for chunk in read_chunks(path, self.options, wanted, keep_empty=keep_empty, on_read=on_read):
-                lines, values, problems = self._sorted_out(chunk)
-                if problems and first is None:
-                    first = f"{unit} {problems[0][0]} {problems[0][1]}"
-                    self._refuse_unless_skipping(f"{path}: {first}")
-                good, bad = good + len(lines), bad + len(problems)
-                if lines:
-                    yield GoodRows(path, lines, values)
-            self.skipped += bad
-            if bad:
-                warnings.warn(f"{path}: skipped {bad} bad row{'s' * (bad > 1)}, first {first}", stacklevel=1)
-            elif not good and len(self.files) > 1:
-                warnings.warn(f"{path} has no rows.", stacklevel=1)
+            chunks = read_chunks(
+                path, self.options, wanted, keep_empty=self.mode == "predict", on_read=on_read
+            )
+            good, left_out = yield from self._rows_of(path, chunks)
+            any_good = any_good or good > 0
+            if left_out or (not good and len(self.files) > 1):
+                notes.append(f"{path}: {left_out}" if left_out else f"{path} has no rows.")
+        if self.skipped and not any_good:
+            raise DataError(f"No row is left. {' '.join(notes)}")
+        for note in notes:
+            warnings.warn(note, stacklevel=1)
 
-    def _refuse_unless_skipping(self, problem: str) -> None:
-        if self.mode == "predict":
-            raise DataError(f"{problem} Prediction skips no row.")
-        if not self.options.skip_bad_rows:
-            raise DataError(f"{problem} To leave out such rows, set skip_bad_rows: true.")
+    def _rows_of(self, path: str, chunks: Iterator[Chunk]) -> Generator[GoodRows, None, tuple[int, str]]:
+        """Returns how many rows were good, and what to say of the others."""
+        unit = "row" if self.options.format_of(path) in COLUMNAR else "line"
+        good, counts, firsts = 0, collections.Counter[str](), dict[str, str]()
+        for lines, values, problems in map(self._sorted_out, chunks):
+            good += len(lines)
+            for line, problem in problems:
+                kind, fault = (
+                    "unusable" if isinstance(problem, NoExample) else "bad",
+                    f"{unit} {line} {problem}",
+                )
+                if self.mode == "predict":
+                    raise DataError(f"{path}: {fault} Prediction skips no row.")
+                if kind == "bad" and not self.options.skip_bad_rows:
+                    offer = " To leave out such rows, set skip_bad_rows: true."
+                    raise DataError(f"{path}: {fault}{offer if good or self._any_good(chunks) else ''}")
+                counts[kind] += 1
+                firsts.setdefault(kind, fault)
+            if lines:
+                yield GoodRows(path, lines, values)
+        if counts["bad"] and not good:
+            raise DataError(
+                f"{path}: {firsts['bad']} No row of the file is good, so skip_bad_rows cannot help."
+            )
+        self.skipped += counts.total()
+        return good, " ".join(
+            f"skipped {count} {kind} row{'s' * (count > 1)}, first {firsts[kind]}"
+            for kind, count in counts.items()
+        )
+
+    def _any_good(self, chunks: Iterator[Chunk]) -> bool:
+        with contextlib.suppress(DataError):
+            return any(self._sorted_out(chunk)[0] for chunk in itertools.islice(chunks, _CHUNKS_AHEAD))
+        return False
 
     def _sorted_out(
         self, chunk: Chunk
@@ -264,12 +296,11 @@ def read_table(
     *,
     optional: Sequence[str] = (),
     check: Check | None = None,
+    classes: Mapping[str, Mapping[str, str]] | None = None,
 ) -> Table:
     """Reads every row into `columns`, so that a bad one stops the run before it trains. `Scan` explains the rest."""
-    scan, lines = (
-        Scan(files, options, mode, columns, optional, check),
-        {path: array.array("i") for path in files},
-    )
+    scan = Scan(files, options, mode, columns, optional, check, classes=classes or {})
+    lines = {path: array.array("i") for path in files}
     for rows in scan.rows():
         lines[rows.path].extend(rows.lines)
         for name, values in rows.values.items():

@@ -1,23 +1,28 @@
 """Reads all the columns of a table, for a task that does not say which it wants."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
 from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.settings import Mode
+from tfinput.sources.tables.classes import class_numbers
 from tfinput.sources.tables.formats import columns_in
 from tfinput.sources.tables.options import JSON, TableOptions, Wanted
 from tfinput.sources.tables.table import Held, Table, TextLists, Texts, read_table
 from tfinput.tensors import Specs
 
 
-def read_whole_table(files: Sequence[str], options: TableOptions, mode: Mode) -> Table:
+def read_whole_table(
+    files: Sequence[str], options: TableOptions, mode: Mode, training: Callable[[], list[str]] = list
+) -> Table:
+    """`training` finds the files whose class names settle the numbers."""
     found = _columns(files, options)
     columns: Held = {name: TextLists() if has_lists else Texts() for name, has_lists in found.items()}
     # A line of JSON may leave a key out, as it may write null.
     optional = list(found) if all(options.format_of(path) in JSON for path in files) else []
-    return read_table(files, options, mode, columns, optional=optional)
+    classes = class_numbers(files, options, list(columns), training)
+    return read_table(files, options, mode, columns, optional=optional, classes=classes)
 
 
 def row_spec(table: Table) -> Specs:
@@ -29,19 +34,20 @@ def row_spec(table: Table) -> Specs:
 
 def _columns(files: Sequence[str], options: TableOptions) -> dict[str, bool]:
     """Returns whether each column holds lists, under the names that `options.columns` gives."""
-    wanted = Wanted([], [], options.columns)
+    wanted, named = Wanted([], [], options.columns), list(filter(None, options.columns.values()))
     if wanted.by_position:
-        return dict.fromkeys(options.columns.values(), False)
+        return dict.fromkeys(named, False)
     columns: dict[str, bool] = {}
     for path in files:
         found = columns_in(path, options)
         header = list(found)
         # A later file may spell a column in another case.
-        for ours in [*columns, *options.columns.values()]:
+        for ours in [*columns, *named]:
             for place in wanted.matches(ours, list(found))[:1]:
                 header[place] = ours
         for name, has_lists in zip(header, found.values(), strict=True):
-            columns[name] = columns.get(name, False) or has_lists
+            if options.columns.get(name, name) is not None:
+                columns[name] = columns.get(name, False) or has_lists
     if not columns:
         raise DataError(f"{', '.join(files)}: there are no columns of text, numbers or flat lists.")
     return columns

@@ -21,7 +21,7 @@ from tfinput.sources.tokens.writer import Contents, RowWriter, array_path, sync
 from tfinput.tracing import eagerly
 
 # Raise it when the files change, or the rows that some task makes of the same table.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CONTENTS = "contents.json"
 
 Fill = Callable[[RowWriter, Iterator[GoodRows]], None]

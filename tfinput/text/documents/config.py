@@ -91,21 +91,21 @@ class Feature(Settings):
     def is_sequence(self) -> bool:
         return self.processor in SEQUENCES
 
-    def reading(self, *, lists: bool, token_lines: bool) -> Reading:
-        """Returns how to read a field of strings, of `lists`, or of `token_lines` as in CoNLL."""
-        sequencer = self._sequencer(lists, token_lines)
+    def reading(self, *, lists: bool, column: int | None) -> Reading:
+        """Returns how to read a field of strings, of `lists`, or of token lines whose `column` it takes."""
+        sequencer = self._sequencer(lists, column)
         return Reading(sequencer, multi=self.processor == "label" and (lists or sequencer.kind != "items"))
 
-    def _sequencer(self, lists: bool, token_lines: bool) -> Sequencer:
+    def _sequencer(self, lists: bool, column: int | None) -> Sequencer:
         if self.sequencer:
             return self.sequencer
         if lists or self.processor == "label":
             return Sequencer(kind="items")
+        # Reading a sentence's whole text would hand the model its tags.
+        if column is not None:
+            return Sequencer(kind="column", column=column)
         if self.processor == "multilabeltags":
             return Sequencer(kind="column", column=-1)
-        # Reading a sentence's whole text would hand the model its tags.
-        if token_lines:
-            return Sequencer(kind="column", column=0)
         by_processor = {"bow": "items", "tokenngrambow": "words", "bowsequence": "lines"}
         return Sequencer.model_validate({"kind": by_processor[self.processor]})
 

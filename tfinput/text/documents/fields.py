@@ -1,39 +1,72 @@
 """A document's fields as table columns, and the checks that keep its labels on the right tokens."""
 
+import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
-from tfinput.errors import escaped
+from tfinput.errors import escaped, nearest
 from tfinput.sources.tables.conll import SPACE, cells
-from tfinput.sources.tables.rows import BadRow, Cell
+from tfinput.sources.tables.lists import spelled_list
+from tfinput.sources.tables.rows import BadRow, Cell, NoExample
 from tfinput.sources.tables.table import TextLists
 from tfinput.text.documents.config import Feature, Reading, Sequencer
 
+_CLASS_LIST = re.compile(r"[0-9]+( *[,;|] *[0-9]+)+")
+
 
 class Field(TextLists):
-    """Each document's items."""
+    """Each document's items. `names` has the name of each class number, where the field holds such `labels`."""
+
+    def __init__(self, *, labels: bool = False, names: Sequence[str] = ()) -> None:
+        super().__init__()
+        self._labels, self._names = labels, {str(number): name for number, name in enumerate(names)}
 
     def convert(self, value: Cell) -> list[str]:
+        if isinstance(value, str) and (items := spelled_list(value, strict=self._labels)) is not None:
+            value = items
         # A letter and its accent are one character, however they were typed.
-        return [unicodedata.normalize("NFC", item) for item in super().convert(value)]
+        return [unicodedata.normalize("NFC", self._names.get(item, item)) for item in super().convert(value)]
+
+
+class Classes(NamedTuple):
+    """The labels that an output may have, or None for any, and those that mean that a document has none."""
+
+    known: Collection[str] | None
+    marks: Collection[str]
 
 
 class DocumentCheck:
-    """Refuses a document whose labels are missing, or would not line up with its tokens."""
+    """Refuses a document whose labels are missing or unknown, or would not line up with its tokens.
 
-    def __init__(self, features: Sequence[tuple[Feature, Reading]]) -> None:
-        self.features = features
+    A document needs something in one of the fields `needed`, if there are any.
+    """
+
+    def __init__(
+        self,
+        features: Sequence[tuple[Feature, Reading]],
+        classes: Mapping[Feature, Classes],
+        needed: Collection[str],
+    ) -> None:
+        self.features, self._needed = features, needed
+        self._classes = [classes.get(feature, Classes(None, ())) for feature, _ in features]
         processors = {feature.processor for feature, _ in features}
         self._aligns = {"tokenngrambow", "multilabeltags"} <= processors
 
     def __call__(self, document: Mapping[str, list[str]]) -> None:
         lengths: dict[str, dict[str, int]] = {"tokenngrambow": {}, "multilabeltags": {}}
-        for feature, (sequencer, multi) in self.features:
+        if self._needed and not any(item.strip() for field in self._needed for item in document[field]):
+            raise NoExample("has no text.")
+        for (feature, (sequencer, multi)), classes in zip(self.features, self._classes, strict=True):
             items = document[feature.field]
             if feature.processor == "label" and not multi:
-                _check_single_label(feature.field, _elements(feature, sequencer, items))
+                _check_single_label(feature, _elements(feature, sequencer, items), classes)
             elif feature.processor == "multilabeltags" or (self._aligns and feature.processor in lengths):
-                lengths[feature.processor][feature.field] = len(_elements(feature, sequencer, items))
+                elements = _elements(feature, sequencer, items)
+                lengths[feature.processor][feature.field] = len(elements)
+                if classes.known is not None:
+                    own = (tag for element in set(elements) for tag in element.split(feature.tag_separator))
+                    _check_known(feature.field, {tag.strip(SPACE) for tag in own} - {""}, classes.known)
             elif sequencer.kind == "column":
                 _elements(feature, sequencer, items)
         for field, tags in lengths["multilabeltags"].items() if self._aligns else ():
@@ -45,12 +78,33 @@ class DocumentCheck:
                 )
 
 
-def _check_single_label(field: str, elements: list[str]) -> None:
-    count = sum(bool(element.strip(SPACE)) for element in elements)
-    if count == 0:
+def _check_single_label(feature: Feature, elements: list[str], classes: Classes) -> None:
+    field, labels = feature.field, list(filter(None, (element.strip(SPACE) for element in elements)))
+    if not labels:
         raise BadRow(f"has no label in {field!r}. Fill it in.")
-    if count > 1:
-        raise BadRow(f"has {count} labels in {field!r}, but the training documents have one each. Keep one.")
+    if len(labels) > 1:
+        raise BadRow(
+            f"has {len(labels)} labels in {field!r}, but the training documents have one each. Keep one."
+        )
+    if labels[0].removesuffix(".0") in classes.marks:
+        raise NoExample(f"has the label {labels[0]} in {field!r}, which means that it has none.")
+    if classes.known is not None:
+        _check_known(field, labels, classes.known)
+    elif not feature.sequencer and (found := _CLASS_LIST.fullmatch(labels[0])):
+        raise BadRow(
+            f"has the label {labels[0][:40]!r} in {field!r}. Give the feature sequencer: "
+            f'{{separator: "{found[1].strip()[0]}"}} if that is a list of classes, or sequencer: items if it is one.'
+        )
+
+
+def _check_known(field: str, labels: Collection[str], known: Collection[str]) -> None:
+    if unknown := sorted(label for label in labels if label not in known):
+        near = nearest(unknown[0], known)
+        hint = f" Did you mean {escaped(near)!r}?" if near else ""
+        raise BadRow(
+            f"has the label {escaped(unknown[0][:40])!r} in {field!r}, which the training documents lack. "
+            f"Correct it, or train on that class.{hint}"
+        )
 
 
 def _elements(feature: Feature, sequencer: Sequencer, items: list[str]) -> list[str]:

@@ -91,7 +91,7 @@ class DocumentsInputFn(TextInputFn[Table, BoundDocuments]):
 
     def vectorize(self, documents: Iterable[Mapping[str, str | list[str]]]) -> Tensors:
         """Returns the features of documents in memory, which map our field names to strings or lists."""
-        columns, check = self.task.columns("predict", self.task.fitted_readings(self.splits))
+        columns, check = self.task.columns("predict", self.task.fitted_readings(self.splits), {}, {})
         documents = list(documents)
         for number, document in enumerate(documents):
             try:

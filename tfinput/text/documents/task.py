@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import functools
-import warnings
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -14,21 +13,25 @@ from tfinput.pipeline.chunk_loop import ChunkLoop
 from tfinput.pipeline.task import Batch, BoundTask, Splits, UnboundTask
 from tfinput.settings import Mode
 from tfinput.sources.cache import cached
+from tfinput.sources.tables.classes import NO_LABEL, carried_names, goes_by_name, numbered_cells
 from tfinput.sources.tables.find import find_tables
-from tfinput.sources.tables.formats import read_chunks
-from tfinput.sources.tables.options import TableOptions, Wanted
+from tfinput.sources.tables.options import TableOptions
 from tfinput.sources.tables.table import Table, in_chunks, read_table
 from tfinput.tensors import Example, ExampleSpec, Tensors
 from tfinput.text import report
+from tfinput.text.classes import paths_at_hand
 from tfinput.text.documents import dictionaries, terms
-from tfinput.text.documents.config import MASK_SUFFIX, OF_TEXT, DocumentsConfig, Reading
+from tfinput.text.documents.config import MASK_SUFFIX, OF_TEXT, DocumentsConfig, Feature, Reading
 from tfinput.text.documents.dictionaries import Dictionary
-from tfinput.text.documents.fields import DocumentCheck, Field
+from tfinput.text.documents.fields import Classes, DocumentCheck, Field
+from tfinput.text.documents.survey import survey
 from tfinput.text.documents.vectors import Vectorizer
 
 DocumentsSplits = Splits[Table, "BoundDocuments"]
 
 _MOST_TERMS_SHOWN = 12
+# Raise it when the same files give other documents, so that cached dictionaries are fitted again.
+_READING_VERSION = 2
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -49,18 +52,30 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
         return find_tables(patterns, mode)
 
     def open(self, paths: list[str], mode: Mode, splits: DocumentsSplits) -> Table:
-        readings = self._natural_readings(paths) if self._fits_on(mode) else self.fitted_readings(splits)
-        columns, check = self.columns(mode, readings)
-        return read_table(paths, self.config, mode, columns, check=check)
+        config = self.config
+        labels = {name: each for name, each in config.features.items() if each.processor not in OF_TEXT}
+        # Classes go by name where the files carry names, so that their numbers may differ.
+        fields = [each.field for each in labels.values()]
+        names = carried_names([*paths_at_hand(splits, "train"), *paths], config, fields)
+        cells = {field: numbered_cells(own) for field, own in names.items()}
+        if self._fits_on(mode):
+            readings, marks = survey(paths, config)
+            marks |= {field: list(map(str, NO_LABEL)) for field in names}
+            classes = {each: Classes(None, marks.get(each.field, ())) for each in labels.values()}
+        else:
+            readings, vectorizers = self.fitted_readings(splits), self.vectorizers(splits)
+            classes = {labels[name]: _classes(vectorizers[name]) for name in labels if name in self.outputs}
+            for name, each in labels.items():
+                if not goes_by_name(vectorizers[name].dictionary.entries[1:], names.get(each.field, ())):
+                    names.pop(each.field, None)
+        columns, check = self.columns(mode, readings, classes, names)
+        return read_table(paths, config, mode, columns, check=check, classes=cells)
 
     def bind(self, mode: Mode, source: Table | None, splits: DocumentsSplits) -> "BoundDocuments":
         vectorizers = (
             self._fit(source) if source is not None and self._fits_on(mode) else self.vectorizers(splits)
         )
         outputs = [] if mode == "predict" else self.outputs
-        for name in outputs:
-            if source is not None and vectorizers[name].feature.processor not in OF_TEXT:
-                self._warn_of_unknown_classes(source, vectorizers[name])
         names = {
             (name, number): entry
             for name in outputs
@@ -107,10 +122,22 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
     def fitted_readings(self, splits: DocumentsSplits) -> dict[str, Reading]:
         return {name: each.dictionary.reading for name, each in self.vectorizers(splits).items()}
 
-    def columns(self, mode: Mode, readings: Mapping[str, Reading]) -> tuple[dict[str, Field], DocumentCheck]:
+    def columns(
+        self,
+        mode: Mode,
+        readings: Mapping[str, Reading],
+        classes: Mapping[Feature, Classes],
+        names: Mapping[str, list[str]],
+    ) -> tuple[dict[str, Field], DocumentCheck]:
         features = self.config.features
         used = [(features[name], readings[name]) for name in (self.inputs if mode == "predict" else features)]
-        return {feature.field: Field() for feature, _ in used}, DocumentCheck(used)
+        texts = {feature.field for feature, _ in used if feature.processor in OF_TEXT}
+        needed = [] if mode == "predict" or not self.outputs else [each.field for each in self.config.inputs]
+        columns = {
+            feature.field: Field(labels=feature.field not in texts, names=names.get(feature.field, ()))
+            for feature, _ in used
+        }
+        return columns, DocumentCheck(used, classes, needed)
 
     def _fits_on(self, mode: Mode) -> bool:
         return mode == "train" and not self.config.dictionaries
@@ -145,47 +172,17 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
     @property
     def _cache_key(self) -> str:
         keys = {"inputs", "outputs", "limit_sample_size", "ngram_length", *TableOptions.model_fields}
-        return f"{dictionaries.VERSION} {self.config.model_dump(include=keys)}"
+        return f"{dictionaries.VERSION}.{_READING_VERSION} {self.config.model_dump(include=keys)}"
 
-    def _natural_readings(self, files: list[str]) -> dict[str, Reading]:
-        config = self.config
-        fields = list(dict.fromkeys(feature.field for feature in config.features.values()))
-        wanted, with_lists = Wanted(fields, fields, config.columns), set()
-        for path in (path for path in files if config.format_of(path) not in ("tsv", "csv", "text")):
-            for chunk in read_chunks(path, config, wanted, keep_empty=False):
-                columns = zip(fields, chunk.columns, strict=False)
-                with_lists |= {field for field, values in columns if list in set(map(type, values))}
-        conll = any(config.format_of(path) == "conll" for path in files)
-        with_columns = {
-            feature.field
-            for feature in config.features.values()
-            if feature.reading(lists=feature.field in with_lists, token_lines=conll).sequencer.kind
-            == "column"
-        }
-        return {
-            name: feature.reading(
-                lists=feature.field in with_lists, token_lines=feature.field in with_columns
-            )
-            for name, feature in config.features.items()
-        }
 
-    def _warn_of_unknown_classes(self, table: Table, vectorizer: Vectorizer) -> None:
-        def count() -> dict[str, np.ndarray]:
-            counts, _ = dictionaries.count_terms(table, vectorizer.feature, vectorizer.sequencer, self.config)
-            classes = np.array([term.decode() for term in counts], str)
-            return {"classes": classes, "counts": np.array(list(counts.values()))}
-
-        purpose = f"classes {vectorizer.name} {vectorizer.sequencer} {self._cache_key}"
-        found = cached(purpose, table.paths, count)
-        unknown = ~np.isin(found["classes"], vectorizer.dictionary.entries[1:])
-        if unknown.any():
-            examples = ", ".join(repr(escaped(name)) for name in sorted(found["classes"][unknown])[:5])
-            warnings.warn(
-                f"{', '.join(table.paths)}: {found['counts'][unknown].sum()} labels of {vectorizer.name!r} "
-                f"are not in its dictionary, and become class 0: {examples}. Check their spelling, or raise "
-                "max_size or limit_sample_size.",
-                stacklevel=1,
-            )
+def _classes(vectorizer: Vectorizer) -> Classes:
+    entries = set(vectorizer.dictionary.entries[1:])
+    # A dictionary that max_size has cut stands for the other classes by its unknown entry.
+    is_whole = vectorizer.size < vectorizer.feature.max_size
+    return Classes(
+        entries if is_whole else None,
+        set(map(str, NO_LABEL)) - {entry.removesuffix(".0") for entry in entries},
+    )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfinput.errors import DataError
 from tfinput.settings import Mode
-from tfinput.sources.tables.formats import read_chunks
+from tfinput.sources.tables.formats import format_in, read_chunks
 from tfinput.sources.tables.options import Wanted
 from tfinput.text.language_model.config import LanguageModelConfig
 from tfinput.text.language_model.packing import split
@@ -32,7 +32,7 @@ class Documents(NamedTuple):
 
 def columns_of(paths: Sequence[str], config: LanguageModelConfig, mode: Mode) -> list[str]:
     """Returns the columns to read: those that the config maps, or else those that the first rows have."""
-    mapped = set(config.columns.values())
+    mapped = set(filter(None, config.columns.values()))
     forms = [_TEXT] if "text" in mapped else [_BOTH, _PROMPT] if mapped else [_BOTH, _TEXT, _PROMPT]
     found = next(
         (form for form in forms if _has(paths, config, form)), _BOTH if _TEXT not in forms else _TEXT
@@ -45,7 +45,8 @@ def _has(paths: Sequence[str], config: LanguageModelConfig, names: list[str]) ->
     # The pass over the whole table reports whatever is wrong.
     with contextlib.suppress(DataError):
         for path in paths:
-            for chunk in read_chunks(path, config, wanted, keep_empty=False):
+            stated = config.model_copy(update={"file_format": format_in(path, config)})
+            for chunk in read_chunks(path, stated, wanted, keep_empty=False):
                 return bool(chunk.lines)
     return False
 

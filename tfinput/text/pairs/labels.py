@@ -1,40 +1,56 @@
 """The numeric columns of a table of pairs: labels and query ids."""
 
 import array
+import functools
 import re
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
 from tfinput.errors import escaped, nearest_hint
-from tfinput.sources.tables.rows import BadRow, Cell
+from tfinput.sources.tables.classes import NO_LABEL, numbered_cells
+from tfinput.sources.tables.lists import spelled_list
+from tfinput.sources.tables.rows import BadRow, Cell, NoExample, SemicolonCell
 from tfinput.sources.tables.table import Column
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _COMMA_NUMBER = re.compile(r"[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+_CLASS_LIST = re.compile(r"[0-9]+( *[,;| ] *[0-9]+)+")
+_SEVERAL = "A pair takes one. For several, use the `label` processor of task: documents."
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _LARGEST_EXACT_INTEGER = 2**53
 _REMEMBERED_LABELS = 10_000
 
 
 class Labels(Column):
-    """int64 if every label is spelled as an integer or is in the map, and float32 otherwise."""
+    """int64 if every label is spelled as an integer or is in the map, and float32 otherwise.
+
+    `names` are those of the numbers, which a file may write in their place. `marks` returns the numbers that mean
+    "no label", and is called only once a row has one that might.
+    """
 
     def __init__(
-        self, label_type: str | None, label_map: Mapping[str, int] | None, decimal_comma: bool = False
+        self,
+        label_type: str | None,
+        label_map: Mapping[str, int] | None,
+        decimal_comma: bool = False,
+        names: Sequence[str] = (),
+        marks: Callable[[], Collection[int]] = tuple,
     ) -> None:
         self._type, self._map, self._decimal_comma = label_type, label_map, decimal_comma
+        self._numbers, self._marks = numbered_cells(names), functools.cache(marks)
         self._values = array.array("d")
         self._known: dict[str, int | float] = {}
         self.are_floats = label_type == "float"
 
     def convert(self, value: Cell) -> int | float:
         if isinstance(value, list):
-            raise BadRow("has a list for a label. A pair takes one.")
+            raise BadRow(f"has a list for a label. {_SEVERAL}")
         text = value or ""
+        if isinstance(text, SemicolonCell):
+            return self._parse(text.strip(), plain_comma=not _MAYBE_THOUSANDS.fullmatch(text.strip()))
         if text in self._known:
             return self._known[text]
         label = self._parse(text.strip())
@@ -42,22 +58,32 @@ class Labels(Column):
             self._known[text] = label
         return label
 
-    def _parse(self, text: str) -> int | float:
-        if self._map is not None and text in self._map:
-            return self._map[text]
+    def _parse(self, text: str, plain_comma: bool = False) -> int | float:
+        # A data frame writes 1 as 1.0 in a column that has a gap.
+        whole_text = text.removesuffix(".0")
+        for spelling in (text, whole_text):
+            if self._map is not None and spelling in self._map:
+                return self._map[spelling]
         if not text:
             raise BadRow("has no label. Fill it in.")
         has = f"has the label {escaped(text[:40])!r}"
+        if whole_text in map(str, NO_LABEL) and (self._map is not None or int(whole_text) in self._marks()):
+            raise NoExample(f"{has}, which means that it has none.")
         if self._map is not None:
             raise BadRow(f"{has}, which label_map lacks. {nearest_hint(text, self._map)}")
-        if _MAYBE_THOUSANDS.fullmatch(text) and not self._decimal_comma:
-            raise BadRow(
-                f"{has}, whose comma may mark decimals or thousands. Set decimal_comma: true, or remove the comma."
-            )
+        if not _NUMBER.fullmatch(text):
+            text = self._numbers.get(text, text)
         if self._decimal_comma and "." in text:
             raise BadRow(f"{has}, but decimal_comma is set. Write it with a comma, and no other mark.")
         if _COMMA_NUMBER.fullmatch(text):
+            if not (self._decimal_comma or plain_comma):
+                raise BadRow(
+                    f"{has}, whose comma may part two classes, or mark decimals or thousands. "
+                    f"Set decimal_comma: true if it marks decimals. As for classes: {_SEVERAL}"
+                )
             text = text.replace(",", ".")
+        if _CLASS_LIST.fullmatch(text) or spelled_list(text, strict=True) is not None:
+            raise BadRow(f"{has}, which is a list of classes. {_SEVERAL}")
         if not _NUMBER.fullmatch(text):
             raise BadRow(f"{has}, which is not a number such as 1 or 0.5. For names, set label_map.")
         number = float(text)
@@ -74,20 +100,6 @@ class Labels(Column):
 
     def numbers(self) -> np.ndarray:
         return np.array(self._values).astype(np.float32 if self.are_floats else np.int64)
-
-
-def warn_of_missing_labels(labels: np.ndarray, paths: Sequence[str]) -> None:
-    """SNLI, and GLUE's test sets, write -1 for "no label". Beside nothing but 1, it is a class."""
-    if labels.dtype.kind != "i" or not len(labels) or labels.min() != -1:
-        return
-    if (classes := np.unique(labels).tolist()[1:]) != [1]:
-        kept = ", ".join(f"{label}: {label}" for label in classes[:20]) + ", ..." * (len(classes) > 20)
-        remedy = f"To leave them out, set label_map: {{{kept}}} and skip_bad_rows: true. " if classes else ""
-        warnings.warn(
-            f"{', '.join(paths)}: {np.count_nonzero(labels == -1):,} of {len(labels):,} rows have the label -1, which "
-            f"often means that there is none. {remedy}If -1 is a class, list it in label_map.",
-            stacklevel=1,
-        )
 
 
 class QueryIds(Column):

@@ -5,7 +5,8 @@ import contextlib
 import dataclasses
 import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -16,16 +17,19 @@ from tfinput.pipeline.task import Batch, BoundTask, Splits
 from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
 from tfinput.sources.cache import cached
+from tfinput.sources.tables.classes import NO_LABEL, marks_of_no_label
 from tfinput.sources.tables.options import TableOptions
+from tfinput.sources.tables.rows import NoExample
 from tfinput.sources.tables.table import Column, Scan, Texts
 from tfinput.sources.tokens.rows import TokenRows
 from tfinput.tensors import Example, ExampleSpec, Tensors
 from tfinput.text import layouts, report, widths
+from tfinput.text.classes import cells_of_classes, paths_at_hand, shown_names
 from tfinput.text.config import class_names, oversized
 from tfinput.text.input_fn import TextInputFn
 from tfinput.text.pairs import buckets
 from tfinput.text.pairs.config import PairsConfig
-from tfinput.text.pairs.labels import Labels, QueryIds, warn_of_missing_labels
+from tfinput.text.pairs.labels import Labels, QueryIds
 from tfinput.text.pairs.rows import SECOND_TEXTS, write_pairs
 from tfinput.text.task import TokenTask, stored_statistics
 from tfinput.text.tokenizers.loading import load_tokenizer
@@ -36,11 +40,27 @@ PairsSplits = Splits[TokenRows, "BoundPairs"]
 _BUCKETS_FOR_A_BUDGET = 8
 
 
-def load_pairs(config: PairsConfig) -> "TextInputFn[TokenRows, BoundPairs]":
+def load_pairs(config: PairsConfig) -> "PairsInputFn":
     task = PairsTask(config, load_tokenizer(config))
     if not config.vocab_path:
         task.check_room(task.tokenizer.pair.size, texts=2)
-    return TextInputFn(task, config)
+    return PairsInputFn(task, config)
+
+
+class PairsInputFn(TextInputFn[TokenRows, "BoundPairs"]):
+    task: "PairsTask"
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        """The name of each label. It is empty unless label_map or the files give names."""
+        return dict(sorted(self.task.class_names(self.splits).items()))
+
+
+class _LabelSurvey(NamedTuple):
+    """What a pass over a split's labels found. `marks` is as `marks_of_no_label` returns it."""
+
+    has_floats: bool
+    marks: Collection[int] | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,7 +73,18 @@ class PairsTask(TokenTask["BoundPairs"]):
 
     def open(self, paths: list[str], mode: Mode, splits: PairsSplits) -> TokenRows:
         config = self.config
-        scan = self._scan(paths, mode)
+        training = self._survey("train", splits) if mode == "eval" else None
+
+        def marks() -> Collection[int]:
+            survey = training or self._survey(mode, splits)
+            if survey and survey.marks is None:
+                raise ConfigError(
+                    f"{', '.join(paths)}: the label -1 beside 0 may be a class, or may mean that a row has no label. "
+                    "Set label_map: [-1, 0, 1] for three classes, or label_map: [0, 1] to leave those rows out."
+                )
+            return survey.marks or () if survey else ()
+
+        scan = self._scan(paths, mode, splits, marks)
         fill = functools.partial(
             write_pairs,
             columns=scan.columns,
@@ -62,7 +93,7 @@ class PairsTask(TokenTask["BoundPairs"]):
             cut_as_bert=bool(config.vocab_path),
         )
         settings = mode, list(scan.columns), config.label_type, config.label_map, config.decimal_comma
-        return self.stored(paths, settings, lambda: scan, fill)
+        return self.stored(paths, (settings, scan.classes, training), lambda: scan, fill)
 
     def describe(self, mode: Mode, splits: PairsSplits, *, configured: bool) -> Iterator[str]:
         if not (source := splits.source(mode)):
@@ -79,17 +110,46 @@ class PairsTask(TokenTask["BoundPairs"]):
                 "Labels", {bound.label_text(each): counts[each] for each in counts}
             )
 
-    def _scan(self, paths: list[str], mode: Mode) -> Scan:
-        config, optional = self.config, ["qid"]
+    def class_names(self, splits: PairsSplits) -> dict[int, str]:
+        config = self.config
+        return class_names(config.label_map) if config.label_map else shown_names(splits, config, "label")
+
+    def _scan(
+        self, paths: list[str], mode: Mode, splits: PairsSplits, marks: Callable[[], Collection[int]] = tuple
+    ) -> Scan:
+        config, optional, classes = self.config, ["qid"], {}
         names = ["text_a", "text_b", *(["text_b_neg"] if self._has_negatives(mode) else [])]
         columns: dict[str, Column] = {name: Texts() for name in names}
         if mode != "predict" and not self._has_negatives(mode):
-            columns["label"] = Labels(config.label_type, config.label_map, config.decimal_comma)
+            cells = classes["label"] = cells_of_classes(splits, mode, config, "label", config.label_map)
+            if cells:
+                marks = lambda: NO_LABEL  # noqa: E731
+            elif config.label_type == "float":
+                marks = tuple
+            columns["label"] = Labels(
+                config.label_type, config.label_map, config.decimal_comma, list(cells), marks
+            )
         if mode != "train":
             columns["qid"] = QueryIds()
         if "text_b" not in config.columns.values() and not self._has_negatives(mode):
             optional.append("text_b")
-        return Scan(paths, config, mode, columns, optional, token_lines=False)
+
+        def has_text(row: Mapping[str, str]) -> None:
+            if not any(row[name].strip() for name in names):
+                raise NoExample("has no text.")
+
+        check = None if mode == "predict" else has_text
+        return Scan(
+            paths,
+            config,
+            mode,
+            columns,
+            optional,
+            check,
+            token_lines=False,
+            classes=classes,
+            easily_misnamed=["text_b"],
+        )
 
     def _has_negatives(self, mode: Mode) -> bool:
         return mode != "predict" and self.config.learning_strategy == "pairwise"
@@ -107,7 +167,9 @@ class PairsTask(TokenTask["BoundPairs"]):
             has_query_ids=source is not None and "qid" in source.contents.arrays,
             label_dtype=self._label_dtype(mode, source, splits) if has_labels else None,
             sampling=sampling,
-            class_names=class_names(config.label_map or {}),
+            class_names=self.class_names(splits)
+            if source and has_labels
+            else class_names(config.label_map or {}),
             vocabularies=self.vocabularies,
         )
 
@@ -115,30 +177,41 @@ class PairsTask(TokenTask["BoundPairs"]):
         config = self.config
         are_floats = config.label_type == "float"
         if source is not None and not config.label_map:
-            labels = source.array("label")
-            are_floats = labels.dtype.kind == "f"
+            are_floats = source.contents.arrays["label"].dtype == "float32"
             if not are_floats and config.label_type is None:
-                are_floats = self._has_floats("eval" if mode == "train" else "train", splits, source.paths)
-            if not are_floats:
-                warn_of_missing_labels(labels, source.paths)
+                # One model takes both splits.
+                other: Mode = "eval" if mode == "train" else "train"
+                survey = paths_at_hand(splits, other) != source.paths and self._survey(other, splits)
+                are_floats = bool(survey and survey.has_floats)
         return tf.float32 if are_floats else tf.int64
 
-    def _has_floats(self, mode: Mode, splits: PairsSplits, known: list[str]) -> bool:
-        """Whether the other labelled split has a label that is no integer. One model takes both."""
+    def _survey(self, mode: Mode, splits: PairsSplits) -> _LabelSurvey | None:
+        """Returns None where the config settles the labels, or this machine cannot read the split."""
+        config = self.config
+        if config.label_map or config.label_type == "float" or self._has_negatives(mode):
+            return None
 
         def look() -> dict[str, np.ndarray]:
-            scan = self._scan(paths, mode)
+            labels, has_floats = set(), False
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                kinds = (set(map(type, rows.values["label"])) for rows in scan.rows())
-                return {"floats": np.array(any(float in each for each in kinds))}
+                for rows in scan.rows():
+                    labels.update(rows.values["label"])
+                    has_floats = has_floats or float in set(map(type, rows.values["label"]))
+            marks = marks_of_no_label(labels)
+            return {
+                "floats": np.array(has_floats),
+                **({} if marks is None else {"marks": np.array(marks, int)}),
+            }
 
-        # This machine need not have that split, and its faults are reported when it is used.
+        # Its faults are reported when the split is used.
         with contextlib.suppress(ConfigError, DataError, OSError, tf.errors.OpError):
-            if (paths := splits.paths(mode)) != known:
-                settings = self.config.model_dump(include={"decimal_comma", *TableOptions.model_fields})
-                return bool(cached(f"float labels {settings}", paths, look)["floats"])
-        return False
+            paths = splits.paths(mode)
+            scan = self._scan(paths, mode, splits)
+            settings = config.model_dump(include={"decimal_comma", "label_type", *TableOptions.model_fields})
+            found = cached(f"labels {settings} {scan.classes}", paths, look)
+            return _LabelSurvey(bool(found["floats"]), found["marks"].tolist() if "marks" in found else None)
+        return None
 
     def with_few_shapes(self, mode: Mode, splits: PairsSplits) -> "BoundPairs":
         bound, config = splits.bound(mode), self.config
@@ -179,6 +252,7 @@ class BoundPairs(BoundTask):
     has_negatives: bool
     has_query_ids: bool
     label_dtype: tf.DType | None
+    class_names: Mapping[int, str] = dataclasses.field(kw_only=True)
 
     @property
     def _suffixes(self) -> list[str]:
@@ -205,8 +279,7 @@ class BoundPairs(BoundTask):
     def label_text(self, label: int | float) -> str:
         if isinstance(label, float):
             return f"{label:g}"
-        names = class_names(self.config.label_map or {})
-        return f"{label} ({names[label]})" if label in names else str(label)
+        return f"{label} ({self.class_names[label]})" if label in self.class_names else str(label)
 
     def loop(self) -> ChunkLoop:
         return ChunkLoop(self._parse, self._collate)

@@ -16,6 +16,7 @@ from tfinput.sources.tables.table import Column, Scan
 from tfinput.sources.tokens.rows import TokenRows
 from tfinput.tensors import Example, ExampleSpec, Tensors
 from tfinput.text import layouts, report, widths
+from tfinput.text.classes import cells_of_classes, shown_names
 from tfinput.text.config import class_names
 from tfinput.text.input_fn import TextInputFn
 from tfinput.text.tagging.columns import Tags, Words, are_numbers, check_sentence, numbered
@@ -41,8 +42,8 @@ class TaggingInputFn(TextInputFn[TokenRows, "BoundTagging"]):
 
     @property
     def class_names(self) -> dict[int, str]:
-        """The tag that each target stands for. It is empty if the files hold numbers and there is no label_map."""
-        return _names(self.task.label_map(self.splits))
+        """The tag that each target stands for. It is empty if the files hold bare numbers and there is no label_map."""
+        return self.task.class_names(self.splits)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -68,36 +69,50 @@ class TaggingTask(TokenTask["BoundTagging"]):
         tags = stored_statistics(splits.source("train")).labels
         return None if are_numbers(tags) else numbered(tags)
 
+    def class_names(self, splits: TaggingSplits) -> dict[int, str]:
+        if label_map := self.label_map(splits):
+            return {number: name for number, name in sorted(class_names(label_map).items()) if number >= 0}
+        return shown_names(splits, self.config, "tags")
+
     def open(self, paths: list[str], mode: Mode, splits: TaggingSplits) -> TokenRows:
         config, predicts = self.config, mode == "predict"
         known = self.label_map(splits) if mode == "eval" else None if predicts else config.label_map
-        numbers = mode == "eval" and known is None
+        cells = {} if predicts else cells_of_classes(splits, mode, config, "tags", known)
+        numbers = known is None and (mode == "eval" or bool(cells))
 
         def scan() -> Scan:
             columns: dict[str, Column] = {"words": Words()}
             if not predicts:
                 origin = "label_map" if config.label_map else "the training files"
-                columns["tags"] = Tags(known, numbers=numbers, known_from=origin)
+                columns["tags"] = Tags(known, numbers=numbers, known_from=origin, cells=cells)
             return Scan(
-                paths, config, mode, columns, check=None if predicts else check_sentence, token_lines=False
+                paths,
+                config,
+                mode,
+                columns,
+                check=None if predicts else check_sentence,
+                token_lines=False,
+                classes={"tags": cells},
             )
 
         fill = functools.partial(
             write_windows, tokenizer=self.tokenizer, max_len=config.max_len, keep_empty=predicts
         )
-        return self.stored(paths, (predicts, known and sorted(known), numbers), scan, fill)
+        return self.stored(paths, (predicts, known and sorted(known), numbers, cells), scan, fill)
 
     def bind(self, mode: Mode, source: TokenRows | None, splits: TaggingSplits) -> "BoundTagging":
-        label_map, targets = None, None
+        names, targets = {}, None
         if source is not None and mode != "predict":
-            label_map = self.label_map(splits)
-            targets = [label_map[tag] if label_map else int(tag) for tag in stored_statistics(source).labels]
+            label_map, names = self.label_map(splits) or {}, self.class_names(splits)
+            targets = [
+                label_map[tag] if tag in label_map else int(tag) for tag in stored_statistics(source).labels
+            ]
         return BoundTagging(
             self.config,
             self.tokenizer,
             targets,
             has_sentence_ids=mode != "train",
-            class_names=_names(label_map),
+            class_names=names,
             vocabularies=self.vocabularies,
         )
 
@@ -116,10 +131,6 @@ class TaggingTask(TokenTask["BoundTagging"]):
             statistics = stored_statistics(source)
             yield from statistics.describe("sentence", self.config.max_len, "windowed")
             yield from report.label_counts("Tags", statistics.labels)
-
-
-def _names(label_map: Mapping[str, int] | None) -> dict[int, str]:
-    return {number: name for number, name in sorted(class_names(label_map or {}).items()) if number >= 0}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,0 +1,74 @@
+"""A first pass over the training files, for how each feature is to be read."""
+
+import contextlib
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from tfinput.sources.tables.classes import marks_of_no_label
+from tfinput.sources.tables.conll import conll_column
+from tfinput.sources.tables.formats import format_in, read_chunks
+from tfinput.sources.tables.lines import Lines, TableFile
+from tfinput.sources.tables.lists import spelled_list
+from tfinput.sources.tables.options import Wanted
+from tfinput.sources.tables.rows import Cell
+from tfinput.text.documents.config import OF_TEXT, DocumentsConfig, Feature, Reading
+
+
+class Survey(NamedTuple):
+    """Each feature's reading, and the labels that mean "none" in each field of labels."""
+
+    readings: dict[str, Reading]
+    marks: dict[str, list[str]]
+
+
+def survey(paths: Sequence[str], config: DocumentsConfig) -> Survey:
+    features = config.features.values()
+    fields = list(dict.fromkeys(feature.field for feature in features))
+    labels: dict[str, set[str]] = {each.field: set() for each in features if each.processor == "label"}
+    kinds: dict[str, set[str]] = {field: set() for field in fields}
+    for path in paths:
+        for chunk in read_chunks(path, config, Wanted(fields, fields, config.columns), keep_empty=False):
+            for field, values in zip(fields, chunk.columns, strict=False):
+                kinds[field].update(map(_kind, values))
+                if field in labels:
+                    labels[field].update(value.strip() for value in values if isinstance(value, str))
+    # One text in brackets does not make lists of the others.
+    lists = {
+        field
+        for field, own in kinds.items()
+        if "list" in own or ("spelled" in own and (field in labels or "text" not in own))
+    }
+    conll = next((path for path in paths if format_in(path, config) == "conll"), None)
+    token_lines = {
+        each.field
+        for each in features
+        if each.reading(lists=each.field in lists, column=None).sequencer.kind == "column"
+    }
+
+    def column(feature: Feature) -> int | None:
+        is_text = feature.processor in OF_TEXT
+        if conll and not (feature.sequencer or feature.processor == "label" or feature.field in lists):
+            return conll_column(Lines(TableFile(conll, config.encoding)), "words" if is_text else "tags")
+        return 0 if is_text and feature.field in token_lines else None
+
+    return Survey(
+        {
+            name: each.reading(lists=each.field in lists, column=column(each))
+            for name, each in config.features.items()
+        },
+        {field: _marks(own) for field, own in labels.items()},
+    )
+
+
+def _kind(value: Cell) -> str:
+    if isinstance(value, list):
+        return "list"
+    return "empty" if not value else "text" if spelled_list(value, strict=False) is None else "spelled"
+
+
+def _marks(labels: Collection[str]) -> list[str]:
+    numbers = set()
+    for label in labels:
+        with contextlib.suppress(ValueError):
+            numbers.add(float(label))
+    return list(map(str, marks_of_no_label(numbers) or ()))
