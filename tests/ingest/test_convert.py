@@ -87,6 +87,8 @@ def test_manifest_describes_the_shards(drawn):
         "labels": [
             sorted(set(np.compress(np.equal(c, 0), each))) for each, c in zip(labels, crowds, strict=True)
         ],
+        "source_ids": [record["image/source_id"][0].decode() for record in records],
+        "digests": [record["image/key/sha256"][0][:16].decode() for record in records],
     }
     assert content["max_objects"] == max(map(len, labels))
     assert content["max_width"] == max(content["images"]["widths"])

@@ -260,7 +260,7 @@ def test_compressed_rle_is_read_as_pycocotools_writes_it(cells, zoom):
 def test_a_mask_anywhere_in_the_image_is_stored_whole_and_as_its_patch(cells, margins):
     mask = np.asfortranarray(np.pad(cells, margins), np.uint8)
     each = Instance(Category(1, 1, "a", 1), (0, 0, 1, 1), 1, False, True, coco_mask.encode(mask))
-    picture = Picture(b"", "png", mask.shape, mask.shape, [])
+    picture = Picture(b"", "png", mask.shape, mask.shape, [], "", None)
     record = encode_record(Item(1, "a", mask.shape), picture, [each], with_masks=True)
     stored = tf.train.Example.FromString(record).features.feature
 

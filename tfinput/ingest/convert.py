@@ -75,6 +75,8 @@ def _content(dataset: Dataset, summary: Summary, kept: list[KeptImage]) -> schem
             sorted({label for label, crowd in zip(facts.labels, facts.crowds, strict=True) if not crowd})
             for facts in kept
         ],
+        source_ids=[facts.source_id for facts in kept],
+        digests=[facts.digest[: schema.DIGEST_DIGITS] for facts in kept],
     )
     return schema.Content(
         num_objects=summary.num_objects,
@@ -92,4 +94,7 @@ def _content(dataset: Dataset, summary: Summary, kept: list[KeptImage]) -> schem
         images=images,
         keypoints=dataset.source.keypoints,
         max_side=dataset.options.max_side,
+        difficult_objects=sum(facts.difficult for facts in kept),
+        exif="ignore" if dataset.options.exif == "ignore" else None,
+        value_range=next((facts.value_range for facts in kept if facts.value_range), None),
     )

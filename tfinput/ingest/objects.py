@@ -33,6 +33,7 @@ class Instance(NamedTuple):
     has_mask: bool
     mask: masks.Rle | None
     keypoints: list[Keypoint] | None = None
+    is_difficult: bool = False
 
 
 class MaskPolicy(NamedTuple):
@@ -91,7 +92,12 @@ def _read(
     area = stated.area or (float(coco_mask.area(mask)) if mask else _area(box))
     keypoints = _read_keypoints(stated.keypoints, stated.frame, remarks) if stated.keypoints else None
     mask = mask if policy.kept else None
-    return Instance(category, box, area, stated.is_crowd, has_mask and policy.kept, mask, keypoints)
+    # COCO files often repeat iscrowd as ignore, and that is still a true crowd.
+    is_crowd, is_difficult = (
+        stated.is_crowd or stated.is_difficult,
+        stated.is_difficult and not stated.is_crowd,
+    )
+    return Instance(category, box, area, is_crowd, has_mask and policy.kept, mask, keypoints, is_difficult)
 
 
 def _read_box(annotation: Annotation, stated: StatedObject, size: Size | None, remarks: Remarks) -> Box:

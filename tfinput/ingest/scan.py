@@ -36,6 +36,10 @@ class KeptImage(NamedTuple):
     labels: list[int]
     crowds: list[bool]
     without_mask: int
+    difficult: int
+    source_id: str
+    digest: str
+    value_range: tuple[float, float] | None
 
 
 class _Job(NamedTuple):
@@ -167,6 +171,10 @@ def _examine(item: Item, job: _Job, report: Report) -> tuple[KeptImage, bytes]:
         [each.category.label for each in objects],
         [each.is_crowd for each in objects],
         sum(not each.has_mask for each in objects),
+        sum(each.is_difficult for each in objects),
+        str(item.id),
+        picture.digest if picture else "",
+        picture.value_range if picture else None,
     )
     if picture is None or not job.encode:
         return facts, b""

@@ -1,5 +1,6 @@
 """Verifies an image file, and returns bytes that TensorFlow decodes to the pixels that were labelled."""
 
+import hashlib
 import io
 import warnings
 from pathlib import Path
@@ -35,13 +36,18 @@ class PictureOptions(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """`size` is that of the image as it was labelled, and `stored_size` that of `data`."""
+    """`size` is that of the image as it was labelled, and `stored_size` that of `data`.
+
+    `digest` is the SHA-256 of `data`, and `value_range` the values that became 0 and 255, if any were scaled.
+    """
 
     data: bytes
     format: Literal["jpeg", "png"]
     size: Size
     stored_size: Size
     remarks: Remarks
+    digest: str
+    value_range: tuple[float, float] | None
 
 
 def stated_size(height: object, width: object) -> StatedSize:
@@ -115,7 +121,8 @@ def _read(path: Path, stated: StatedSize, options: PictureOptions, encode: bool)
         data = b""
     elif to_apply or not decodable or stored_size != size or (is_deep and options.value_range):
         data = _reencode(pixels, to_apply, options.max_side, is_jpeg)
-    return Picture(data, "jpeg" if is_jpeg else "png", size, stored_size, remarks)
+    digest, value_range = hashlib.sha256(data).hexdigest(), options.value_range if is_deep else None
+    return Picture(data, "jpeg" if is_jpeg else "png", size, stored_size, remarks, digest, value_range)
 
 
 def _verify(image: Image.Image, data: bytes) -> None:

@@ -27,6 +27,7 @@ class StatedObject(NamedTuple):
     area: float | None = None
     is_crowd: bool = False
     keypoints: list[Keypoint] | None = None
+    is_difficult: bool = False
 
 
 class Annotation(Protocol):

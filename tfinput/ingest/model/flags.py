@@ -3,13 +3,14 @@
 import functools
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from tfinput.ingest.model.values import as_number, letters, show
 from tfinput.ingest.report import Kind, Report
 
 # Each asks that the object be neither trained on nor held against a model, which is what a crowd is.
-_AS_CROWD = {"ignore", "ignored", "isignore", "isignored", "difficult", "isdifficult"}
-_AS_CROWD |= {"crowd", "iscrowd", "groupof", "isgroupof"}
+_DIFFICULT = {"ignore", "ignored", "isignore", "isignored", "difficult", "isdifficult"}
+_AS_CROWD = _DIFFICULT | {"crowd", "iscrowd", "groupof", "isgroupof"}
 # These describe a true object whose box is right, or the tool's own bookkeeping.
 _HARMLESS = {"occluded", "isoccluded", "truncated", "istruncated", "isbbox", "keyframe", "verified"}
 # These put the object or its box in doubt unless they have the value given here.
@@ -24,6 +25,16 @@ _UNSET = ("", "none", "null", "unspecified", "unknown")
 _letters = functools.lru_cache(maxsize=1024)(letters)
 
 
+class Meaning(NamedTuple):
+    """What an object's extra fields say of it."""
+
+    is_crowd: bool = False
+    is_difficult: bool = False
+
+
+PLAIN = Meaning()
+
+
 class Flags:
     """Tallies the extra fields of a data set's objects, so that the report has a line for each name."""
 
@@ -31,20 +42,21 @@ class Flags:
         self._counts: Counter[tuple[Kind, str]] = Counter()
         self._examples: dict[tuple[Kind, str], str] = {}
 
-    def read(self, fields: Mapping[str, object], annotation: object) -> bool:
-        """Returns whether the fields make a crowd of the object. `annotation` names it."""
-        is_crowd = False
+    def read(self, fields: Mapping[str, object], annotation: object) -> Meaning:
+        """`annotation` names the object."""
+        is_crowd = is_difficult = False
         for field, whole in fields.items():
             for name, value in _flags(field, whole):
                 if kind := _judge(_letters(name), value):
-                    is_crowd |= kind is Kind.TAKEN_AS_CROWD
+                    is_difficult |= kind is Kind.TAKEN_AS_CROWD and _letters(name) in _DIFFICULT
+                    is_crowd |= kind is Kind.TAKEN_AS_CROWD and _letters(name) not in _DIFFICULT
                     key = kind, name if name == field else f"{field}.{name}"
                     self._counts[key] += 1
                     if key not in self._examples:
                         self._examples[key] = f", such as {annotation}, where it is {show(value)}"
             if _letters(field) not in _AS_CROWD:
                 self._counts[Kind.FIELD_NOT_STORED, field] += 1
-        return is_crowd
+        return Meaning(is_crowd, is_difficult)
 
     def report(self, report: Report) -> None:
         for (kind, name), count in self._counts.items():

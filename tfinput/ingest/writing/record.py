@@ -1,7 +1,5 @@
 """One image and its objects as a detection record."""
 
-import hashlib
-
 from tfinput.ingest.images import masks
 from tfinput.ingest.images.pictures import Picture
 from tfinput.ingest.model.annotations import UNLABELLED, Item
@@ -27,7 +25,7 @@ def encode_record(
         schema.SOURCE_ID: bytes_feature([str(item.id).encode()]),
         schema.HEIGHT: int_feature([picture.stored_size[0]]),
         schema.WIDTH: int_feature([picture.stored_size[1]]),
-        schema.SHA256: bytes_feature([hashlib.sha256(picture.data).hexdigest().encode()]),
+        schema.SHA256: bytes_feature([picture.digest.encode()]),
         schema.CAPTION: bytes_feature(caption.encode() for caption in item.captions),
         schema.LABEL: int_feature([each.category.label for each in objects]),
         schema.CLASS_TEXT: bytes_feature(each.category.name.encode() for each in objects),
@@ -37,6 +35,8 @@ def encode_record(
     # The keys go (ymin, xmin, ymax, xmax), and a box goes (x1, y1, x2, y2).
     for key, side, length in zip(schema.BOX, (1, 0, 3, 2), (height, width) * 2, strict=True):
         features[key] = float_feature([each.box[side] / length for each in objects])
+    if any(each.is_difficult for each in objects):
+        features[schema.DIFFICULT] = int_feature([int(each.is_difficult) for each in objects])
     if picture.stored_size != picture.size:
         features |= {
             key: int_feature([side]) for key, side in zip(schema.ORIGINAL_SIZE, picture.size, strict=True)

@@ -7,7 +7,7 @@ fixed order. Both formats are frozen and take a few lines.
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 
-import google_crc32c
+from tfinput.sources.tfrecord.checksum import masked_crc
 
 
 def bytes_feature(values: Iterable[bytes]) -> bytes:
@@ -36,8 +36,7 @@ def frame(data: bytes) -> bytes:
 
 
 def _checksum(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    return struct.pack("<I", masked_crc(data))
 
 
 def _field(number: int, payload: bytes) -> bytes:

@@ -7,12 +7,12 @@ import struct
 import zlib
 from typing import BinaryIO
 
-import google_crc32c
 import numpy as np
 
 from tfinput.errors import DataError
 from tfinput.sources.files import open_binary
 from tfinput.sources.manifest import FOOTER_BYTES, HEADER_BYTES
+from tfinput.sources.tfrecord.checksum import masked_crc
 
 _HEADER = struct.Struct("<QI")
 _CHUNK_BYTES = 1 << 20
@@ -66,8 +66,7 @@ def _record_length(header: bytes) -> int | None:
     if len(header) < HEADER_BYTES:
         return None
     length, stored = _HEADER.unpack(header)
-    crc = google_crc32c.value(header[:8])
-    return length if ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF == stored else None
+    return length if masked_crc(header[:8]) == stored else None
 
 
 def _pass_over(file: BinaryIO, count: int) -> bool:

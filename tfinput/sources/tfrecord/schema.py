@@ -5,7 +5,7 @@ its extent, which decodes several times faster than the full-size PNG.
 """
 
 import io
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -28,6 +28,8 @@ LABEL = "image/object/class/label"
 CLASS_TEXT = "image/object/class/text"
 AREA = "image/object/area"
 IS_CROWD = "image/object/is_crowd"
+# 1 for an object marked difficult or ignore, which has IS_CROWD too, and 0 for a true crowd. Left out if all are 0.
+DIFFICULT = "image/object/difficult"
 # One entry an object, empty for an object that has no mask. Left out when the data set has no masks.
 MASK = "image/object/mask"
 MASK_PATCH = "tfinput/mask/tile"
@@ -42,6 +44,8 @@ ORIGINAL_SIZE = ("tfinput/original/height", "tfinput/original/width")
 
 # A source id that matches, and fits int64, is that number. Any other is hashed.
 NUMERIC_ID = r"-?[0-9]{1,19}"
+# How many of the hex digits of SHA256 a manifest keeps.
+DIGEST_DIGITS = 16
 
 
 class MaskPatch(NamedTuple):
@@ -85,7 +89,8 @@ class Keypoints(msgspec.Struct, frozen=True):
 class ImageFacts(msgspec.Struct):
     """One entry a record, in the order of the shards.
 
-    Sizes are of the stored images. `labels` are distinct and leave out crowds.
+    Sizes are of the stored images. `labels` are distinct and leave out crowds. `digests` are the start of
+    SHA256. Not every manifest has them, or `source_ids`.
     """
 
     heights: list[int]
@@ -93,6 +98,8 @@ class ImageFacts(msgspec.Struct):
     objects: list[int]
     crowds: list[int]
     labels: list[list[int]]
+    source_ids: list[str] | None = None
+    digests: list[str] | None = None
 
 
 class Content(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -111,3 +118,8 @@ class Content(msgspec.Struct, kw_only=True, omit_defaults=True):
     keypoints: Keypoints | None = None
     # Set if records may have an ORIGINAL_SIZE.
     max_side: int | None = None
+    difficult_objects: int = 0
+    # Set if an image that fits its annotations both as stored and upright was kept as stored.
+    exif: Literal["ignore"] | None = None
+    # The values of deep images that became 0 and 255. Unset, they kept their high byte.
+    value_range: tuple[float, float] | None = None

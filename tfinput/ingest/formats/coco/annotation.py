@@ -8,6 +8,7 @@ import msgspec
 from tfinput.ingest.formats.coco.document import AnnotationEntry
 from tfinput.ingest.formats.coco.segmentation import read_segmentation
 from tfinput.ingest.model.annotations import UNLABELLED, Keypoint, StatedObject
+from tfinput.ingest.model.flags import PLAIN, Meaning
 from tfinput.ingest.model.segmentation import NO_SEGMENTATION
 from tfinput.ingest.model.values import NOT_FINITE, Box, Size, as_number, id_key, show
 from tfinput.ingest.report import Invalid, Kind, Remarks
@@ -23,10 +24,10 @@ class KeypointSlots(NamedTuple):
 
 
 class CocoAnnotation(msgspec.Struct, gc=False):
-    """`is_ignored` says that another field than iscrowd makes a crowd of it."""
+    """`meaning` is what the fields beside COCO's own say."""
 
     entry: AnnotationEntry
-    is_ignored: bool = False
+    meaning: Meaning = PLAIN
     slots: KeypointSlots | None = None
 
     def __str__(self) -> str:
@@ -52,9 +53,9 @@ class CocoAnnotation(msgspec.Struct, gc=False):
         segmentation = NO_SEGMENTATION
         if wants_mask or not entry.bbox or not area:
             segmentation = read_segmentation(entry.segmentation, size)
-        box, is_crowd = self._box(remarks), self._is_crowd(remarks) or self.is_ignored
+        box, is_crowd = self._box(remarks), self._is_crowd(remarks) or self.meaning.is_crowd
         keypoints = self._keypoints(self.slots, remarks) if self.slots else None
-        return StatedObject(size, box, segmentation, area, is_crowd, keypoints)
+        return StatedObject(size, box, segmentation, area, is_crowd, keypoints, self.meaning.is_difficult)
 
     def _box(self, remarks: Remarks) -> Box | None:
         if not self.entry.bbox:

@@ -16,7 +16,7 @@ from tfinput.ingest.formats.coco.segmentation import read_segmentation
 from tfinput.ingest.images import paths
 from tfinput.ingest.images.pictures import stated_size
 from tfinput.ingest.model.annotations import AnnotationSet, Item
-from tfinput.ingest.model.flags import Flags
+from tfinput.ingest.model.flags import PLAIN, Flags
 from tfinput.ingest.model.options import Options
 from tfinput.ingest.model.values import NOT_FINITE, as_id, id_key, letters, show
 from tfinput.ingest.report import Invalid, Kind, Report
@@ -114,7 +114,7 @@ def _read_annotations(document: Document, report: Report) -> tuple[list[CocoAnno
             continue
         others.pop("num_keypoints", None)
         other_fields.update(others)
-        annotations.append(CocoAnnotation(entry, is_ignored=bool(others) and flags.read(others, entry)))
+        annotations.append(CocoAnnotation(entry, flags.read(others, entry) if others else PLAIN))
     flags.report(report)
 
     if annotations and all(annotation.entry.bbox is None for annotation in annotations):

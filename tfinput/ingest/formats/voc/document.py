@@ -16,6 +16,7 @@ from defusedxml import DefusedXmlException, ElementTree
 from tfinput.ingest import limits
 from tfinput.ingest.formats import text_files, unsupported
 from tfinput.ingest.model.annotations import StatedObject
+from tfinput.ingest.model.flags import PLAIN, Meaning
 from tfinput.ingest.model.values import Size, as_number, letters, show
 from tfinput.ingest.report import Invalid, Kind, Remarks
 
@@ -32,7 +33,7 @@ class VocObject(msgspec.Struct, gc=False):
     category: str
     sides: tuple[float | str, ...]
     fault: str | None = None
-    is_crowd: bool = False
+    meaning: Meaning = PLAIN
 
     def __str__(self) -> str:
         return f"object {self.number} of {self.file}"
@@ -55,7 +56,12 @@ class VocObject(msgspec.Struct, gc=False):
         if len(numbers) < len(_SIDES):
             raise Invalid(Kind.BAD_BOX, f"has {self.quote_box()}, which is not four numbers")
         left, top, right, bottom = numbers
-        return StatedObject(size, (left, top, right, bottom), is_crowd=self.is_crowd)
+        return StatedObject(
+            size,
+            (left, top, right, bottom),
+            is_crowd=self.meaning.is_crowd,
+            is_difficult=self.meaning.is_difficult,
+        )
 
 
 class VocDocument(NamedTuple):

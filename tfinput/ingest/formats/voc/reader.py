@@ -75,7 +75,7 @@ def _read_items(
             report.add(invalid.kind, f"{name} {invalid.cause}")
             continue
         for each, fields in zip(document.objects, document.other_fields, strict=True):
-            each.is_crowd = flags.read(fields, each)
+            each.meaning = flags.read(fields, each)
         items.append(Item(id_, image, size, candidates=[image], annotations=list(document.objects)))
     flags.report(report)
     return items, objects
