@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
@@ -12,14 +12,17 @@ T = TypeVar("T")
 without_autograph = tf.autograph.experimental.do_not_convert
 
 
-def with_autograph(function: Callable[..., T]) -> Callable[..., T]:
-    """Lets a user's function branch on tensors, also when its caller runs without AutoGraph."""
+def with_autograph(function: Callable[..., T], *, jit_compile: bool | None = None) -> Any:
+    """Returns a user's function as a tf.function, so that it can branch on tensors wherever it is called."""
 
     # tf.function would name its inputs after the user's parameters, and warn of a name such as `_`.
     def call(*arguments: object) -> T:
         return function(*arguments)
 
-    return tf.function(call)
+    # In Estimator's graph, `==` would otherwise ask whether two tensors are the same object.
+    by_value = tf.compat.v1.executing_eagerly_outside_functions()
+    options = None if by_value else tf.autograph.experimental.Feature.EQUALITY_OPERATORS
+    return tf.function(call, jit_compile=jit_compile, experimental_autograph_options=options)
 
 
 def always_compiled(function: Callable[..., T]) -> Callable[..., T]:

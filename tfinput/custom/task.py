@@ -18,6 +18,7 @@ from tfinput.pipeline.config import StreamConfig, working_directory
 from tfinput.pipeline.record_loop import RecordLoop
 from tfinput.pipeline.stacking import Paddings, stack_examples
 from tfinput.pipeline.task import BoundTask, Finish, Splits, UnboundTask
+from tfinput.repeatable import repeatable
 from tfinput.settings import AnyCase, Mode
 from tfinput.sources import files, raw
 from tfinput.sources.files import is_remote
@@ -29,7 +30,7 @@ from tfinput.sources.tables.whole import Row, read_whole_table, row_spec
 from tfinput.sources.tfrecord.records import Records
 from tfinput.sources.tfrecord.scan import holds_records
 from tfinput.tensors import IS_PADDING, Example, ExampleSpec, Specs, Tensors, padding_marks, visible
-from tfinput.tracing import without_autograph
+from tfinput.tracing import with_autograph, without_autograph
 
 # Its record is one of the kinds that `Task.parse` lists, and `unwrap` checks what it returns.
 Parse = Callable[[Any, Mode, tf.Tensor], object]
@@ -75,7 +76,12 @@ class CustomTask(UnboundTask[Source, "BoundCustomTask"]):
     def finish(self) -> Finish | None:
         if not isinstance(self.written, Task) or type(self.written).finish is Task.finish:
             return None
-        return tf.function(self.written.finish, jit_compile=True)
+        checked = repeatable(self.written.finish, "finish", "a seed that parse returns as a feature")
+        # One for Estimator's graphs and one for eager programs, which `with_autograph` treats differently.
+        compiled = functools.cache(lambda is_eager: with_autograph(checked, jit_compile=True))
+        return without_autograph(
+            lambda *batch: compiled(tf.compat.v1.executing_eagerly_outside_functions())(*batch)
+        )
 
     def find(self, patterns: list[str], mode: Mode) -> list[str]:
         # One photo may be linked into the folders of two classes.
@@ -168,12 +174,12 @@ class BoundCustomTask(BoundTask):
     def loop(self) -> RecordLoop:
         found: list[Paddings] = []
         parse, mode, present = (
-            self.parse,
+            repeatable(self.parse, "parse"),
             self.mode,
             without_autograph(self.present or (lambda record: record)),
         )
 
-        @tf.function
+        @with_autograph
         def traced(record: Record, seed: tf.Tensor) -> tuple[Example, tf.Tensor | None]:
             example, paddings, problem = unwrap(parse(present(record), mode, seed))
             found.append(paddings)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import tensorflow as tf
 
 from tfinput.errors import ConfigError, nearest_hint
+from tfinput.repeatable import repeatable
 from tfinput.tensors import Tensors
 from tfinput.tracing import with_autograph, without_autograph
 
@@ -36,7 +37,8 @@ def transformed(
         return _fields_of(function(kind(**fields), own_seed), kind, given, complaints)
 
     # The composer draws from the first two of these seeds.
-    fields = with_autograph(call)(given, tf.random.experimental.stateless_split(seed, 3)[2])
+    third_seed = tf.random.experimental.stateless_split(seed, 3)[2]
+    fields = with_autograph(repeatable(call, "transform"))(given, third_seed)
     if complaints:
         raise ConfigError(f"transform {complaints[0]}")
     return fields
