@@ -198,6 +198,12 @@ def test_a_data_frames_lists_and_rows_that_are_no_examples(write):
     assert (input_fn.dictionaries["stars"], rows["text_mask"].sum()) == (("[UNK]", "0", "2"), 3)
 
 
+def test_an_input_may_hold_minus_one_and_values_that_training_lacks(write):
+    files = {"train": write("a.csv", "age,y\n-1,a\n0,a\n5,b\n"), "eval": write("b.csv", "age,y\n-1,a\n7,b\n")}
+    input_fn = Documents().input("age", "label").output("y", "label").build(files)
+    assert [input_fn.dictionaries["age"][each] for each in everything(input_fn)["age"]] == ["-1", "[UNK]"]
+
+
 def tagger(tokens="text", tags="text", **options):
     documents = Documents(ngram_length=30).input(tokens, "tokenngrambow", name="tokens", window_length=5)
     return documents.output(tags, "multilabeltags", name="tags", window_length=5, **options)

@@ -106,14 +106,14 @@ def count_terms(
 
 
 def fit(table: Table, feature: Feature, reading: Reading, config: DocumentsConfig) -> Dictionary:
-    """Keeps the commonest terms of the first `limit_sample_size` documents, or the classes of all.
+    """Keeps the commonest terms of the first `limit_sample_size` documents, or an output's classes in all.
 
     Ties go by code point.
     """
-    is_text = feature.processor in OF_TEXT
-    documents = min(len(table), (is_text and config.limit_sample_size) or len(table))
+    are_classes = feature in config.outputs and feature.processor not in OF_TEXT
+    documents = len(table) if are_classes else min(len(table), config.limit_sample_size or len(table))
     counts, in_documents = count_terms(table, feature, reading.sequencer, config, documents)
-    if not is_text and len(counts) >= feature.max_size and "max_size" not in feature.model_fields_set:
+    if are_classes and len(counts) >= feature.max_size and "max_size" not in feature.model_fields_set:
         raise DataError(
             f"{', '.join(table.paths)}: {feature.field!r} has {len(counts):,} classes. Set its max_size to "
             f"{len(counts) + 1} to keep them all, or lower to make the rarest one class, {UNKNOWN}."

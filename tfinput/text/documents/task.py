@@ -61,7 +61,7 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
         if self._fits_on(mode):
             readings, marks = survey(paths, config)
             marks |= {field: list(map(str, NO_LABEL)) for field in names}
-            classes = {each: Classes(None, marks.get(each.field, ())) for each in labels.values()}
+            classes = {each: Classes(None, marks.get(each.field, ())) for each in config.outputs}
         else:
             readings, vectorizers = self.fitted_readings(splits), self.vectorizers(splits)
             classes = {labels[name]: _classes(vectorizers[name]) for name in labels if name in self.outputs}
