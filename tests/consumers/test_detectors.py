@@ -12,7 +12,7 @@ pytestmark = pytest.mark.integration
 def config(folder, shipped, drawn, **keys):
     """Writes a shipped config again, for the drawn records and small images."""
     values = yaml.safe_load((ROOT / "configs" / shipped).read_text(encoding="utf-8"))
-    small = {"files": str(drawn / "train"), "image_size": 128, "max_num_instances": 8}
+    small = {"files": str(drawn / "train"), "allow_overlap": True, "image_size": 128, "max_num_instances": 8}
     (folder / shipped).write_text(yaml.safe_dump(values | small | keys), encoding="utf-8")
     return folder / shipped
 

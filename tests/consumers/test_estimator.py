@@ -66,6 +66,7 @@ def test_the_example_trains_evaluates_and_predicts(drawn, tmp_path, monkeypatch,
     config = {
         "task": "detection",
         "files": str(drawn / "train"),
+        "allow_overlap": True,
         "image_size": [64, 96],
         # One level and no augmentation compile the quickest.
         "min_level": 3,

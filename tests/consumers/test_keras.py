@@ -207,6 +207,7 @@ def test_the_example_learns_to_propose_the_objects(drawn, tmp_path):
     config = {
         "task": "detection",
         "files": str(drawn / "train"),
+        "allow_overlap": True,
         "batch_size": 4,
         "finish_on": "device",
         **keys,

@@ -24,7 +24,9 @@ SIZE = [256, 384]
 
 def load(**keys):
     keys = {"image_size": SIZE, "shuffle": False, "augment_input_data": False, "batch_size": 4, **keys}
-    return tfinput.load(task="detection", layout="model_garden", files=f"{folder}/train", **keys)
+    return tfinput.load(
+        task="detection", layout="model_garden", files=f"{folder}/train", allow_overlap=True, **keys
+    )
 
 
 def parsed(kind, model, training, **options):

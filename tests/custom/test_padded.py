@@ -62,9 +62,19 @@ def test_a_metric_leaves_the_padding_out(files, finish_on):
     model = keras.Model(x, keras.layers.Dense(2, kernel_initializer="zeros")(x))
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=-100)
     model.compile("sgd", loss, weighted_metrics=["accuracy"])
-    with pytest.warns(UserWarning, match="did not return the Padded label 'boxes'"):
-        batches = input_fn.for_keras("eval", "x", "tags", model=model)
+    batches = input_fn.for_keras("eval", "x", "tags", model=model)
     assert model.evaluate(batches, verbose=0)[1] == pytest.approx(2 / 3)
+
+
+def test_a_padded_label_that_finish_renames_is_refused_where_its_padding_would_weigh(files):
+    class Renamed(FinishedTags):
+        def finish(self, features, labels):
+            return features, {"targets": labels["tags"], "boxes": labels["boxes"]}
+
+    input_fn = numbered.load(files, task=Renamed(value=-100))
+    assert input_fn().element_spec[1].keys() == {"targets", "boxes"}
+    with pytest.raises(tfinput.ConfigError, match="Keep the name 'tags'"):
+        input_fn.for_keras()
 
 
 def test_in_a_mixture_the_padding_weighs_nothing_and_its_marks_stay_hidden(files):

@@ -55,9 +55,8 @@ def write(folder, records):
 
 
 def load(files, **keys):
-    return tfinput.load(
-        {"task": "detection", "files": files, "batch_size": 2, "shuffle": False, **SMALL, **keys}
-    )
+    usual = {"batch_size": 2, "shuffle": False, "allow_overlap": True, **SMALL}
+    return tfinput.load({"task": "detection", "files": files, **usual, **keys})
 
 
 def examples(dataset, count):

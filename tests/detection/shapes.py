@@ -49,7 +49,13 @@ def write_shapes(folder, count=16, names=NAMES, name="shapes"):
 
 
 def load(files, **keys):
-    usual = {"batch_size": 4, "image_size": (96, 128), "max_num_instances": 40, **BYTES}
+    usual = {
+        "batch_size": 4,
+        "image_size": (96, 128),
+        "max_num_instances": 40,
+        "allow_overlap": True,
+        **BYTES,
+    }
     return tfinput.load({"task": "detection", "files": files, **usual, **keys})
 
 

@@ -24,7 +24,7 @@ def parse(record, mode, seed):
 
 
 def load(files, **keys):
-    return tfinput.load({"task": parse, "files": files, "batch_size": 4, **keys})
+    return tfinput.load({"task": parse, "files": files, "batch_size": 4, "allow_overlap": True, **keys})
 
 
 def column(dataset, key="number", steps=None):

@@ -49,7 +49,7 @@ def test_an_epoch_holds_each_record_as_often_as_the_shares_need(tasks, weights, 
 
 def test_batches_hold_both_sets_and_resume_and_evaluation_runs_one(tasks):
     members = {name: tfinput.load(task, batch_size=10) for name, task in tasks.items()}
-    input_fn = tfinput.mix(members, [0.7, 0.3], mix_by="example", eval_task="small")
+    input_fn = tfinput.mix(members, [0.7, 0.3], mix_by="example", eval_task="small", allow_overlap=True)
     batches = column(input_fn(), steps=100)
     from_small = np.array(batches) >= 30
     assert from_small.mean() == pytest.approx(0.3, abs=0.01)

@@ -44,7 +44,8 @@ def load(tasks, weights=(1, 1), **keys):
     entries = {
         name: {**task, "weight": weight} for (name, task), weight in zip(tasks.items(), weights, strict=True)
     }
-    return tfinput.load({"task": "mixture", "tasks": entries, "batch_size": 4, "seed": 5, **keys})
+    usual = {"batch_size": 4, "seed": 5, "allow_overlap": True}
+    return tfinput.load({"task": "mixture", "tasks": entries, **usual, **keys})
 
 
 def steps(dataset, count=-1):
@@ -72,9 +73,10 @@ def stream(mixture):
     return steps(mixture(), 400)
 
 
-def test_each_task_s_steps_are_its_own_stream_and_the_rest_is_zeros(tasks, stream):
+def test_each_task_s_steps_are_its_own_stream_and_the_rest_is_zeros(tasks, mixture, stream):
     expected = [
-        iter(steps(tfinput.load({"batch_size": 4, "seed": 5, **task})(), 400)) for task in tasks.values()
+        iter(steps(tfinput.load({"batch_size": 4, **task}, seed=mixture.tasks[name].config.seed)(), 400))
+        for name, task in tasks.items()
     ]
     for number, (features, labels) in zip(ids(stream), stream, strict=True):
         own_features, own_labels = next(expected[number])
@@ -84,6 +86,23 @@ def test_each_task_s_steps_are_its_own_stream_and_the_rest_is_zeros(tasks, strea
         else:
             assert features == {**own_features, "task_id": 6 * [[1]], "words": 6 * [[0]]}
             assert labels == {"words.parity": 6 * [0], "pictures.size": own_labels["size"]}
+
+
+def test_tasks_draw_apart_unless_they_state_one_seed(tasks):
+    def own_draws(mixture):
+        batches = steps(mixture(), 24)
+        return [[f["draw"] for f, _ in batches if f["task_id"][0] == [task]][:2] for task in range(3)]
+
+    def alone(**keys):
+        return tfinput.load(tasks["words"], batch_size=4, **keys)
+
+    a, b, c = own_draws(load(dict.fromkeys("abc", tasks["words"]), (1, 1, 1)))
+    assert a == numbered.column(alone(seed=5)(), "draw", 2)
+    assert len(set(np.ravel([a, b, c]))) == 3 * 2 * 4
+    same = alone()
+    assert len(set(np.ravel(own_draws(tfinput.mix(dict.fromkeys("abc", same)))))) == 3 * 2 * 4
+    a, b, c = own_draws(tfinput.mix({"a": same, "b": alone(seed=0), "c": alone(seed=0)}))
+    assert a != b == c == numbered.column(same(), "draw", 2)
 
 
 def test_shares_hold_long_after_the_small_task_has_run_out(stream):
@@ -296,7 +315,7 @@ def test_heads_are_numbered_by_first_appearance_and_a_zero_weight_keeps_its_numb
 
 def test_plain_datasets_repeat_resume_split_and_evaluate():
     features_only = Dataset.range(1, 7).batch(4).map(lambda z: {"z": z})
-    input_fn = tfinput.mix({"a": counting(), "b": features_only}, seed=1)
+    input_fn = tfinput.mix({"a": counting(), "b": features_only}, seed=1, allow_overlap=True)
     whole = steps(input_fn(), 30)
     assert [f["x"] for f, _ in whole if f["task_id"][0] == [0]][:4] == [[1, 2], [3, 4], [5, 6], [1, 2]]
     assert [f["z"] for f, _ in whole if f["task_id"][0] == [1]][:3] == [[1, 2, 3, 4], [5, 6], [1, 2, 3, 4]]

@@ -106,11 +106,15 @@ TAGS = {
     "outputs": [{"name": "tags", "field": "text", "processor": "multilabeltags", "window_length": 6}],
 }
 MIXED = {
-    "own": own(weight={0: 1, 3: 4}, batch_size={0: 2, 4: 6}),
-    "pairs": pairs(weight=2, length_buckets=[24]),
-    "news": documents(),
+    "own": own(weight={0: 1, 3: 4}, batch_size={0: 2, 4: 6}, seed=4),
+    "pairs": pairs(weight=2, length_buckets=[24], seed=4),
+    "news": documents(seed=4),
 }
-ONE_ENCODER = {"pairs": pairs(TOKENIZER, layout="keras_hub"), "tags": tagging(), "next": language_model()}
+ONE_ENCODER = {
+    "pairs": pairs(TOKENIZER, layout="keras_hub", seed=0),
+    "tags": tagging(seed=0),
+    "next": language_model(seed=0),
+}
 SHARDS = {name: detection(files=f"coco-0000{shard}-*", weight=shard + 1) for shard, name in enumerate("ab")}
 
 CASES = {

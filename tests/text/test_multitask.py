@@ -75,18 +75,17 @@ def test_a_head_without_eval_files_is_pointed_out(pairs_config):
         "a": tfinput.load(pairs_config),
         "b": tfinput.load(pairs_config, files={"train": pairs_config["files"]["eval"]}),
     }
-    with pytest.warns(UserWarning, match="metrics of head 'b' will be 0"):
-        assert tfinput.mix(tasks).evaluating(None)("eval").element_spec[1].keys() == {
-            "a.label_ids",
-            "b.label_ids",
-        }
+    every_task = tfinput.mix(tasks).evaluating(None)
+    assert every_task("eval").element_spec[1].keys() == {"a.label_ids", "b.label_ids"}
+    assert every_task.for_keras("eval", outputs=["a.label_ids"]).element_spec[1].keys() == {"a.label_ids"}
+    with pytest.raises(tfinput.ConfigError, match="Keras would log 0 for head 'b'"):
+        every_task.for_keras("eval")
 
 
-@pytest.mark.filterwarnings("error:.*different vocabularies")
-def test_two_vocabularies_in_one_feature_are_pointed_out(pairs_config, samples, write):
+def test_two_vocabularies_in_one_feature_are_refused(pairs_config, samples, write):
     def mixed(**keys):
         return tfinput.mix({"a": tfinput.load(pairs_config), "b": tfinput.load(pairs_config, **keys)})("eval")
 
     mixed(vocab_path=None, do_lower_case=False, tokenizer=samples / "bert")
-    with pytest.warns(UserWarning, match="'a' and 'b' fill 'token_ids' from different vocabularies"):
+    with pytest.raises(tfinput.ConfigError, match="'a' and 'b' fill 'token_ids' from different vocabularies"):
         mixed(vocab_path=write("vocab.txt", "\n".join(reversed(VOCABULARY))))

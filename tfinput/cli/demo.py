@@ -33,7 +33,7 @@ def demo(
         )
     keys = {
         "task": "detection",
-        "files": str(output / "train"),
+        "files": _files(output),
         "batch_size": 4,
         "image_size": [256, 320],
         "max_level": 5,
@@ -68,7 +68,7 @@ def _prepare_training(output: Path) -> None:
     keys = {
         "task": "detection",
         "layout": "keras_hub",
-        "files": {"train": str(output / "train"), "eval": str(output / "val" / "val")},
+        "files": _files(output),
         "batch_size": 8,
         "image_size": 128,
         "max_num_instances": 8,
@@ -79,6 +79,10 @@ def _prepare_training(output: Path) -> None:
         _, images = draw_dataset(scratch, images=1, seed=2)
         with Image.open(next(images.iterdir())) as picture:
             picture.save(output / "new.png")
+
+
+def _files(output: Path) -> dict[str, str]:
+    return {"train": str(output / "train"), "eval": str(output / "val" / "val")}
 
 
 def _write_config(path: Path, keys: Mapping[str, object]) -> None:

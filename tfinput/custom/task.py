@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import functools
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
@@ -17,7 +16,7 @@ from tfinput.errors import ConfigError, DataError
 from tfinput.pipeline.config import StreamConfig, working_directory
 from tfinput.pipeline.record_loop import RecordLoop
 from tfinput.pipeline.stacking import Paddings, stack_examples
-from tfinput.pipeline.task import BoundTask, Finish, Splits, UnboundTask
+from tfinput.pipeline.task import BoundTask, Finish, Splits, UnboundTask, with_marks
 from tfinput.repeatable import repeatable
 from tfinput.settings import AnyCase, Mode
 from tfinput.sources import files, raw
@@ -92,9 +91,10 @@ class CustomTask(UnboundTask[Source, "BoundCustomTask"]):
     def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
         for key in (mark.removesuffix(IS_PADDING) for mark in padding_marks(labels)):
             if key not in labels:
-                warnings.warn(
-                    f"finish did not return the Padded label {key!r}. If it renamed it, its padding will not weigh 0.",
-                    stacklevel=1,
+                raise ConfigError(
+                    f"finish returned new labels in place of the Padded label {key!r}, so it is not known which "
+                    f"of their values are padding and must weigh 0. Keep the name {key!r}, or give parse's "
+                    "tensor without Padded."
                 )
         return {}
 
@@ -215,5 +215,4 @@ class BoundCustomTask(BoundTask):
         features, finished = batches.map(
             lambda features, labels: finish(features, visible(labels))
         ).element_spec
-        marks = padding_marks(labels)
-        return features, {**finished, **marks} if marks else finished
+        return features, with_marks(finished, labels)

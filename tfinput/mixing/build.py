@@ -1,6 +1,6 @@
 """The two ways to make a mixture: `task: mixture` in a config, and `tfinput.mix`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Literal
 
 import tensorflow as tf
@@ -13,6 +13,7 @@ from tfinput.mixing.mixture import Member, Mixture
 from tfinput.pipeline.config import StreamConfig
 from tfinput.pipeline.input_fn import InputFn
 from tfinput.pipeline.pipeline import AnyPipeline, Pipeline
+from tfinput.plan.order import MIXING, key_for
 from tfinput.settings import validate
 
 Weight = float | Mapping[int, float]
@@ -32,6 +33,7 @@ def mix(
     placeholders: Placeholders = "zeros",
     eval_task: str | None = None,
     num_epochs: int | None = None,
+    allow_overlap: bool = False,
 ) -> Mixture | AnyPipeline:
     """Returns the input_fn that trains on all of `tasks`, one batch of one task a step.
 
@@ -40,11 +42,12 @@ def mix(
         weights: By name or in order. Each is a number, by default 1, or a schedule {first step: number}.
         heads: The head of each task that does not feed one of its own name.
         temperature, size_cap: With either, a weight is multiplied by min(examples, cap) ** (1 / temperature).
-        seed: Of the draws, by default 0. The tasks keep their own seeds.
+        seed: Of the draws, by default 0. A task that was loaded with a seed keeps it.
         mix_by: "example" mixes data sets of one task within each batch.
         placeholders: "empty" gives what the drawn task does not supply a second dimension of 0.
         eval_task: The task that evaluation and prediction run, by default the main one.
         num_epochs: Ends training after that many passes of the main task.
+        allow_overlap: Lets the evaluation of every task hold training examples.
     """
     if not isinstance(tasks, Mapping):
         raise ConfigError(
@@ -65,9 +68,15 @@ def mix(
         "placeholders": placeholders,
         "eval_task": eval_task,
         "num_epochs": num_epochs,
+        "allow_overlap": allow_overlap,
         **({} if seed is None else {"seed": seed}),
     }
-    return _mixture(tasks, validate(MixConfig, keys, "mix"))
+    config = validate(MixConfig, keys, "mix")
+    pipelines = {name: task for name, task in tasks.items() if isinstance(task, Pipeline)}
+    seeded = [name for name, task in pipelines.items() if "seed" in task.config.model_fields_set]
+    if config.allow_overlap:
+        tasks = {**tasks, **{name: task.replanned(allow_overlap=True) for name, task in pipelines.items()}}
+    return _mixture(tasks, config, seeded)
 
 
 def build_mixture(
@@ -95,7 +104,7 @@ def build_mixture(
         )
         for name, task in tasks.items()
     }
-    return _mixture(members, config)
+    return _mixture(members, config, seeded=[name for name, task in tasks.items() if "seed" in task])
 
 
 def _by_name(
@@ -108,15 +117,31 @@ def _by_name(
     return dict(zip(names, weights, strict=True))
 
 
-def _mixture(tasks: Mapping[str, object], config: MixConfig) -> Mixture | AnyPipeline:
+def _mixture(
+    tasks: Mapping[str, object], config: MixConfig, seeded: Collection[str]
+) -> Mixture | AnyPipeline:
+    """`seeded` names the tasks that state a seed of their own."""
     if config.mix_by == "example":
         return join(tasks, config)
-    return Mixture({name: _member(name, task) for name, task in tasks.items()}, config)
+    members = {name: _member(name, task, config) for name, task in tasks.items()}
+    return Mixture(members | _reseeded(members, seeded), config)
 
 
-def _member(name: str, task: object) -> Member:
+def _reseeded(members: Mapping[str, Member], seeded: Collection[str]) -> dict[str, Member]:
+    """Returns, with another seed, each task that would else make the same draws as another without saying so."""
+    pipelines = {name: task for name, task in members.items() if isinstance(task, Pipeline)}
+    taken = {task.config.seed for name, task in pipelines.items() if name in seeded}
+    reseeded: dict[str, Member] = {}
+    for name, task in pipelines.items():
+        if name not in seeded and task.config.seed in taken:
+            reseeded[name] = task.replanned(seed=key_for(task.config.seed, MIXING, *name.encode()))
+        taken.add(task.config.seed)
+    return reseeded
+
+
+def _member(name: str, task: object, config: MixConfig) -> Member:
     if isinstance(task, tf.data.Dataset):
-        return PlainDataset(name, task)
+        return PlainDataset(name, task, allow_overlap=config.allow_overlap)
     if isinstance(task, Mixture):
         raise ConfigError(f"Task {name!r} is a mixture of batches itself. List its tasks in the outer one.")
     if not isinstance(task, Pipeline):

@@ -8,8 +8,8 @@ from tfinput.pipeline.joined import Joined
 from tfinput.pipeline.pipeline import AnyPipeline, Pipeline
 from tfinput.sources.files import absolute
 
-# The mixture's own values replace these.
-_FREE_KEYS = {"files", "num_epochs", "prefetch"}
+# The mixture's values, or those of the task that it evaluates, replace these.
+_FREE_KEYS = {"files", "allow_overlap", "num_epochs", "prefetch"}
 
 
 def join(tasks: Mapping[str, object], config: MixConfig) -> AnyPipeline:

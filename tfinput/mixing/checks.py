@@ -1,6 +1,5 @@
 """Whether the tasks of a mixture can train one model."""
 
-import warnings
 from collections.abc import Mapping
 
 from tfinput.errors import ConfigError, escaped
@@ -42,14 +41,13 @@ def check_classes(tasks: Mapping[str, BoundTask], heads: Mapping[str, str]) -> N
                 )
 
 
-def warn_of_vocabularies(tasks: Mapping[str, BoundTask]) -> None:
+def check_vocabularies(tasks: Mapping[str, BoundTask]) -> None:
     known: dict[str, tuple[str, str]] = {}
     for name, task in tasks.items():
         for key, fingerprint in task.vocabularies.items():
             first, first_fingerprint = known.setdefault(key, (name, fingerprint))
             if fingerprint != first_fingerprint:
-                warnings.warn(
+                raise ConfigError(
                     f"Tasks {first!r} and {name!r} fill {key!r} from different vocabularies, so one id means two "
-                    "tokens to a shared encoder. Give them the same tokenizer.",
-                    stacklevel=1,
+                    "tokens to a shared encoder. Give them the same tokenizer."
                 )

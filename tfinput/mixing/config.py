@@ -40,6 +40,7 @@ class MixConfig(Settings):
     size_cap: Count | None = None
     mix_by: Literal["batch", "example"] = "batch"
     placeholders: Placeholders = "zeros"
+    allow_overlap: bool = False
     eval_task: str | None = None
     num_epochs: Epochs | None = None
     prefetch: Prefetch = None
@@ -70,6 +71,11 @@ class MixConfig(Settings):
     @property
     def evaluated(self) -> str:
         return next(iter(self.tasks)) if self.eval_task is None else self.eval_task
+
+    @property
+    def drawn(self) -> list[str]:
+        """The tasks that have a weight at some step."""
+        return [name for name, entry in self.tasks.items() if any(entry.weight.values())]
 
     def weights(self, sizes: Callable[[], Sequence[float]]) -> dict[int, np.ndarray]:
         """Returns [tasks] weights by first step. `sizes` counts the tasks' examples, if that is needed."""

@@ -7,6 +7,7 @@ import tensorflow as tf
 from tfinput.errors import ConfigError, DataError
 from tfinput.pipeline.input_fn import InputFn, Request
 from tfinput.plan.plan import Worker
+from tfinput.settings import Mode
 from tfinput.tensors import Example, ExampleSpec, Specs, Tensors
 
 
@@ -16,7 +17,7 @@ class PlainDataset(InputFn):
     prefetch = 0
     finishes_on_device = False
 
-    def __init__(self, name: str, dataset: tf.data.Dataset) -> None:
+    def __init__(self, name: str, dataset: tf.data.Dataset, *, allow_overlap: bool) -> None:
         if isinstance(dataset.element_spec, Mapping):
             dataset = dataset.map(lambda features: (features, {}))
         spec = dataset.element_spec
@@ -26,7 +27,8 @@ class PlainDataset(InputFn):
                 f"but yields {spec}. Name its tensors in a map."
             )
         check_batched(name, spec)
-        self._name, self._dataset = name, dataset
+        self._name, self._dataset, self._allow_overlap = name, dataset, allow_overlap
+        self._modes: set[Mode] = set()
         self._cardinality = tf.get_static_value(dataset.cardinality())
         self._rows = tf.nest.flatten(spec)[0].shape[0]
         if self._cardinality == 0:
@@ -46,6 +48,14 @@ class PlainDataset(InputFn):
         stream = self._dataset.repeat() if request.mode == "train" else self._dataset.map(for_evaluation)
         stream = stream.skip(request.start_step) if request.start_step else stream
         return stream if request.worker.replicas == 1 else self._parts(stream, request.worker)
+
+    def note_use(self, mode: Mode) -> None:
+        if {"train", "eval"} <= self._modes | {mode} and not self._allow_overlap:
+            raise DataError(
+                f"Task {self._name!r} is one dataset, so it would be evaluated on the batches that it is trained "
+                "on. Mix the held-out datasets in a mixture of their own, or pass allow_overlap=True."
+            )
+        self._modes.add(mode)
 
     def _parts(self, stream: tf.data.Dataset, worker: Worker) -> tf.data.Dataset:
         if self._rows is not None and self._rows % worker.replicas:

@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import functools
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
@@ -125,7 +124,26 @@ class Mixture(InputFn):
                 for key in visible(labels)
                 if key == only.get(name, key)
             ]
+        if self._evaluated is None and as_mode(mode) == "eval":
+            self._check_measured(outputs)
         return super().for_keras(mode, inputs, outputs, start_step, model=model, class_weight=class_weight)
+
+    def note_use(self, mode: Mode) -> None:
+        if mode == "predict":
+            return
+        names = self.config.drawn if mode == "train" else self._held_out(mode)
+        pipelines = {name: task for name, task in self.tasks.items() if isinstance(task, Pipeline)}
+        for name in (name for name in names if name not in pipelines):
+            self.tasks[name].note_use(mode)
+        used = {name: pipelines[name] for name in names if name in pipelines}
+        if mode == "eval":
+            for name, task in used.items():
+                task.note_use(mode, name)
+            return
+        # One model learns from all of them, so no task's evaluation may hold what any task trains on.
+        splits = [task.training_split(name) for name, task in used.items()]
+        for task in pipelines.values():
+            task.guard.train_on(splits)
 
     def batches(self, request: Request) -> tf.data.Dataset:
         return self._mixed(request) if request.mode == "train" else self._unmixed(request)
@@ -245,6 +263,25 @@ class Mixture(InputFn):
             raise ConfigError(f"No task of the mixture has files for {mode}. Add files: {{{mode}: PATTERN}}.")
         return names
 
+    def _check_measured(self, outputs: Keys | None) -> None:
+        """Keras would log 0 for an output that no task's evaluation feeds."""
+        heads = self.config.heads
+        unmeasured = set(self.heads) - {heads[name] for name in self._held_out("eval")}
+        if outputs is not None:
+            keys = (
+                [outputs]
+                if isinstance(outputs, str)
+                else outputs.values()
+                if isinstance(outputs, Mapping)
+                else outputs
+            )
+            unmeasured &= {key.partition(".")[0] for key in keys}
+        for name in (name for name, head in heads.items() if head in unmeasured):
+            raise ConfigError(
+                f"Task {name!r} has no files for eval, so Keras would log 0 for head {heads[name]!r}. "
+                "Add files: {eval: PATTERN} to the task, or leave its labels out of `outputs`."
+            )
+
     def _in_turn(self, request: Request) -> tf.data.Dataset:
         names, heads, streams, first = self._held_out(request.mode), self.config.heads, {}, request.start_step
         for name in names:
@@ -256,10 +293,6 @@ class Mixture(InputFn):
             specs[other] = self._features(other, request.batch_size), {}
             if request.mode == "eval" and heads[other] not in map(heads.get, names):
                 specs[other] = self._specs(request.batch_size)[other]
-                warnings.warn(
-                    f"Task {other!r} has no files for eval, so the metrics of head {heads[other]!r} will be 0.",
-                    stacklevel=1,
-                )
         joint = self._joint(specs)
         completed = [
             joint.completed(_renamed(stream, functools.partial(self._named, name)), self._id(name))
@@ -295,7 +328,7 @@ class Mixture(InputFn):
             pipelines = {name: task for name, task in self.tasks.items() if isinstance(task, Pipeline)}
             bound = {name: task.splits.bound("train") for name, task in pipelines.items()}
             checks.check_classes(bound, self.config.heads)
-            checks.warn_of_vocabularies(bound)
+            checks.check_vocabularies(bound)
             self._joint(specs)
             self._known_specs.update(specs)
         return self._known_specs

@@ -52,6 +52,7 @@ class StreamConfig(Settings):
     """What the pipeline reads. A task's config extends it. docs/config.md explains each key."""
 
     files: Annotated[Files, pydantic.BeforeValidator(_for_every_mode)]
+    allow_overlap: bool = False
     batch_size: Ramp | None = None
     seed: Annotated[int, pydantic.Field(ge=0)] = 0
     shuffle: bool = True

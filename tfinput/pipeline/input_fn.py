@@ -59,6 +59,10 @@ class InputFn(abc.ABC):
     def steps(self, mode: str = "train") -> int:
         """Returns the number of batches in one pass over the data."""
 
+    @abc.abstractmethod
+    def note_use(self, mode: Mode) -> None:
+        """Notes that a program has asked for a mode's dataset. Raises if it would evaluate on what it trains on."""
+
     def usual_prefetch(self, request: Request) -> int:
         """Returns how many batches to keep ready for each replica, where `prefetch` is None."""
         return USUAL_PREFETCH
@@ -215,6 +219,7 @@ class InputFn(abc.ABC):
         return self._delivered(dataset, request)
 
     def _delivered(self, dataset: tf.data.Dataset, request: Request) -> tf.data.Dataset:
+        self.note_use(request.mode)
         options = tf.data.Options()
         options.deterministic = True
         # These would add buffers of unbounded size, at 100 MB a batch.

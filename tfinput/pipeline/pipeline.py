@@ -13,11 +13,12 @@ from tfinput.pipeline.config import StreamConfig
 from tfinput.pipeline.input_fn import InputFn, Request
 from tfinput.pipeline.joined import Joined, Share, describe_shares
 from tfinput.pipeline.loop import Feed, Stages
-from tfinput.pipeline.task import Batch, BoundT, BoundTask, Preview, SourceT, Splits, UnboundTask
-from tfinput.plan.plan import Plan, Worker
+from tfinput.pipeline.overlap import OverlapGuard, Split
+from tfinput.pipeline.task import Batch, BoundT, BoundTask, Preview, SourceT, Splits, UnboundTask, with_marks
+from tfinput.plan.plan import Plan, Sampling, Worker
 from tfinput.settings import Mode, as_mode, whole_number
 from tfinput.sources.source import Source
-from tfinput.tensors import Example, ExampleSpec, Specs, Tensors, padding_marks, visible
+from tfinput.tensors import Example, ExampleSpec, Specs, Tensors, visible
 from tfinput.tracing import without_autograph
 
 # XLA spreads one batch over the cores. A second in flight fills the gaps, and more only cost memory.
@@ -36,7 +37,7 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
         self, task: UnboundTask[SourceT, BoundT], config: StreamConfig, joined: Joined | None = None
     ) -> None:
         self.task, self.config, self.joined = task, config, joined
-        self.splits = Splits(task, config.files)
+        self.splits, self.guard = Splits(task, config.files), OverlapGuard()
         self.prefetch, self.keras_keys = config.prefetch, task.keras_keys
         self.finishes_on_device = config.finish_on == "device" and task.finish is not None
         self._plans: dict[tuple[Mode, int | None], Plan] = {}
@@ -44,9 +45,7 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
 
     def plan(self, mode: Mode, batch_size: int | None = None) -> Plan:
         if (mode, batch_size) not in self._plans:
-            source, sampling = self.splits.source(mode), self.splits.bound(mode).sampling
-            if self.joined and mode == "train":
-                sampling = self.joined.weighted(source, sampling)
+            source, sampling = self.splits.source(mode), self._sampling(mode)
             if not len(source) or (sampling.repeats is not None and not sampling.repeats.any()):
                 raise DataError(
                     f"{', '.join(self.config.files.of(mode))}: there are no records to use for {mode}."
@@ -62,6 +61,22 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
                 epochs=config.num_epochs if training else 1,
             )
         return self._plans[mode, batch_size]
+
+    def _sampling(self, mode: Mode) -> Sampling:
+        sampling = self.splits.bound(mode).sampling
+        if self.joined and mode == "train":
+            return self.joined.weighted(self.splits.source(mode), sampling)
+        return sampling
+
+    def training_split(self, name: str | None = None) -> Split:
+        return Split(self.splits.source("train"), self._sampling("train").repeats, name)
+
+    def note_use(self, mode: Mode, name: str | None = None) -> None:
+        """`name` is the task's in a mixture."""
+        if mode == "train":
+            self.guard.train_on([self.training_split(name)])
+        elif mode == "eval" and not self.config.allow_overlap:
+            self.guard.evaluate_on(Split(self.splits.source(mode), task=name))
 
     def replanned(self, **changes: object) -> "Pipeline[SourceT, BoundT]":
         """Returns a twin on the same open sources, with other values for keys that only the plan reads."""
@@ -123,8 +138,7 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
         finished_features, finished_labels = self.task.finish(features, visible(labels))
         # `valid` and the marks of padding are the pipeline's, so a task need not pass them through.
         valid = {"valid": features["valid"]} if "valid" in features else {}
-        marks = padding_marks(labels)
-        return {**finished_features, **valid}, {**finished_labels, **marks} if marks else finished_labels
+        return {**finished_features, **valid}, with_marks(finished_labels, labels)
 
     def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
         return self.task.label_weights(features, labels)

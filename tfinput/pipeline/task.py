@@ -17,7 +17,7 @@ from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
 from tfinput.sources import files
 from tfinput.sources.source import Source
-from tfinput.tensors import Example, ExampleSpec, Tensors
+from tfinput.tensors import IS_PADDING, Example, ExampleSpec, Tensors, padding_marks
 
 Finish = Callable[[Tensors, Tensors], Example]
 # The features or the labels of a batch, as NumPy arrays.
@@ -26,6 +26,17 @@ Batch = Mapping[str, np.ndarray]
 Preview = Image.Image | list[str]
 
 USUAL_PREFETCH = 2
+
+
+def with_marks(finished: Tensors, given: Tensors) -> Tensors:
+    """Returns the labels that `finish` made of `given`, with the marks of their padding.
+
+    A label that is gone takes its mark with it, unless a new label may be the same under another name.
+    """
+    marks = padding_marks(given)
+    if marks and finished.keys() <= given.keys():
+        marks = {key: mark for key, mark in marks.items() if key.removesuffix(IS_PADDING) in finished}
+    return {**finished, **marks} if marks else finished
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)

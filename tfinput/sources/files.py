@@ -46,6 +46,14 @@ def resolve(patterns: list[str], mode: Mode, *, links_differ: bool = False) -> l
 
 def distinct(paths: list[str], *, links_differ: bool = False) -> list[str]:
     """Returns each file once, however its path is spelled. With `links_differ`, a link to a file is another."""
+    found: dict[str, str] = {}
+    for identity, path in zip(identities(paths, links_differ=links_differ), paths, strict=True):
+        found.setdefault(identity, path)
+    return list(found.values())
+
+
+def identities(paths: list[str], *, links_differ: bool = False) -> list[str]:
+    """Returns, for each path, the one spelling that all paths to its file have."""
     real_folder = functools.cache(os.path.realpath)
 
     def identity(path: str) -> str:
@@ -56,10 +64,7 @@ def distinct(paths: list[str], *, links_differ: bool = False) -> list[str]:
             return os.path.realpath(local)
         return os.path.join(real_folder(os.path.dirname(local)), os.path.basename(local))
 
-    found: dict[str, str] = {}
-    for path in paths:
-        found.setdefault(identity(path), path)
-    return list(found.values())
+    return list(map(identity, paths))
 
 
 def check_scheme(pattern: str) -> None:
