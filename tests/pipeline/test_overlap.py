@@ -80,7 +80,7 @@ def test_images_that_were_converted_for_both_splits_are_refused(drawn, tmp_path,
     convert(drawn / "annotations.json", drawn / "images", tmp_path / "val")
     if not listed:
         manifest = json.loads((tmp_path / "val.manifest.json").read_text())
-        manifest["content"]["images"].pop("digests", None)
+        manifest["content"]["images"].pop("digests")
         (tmp_path / "val.manifest.json").write_text(json.dumps(manifest))
     second_shard = next(drawn.glob("train-00001-*"))
     shared = len(list(tf.data.TFRecordDataset(str(second_shard))))

@@ -12,7 +12,7 @@ from tfinput.sources.tfrecord.records import RecordFile, Records
 from tfinput.sources.tfrecord.survey import survey
 from tfinput.tensors import Tensors
 
-_DIGEST = "S16"
+_DIGEST = f"S{schema.DIGEST_DIGITS}"
 
 
 def image_digests(source: Records) -> np.ndarray:
@@ -36,7 +36,7 @@ def _listed(file: RecordFile) -> list[str] | None:
 
 def _read(source: Records) -> Arrays:
     digests = np.zeros(len(source), _DIGEST)
-    # Most records that are no images have no digest, and one of each set of shards shows that.
+    # One record of each set of shards tells whether a whole pass would find any digests.
     samples = {
         name["prefix"] if (name := manifest.SHARD_NAME.fullmatch(file.path)) else file.path: first
         for file, first in zip(source.files, source.firsts, strict=False)
