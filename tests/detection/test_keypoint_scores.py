@@ -28,7 +28,6 @@ def ground_truth(files):
 
 
 @pytest.mark.integration
-@pytest.mark.filterwarnings("ignore:.*--contiguous")
 def test_the_ground_truth_scores_1_and_a_worse_model_as_in_pycocotools(reference, tmp_path):
     path = reference / "coco/annotations/person_keypoints_val2017.json"
     convert(path, reference / "coco/val2017", tmp_path / "val", masks=False)
@@ -63,8 +62,7 @@ def test_other_keypoints_take_sigmas_and_wrong_ones_are_refused(tmp_path):
     def score(points, **options):
         return tfinput.evaluate_coco(batch | {"detection_keypoints": points}, path, **options)["keypoint_AP"]
 
-    with pytest.warns(match="keypoint_sigmas"):
-        assert score(points) == pytest.approx(1)
+    assert score(points) == pytest.approx(1)
     assert score(points + 3, keypoint_sigmas=[1] * 3) == pytest.approx(1)
     assert score(points + 3, keypoint_sigmas=[0.01] * 3) == 0
     for wrong, words in ((points[:, :, :2], "3 keypoints an object"), (points * np.nan, "not finite")):

@@ -36,6 +36,16 @@ def postprocess(layout, outputs, **options):
 
 
 @pytest.mark.parametrize("layout", OUTPUTS)
+def test_keypoints_come_back_in_source_pixels_beside_their_boxes(layout):
+    points = np.float32([[[[10, 20, 0.5]], [[0, 0, 0]], [[40, 90, 0.25]], [[1, 1, 1]]]] * 2)
+    points = points[:, :3] if layout == "detr" else points
+    [found] = postprocess(layout, OUTPUTS[layout] | {"detection_keypoints": points})
+    np.testing.assert_allclose(found["keypoints"], [[[60, 20, 0.5]], [[270, 80, 0.25]]], rtol=1e-5)
+    [found] = postprocess(layout, OUTPUTS[layout] | {"detection_keypoints": points[..., :2]})
+    assert found["keypoints"][..., 2].tolist() == [[1], [1]]
+
+
+@pytest.mark.parametrize("layout", OUTPUTS)
 def test_boxes_come_back_in_source_pixels_without_padding(layout):
     [found] = postprocess(layout, OUTPUTS[layout])
     assert found.keys() == {"boxes", "labels", "scores"} and found["labels"].tolist() == [3, 1]
@@ -151,15 +161,18 @@ def test_class_agnostic_scores_boxes_whatever_their_classes(drawn, flawless, tmp
         ).sum()
 
 
-def test_boxes_in_another_format_are_warned_of_and_a_bad_model_is_not(drawn, flawless):
+def test_boxes_in_another_format_are_refused_and_a_bad_model_is_not(drawn, flawless):
     annotations, boxes = drawn / "annotations.json", flawless["detection_boxes"]
     for wrong, message in (
         (boxes / np.tile(flawless["image_info"][:, None, :2], 2), "look like fractions"),
         (boxes[..., [1, 0, 3, 2]], "x and y swapped"),
     ):
-        with pytest.warns(UserWarning, match=message) as caught:
+        with pytest.raises(tfinput.DataError, match=message):
             tfinput.evaluate_coco(flawless | {"detection_boxes": wrong}, annotations)
-        assert len(caught) == 1
+        assert (
+            tfinput.evaluate_coco(flawless | {"detection_boxes": wrong}, annotations, check_boxes=False)["AP"]
+            < 0.2
+        )
     for seed in range(10):
         corners = np.sort(np.random.default_rng(seed).uniform(0, 64, (*boxes.shape[:2], 2, 2)), axis=2)
         random = flawless | {"detection_boxes": corners.reshape(boxes.shape)}

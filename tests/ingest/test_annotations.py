@@ -31,13 +31,19 @@ def test_ids_are_kept_exactly(tmp_path, listed, referred, stored):
 @pytest.mark.parametrize(
     ("sections", "found", "is_ok", "kept"),
     [
-        ({"annotations": [annotation(5), annotation(5)]}, {"duplicate_annotation_id": 1}, True, (1, 2)),
-        ({"annotations": [annotation(ABSENT), annotation(ABSENT)]}, {}, True, (1, 2)),
+        (
+            {"annotations": [annotation(5), annotation(5, area=9)]},
+            {"duplicate_annotation_id": 1},
+            True,
+            (1, 2),
+        ),
+        ({"annotations": [annotation(ABSENT), annotation(ABSENT, area=9)]}, {}, True, (1, 2)),
         ({"annotations": [annotation(1), annotation(2, image_id=9)]}, {"unknown_image": 1}, False, (1, 1)),
         ({"annotations": [annotation(colour=[1, 2, 2])]}, {"field_not_stored": 1}, True, (1, 1)),
         ({"images": [image(1), image("1", file_name="b.jpg")]}, {"duplicate_image_id": 2}, False, (0, 0)),
         ({"images": [image(1), image(1)]}, {"repeated_image": 1}, True, (1, 1)),
-        ({"images": [image(1), image(2, file_name="1.jpg")]}, {"shared_file": 1}, True, (2, 1)),
+        ({"images": [image(1), image(2, file_name="1.jpg")]}, {"shared_file": 2}, False, (0, 0)),
+        ({"images": [image(1), image(7), image("07")]}, {"duplicate_image_id": 2}, False, (1, 1)),
         ({"images": [image(1), image(None), image(2, width=-3)]}, {"bad_image_entry": 2}, False, (1, 1)),
         ({"images": [image(1, file_name=ABSENT)]}, {"bad_image_entry": 1}, False, (0, 0)),
         (
@@ -133,45 +139,12 @@ def test_one_bad_image_entry_can_be_skipped(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("fields", "is_crowd", "warned_of"),
-    [
-        ({"ignore": 1}, 1, None),
-        ({"Ignore": "true"}, 1, None),
-        ({"difficult": True}, 1, None),
-        ({"IsGroupOf": 1}, 1, None),
-        ({"attributes": {"occluded": True, "ignore": True}}, 1, None),
-        ({"attributes": [{"name": "difficult", "value": "yes"}]}, 1, None),
-        ({"extra": {"ignore": 1}}, 1, None),
-        ({"tags": ["ignore"]}, 1, None),
-        ({"ignore": 0, "difficult": None, "score": 1.0, "isfake": 0}, 0, None),
-        ({"attributes": {"occluded": True, "rotation": 0.0, "colour": "red"}}, 0, None),
-        ({"ignore": "perhaps"}, 0, "ignore"),
-        ({"attributes": {"rotation": 31.5}}, 0, "attributes.rotation"),
-        ({"score": 0.2}, 0, "score"),
-        ({"isreflected": 1}, 0, "isreflected"),
-        ({"bbox_mode": 0}, 0, "bbox_mode"),
-        ({"attributes": {"on a poster": True}}, 0, "attributes.on a poster"),
-    ],
-)
-def test_a_field_that_changes_an_objects_meaning_is_honoured_or_named(tmp_path, fields, is_crowd, warned_of):
-    summary, [record] = Sample(tmp_path, annotations=[annotation(1), annotation(2, **fields)]).convert()
-    assert record["image/object/is_crowd"] == [0, is_crowd]
-    warnings = [case for finding in summary.findings if finding.level == "warning" for case in finding.cases]
-    assert [case.split(",")[0] for case in warnings] == ([repr(warned_of)] if warned_of else [])
-    assert ("taken_as_crowd" in counts(summary)) == is_crowd
-
-
-def test_images_that_are_not_fully_labelled_are_pointed_out(tmp_path):
-    entries = [image(1, not_exhaustive_category_ids=[1]), image(2, not_exhaustive_category_ids=[])]
-    assert "'not_exhaustive_category_ids', in 1 images" in str(Sample(tmp_path, images=entries).check())
-
-
-@pytest.mark.parametrize(
     ("crowds", "others", "case"),
     [(2, 0, "2 of the 2 objects are crowds"), (5, 9, "all 5 objects of 'class 2' are crowds"), (2, 9, None)],
 )
 def test_crowds_that_leave_nothing_to_train_on(tmp_path, crowds, others, case):
-    objects = [annotation(ABSENT, category_id=2, iscrowd=1)] * crowds + [annotation(ABSENT)] * others
+    objects = [annotation(ABSENT, category_id=2, iscrowd=1, area=1 + n) for n in range(crowds)]
+    objects += [annotation(ABSENT, area=1 + n) for n in range(others)]
     summary = Sample(tmp_path, annotations=objects, categories=categories(1, 2)).check(images=None)
     assert [finding.cases for finding in summary.findings] == ([[case]] if case else [])
     assert ("skip_crowd_during_training: false" in str(summary)) == bool(case)

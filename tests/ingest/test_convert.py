@@ -145,9 +145,11 @@ def test_captions(tmp_path):
 
 
 def test_150_objects_are_all_stored(tmp_path):
-    summary, [record] = Sample(tmp_path, annotations=[annotation(id) for id in range(150)]).convert()
+    summary, [record] = Sample(
+        tmp_path, annotations=[annotation(id, area=1 + id) for id in range(150)]
+    ).convert()
     assert len(record["image/object/class/label"]) == len(record["image/object/mask"]) == 150
-    assert "Set max_num_instances: 150" in str(summary)
+    assert "Most objects in an image: 150" in str(summary)
 
 
 def test_shards_never_outnumber_the_images(tmp_path):

@@ -20,7 +20,7 @@ EXPORTS = {
     "cvat": (0, 39, 39, {"box_clipped": 10, "field_not_stored": 1}),
     "via": (0, 49, 49, {"repeated_category": 49}),
     "makesense": (0, 7, 7, {"no_categories": 1}),
-    "lvis": (0, 1, 1, {"crowd_assumed": 1, "mask_off_box": 1}),
+    "lvis": (0, 1, 0, {"crowd_assumed": 1, "mask_off_box": 1, "no_mask": 1}),
     "coco-image-info": (0, 0, 0, {}),
     "objects365-style": (
         0,

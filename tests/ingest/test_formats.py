@@ -113,7 +113,7 @@ def test_voc_classes_that_may_differ_from_trainings_are_not_scored_in_silence(tr
     only_bees = [
         row | {"detection_classes": np.minimum(row["detection_classes"], 2)} for row in predictions(records)
     ]
-    with pytest.warns(UserWarning, match="class names in these files alone"):
+    with pytest.raises(DataError, match="Pass manifest="):
         tfinput.evaluate_coco(only_bees, alone)
     manifest = convert_files(folder, "voc")[0].files[-1]
     assert tfinput.evaluate_coco(only_bees, alone, manifest=manifest) == tfinput.evaluate_coco(

@@ -98,15 +98,16 @@ def test_a_size_that_fits_only_the_stored_image_keeps_it(tmp_path):
         (8, image(height=ABSENT, width=ABSENT), picture()),
     ],
 )
-def test_the_flag_decides_where_the_size_cannot(tmp_path, orientation, entry, stored):
+def test_an_image_that_fits_both_ways_is_turned_unless_the_flag_says_not(
+    tmp_path, orientation, entry, stored
+):
     data = oriented(stored, orientation)
     sample = Sample(tmp_path, images=[entry], files={"1.jpg": data})
-    summary, [record] = sample.convert()
-    assert record["image/encoded"] == [data]
-    assert "exif_undecided" in counts(summary) and "--exif apply" in str(summary)
-    assert "exif_undecided" not in counts(sample.check(exif="ignore"))
-    _, [record] = sample.convert(exif="apply", overwrite=True)
+    _, [record] = sample.convert()
     assert_shows(record, ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
+    assert "exif" not in sample.content
+    _, [record] = sample.convert(exif="ignore", overwrite=True)
+    assert (record["image/encoded"], sample.content["exif"]) == ([data], "ignore")
 
 
 def test_all_bad_images_are_in_one_report_and_can_be_skipped(tmp_path):
@@ -136,7 +137,12 @@ def test_all_bad_images_are_in_one_report_and_can_be_skipped(tmp_path):
 
     summary, records = sample.convert(skip_invalid=True, shards=3)
     assert [record["image/source_id"] for record in records] == [[b"1"]]
-    assert counts(summary) == {"missing_image": 1, "unreadable_image": 7, "size_mismatch": 2}
+    assert counts(summary) == {
+        "missing_image": 1,
+        "unreadable_image": 6,
+        "no_value_range": 1,
+        "size_mismatch": 2,
+    }
     assert (sample.content["report"]["images_left_out"], summary.objects_left_out) == (10, 1)
 
 

@@ -5,7 +5,7 @@ from tfinput.errors import ConfigError, DataError
 
 
 def sample(folder, listed, used):
-    objects = [annotation(number, category_id=id) for number, id in enumerate(used)]
+    objects = [annotation(number, category_id=id, area=1 + number) for number, id in enumerate(used)]
     return Sample(folder, categories=listed, annotations=objects)
 
 
@@ -62,6 +62,11 @@ def test_unusable_categories(tmp_path, listed, message):
         sample(tmp_path, listed, [1]).convert(skip_invalid=True)
 
 
+def test_a_name_loses_the_spaces_around_it_and_an_empty_one_is_the_id(tmp_path):
+    summary = sample(tmp_path, named(**{" cat ": 1, "": 2}), [1]).check()
+    assert [each.name for each in summary.categories] == ["cat", "2"]
+
+
 def test_splits_share_a_map_by_name(tmp_path):
     train = sample(tmp_path / "train", named(ant=0, bee=1, cat=2), [0, 1, 2])
     train.convert()
@@ -78,12 +83,3 @@ def test_splits_share_a_map_by_name(tmp_path):
         val.check(labels_from=train.annotations)
     with pytest.raises(ConfigError, match="only one"):
         val.check(labels_from=train.manifest, contiguous=True)
-
-
-def test_splits_in_one_folder_that_disagree_are_pointed_out(tmp_path):
-    train = sample(tmp_path / "train", named(ant=0, bee=1), [0, 1])
-    train.convert()
-    val = sample(tmp_path / "val", named(ant=0, bee=1), [1])
-    val.prefix = train.prefix.with_name("val")
-    assert "'bee' has label 1 here and 2 in train.manifest.json" in str(val.convert()[0])
-    assert "labels_disagree" not in counts(val.convert(labels_from=train.manifest, overwrite=True)[0])

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 from pycocotools import mask as coco_mask
 
 from tests.ingest.support import (
@@ -24,7 +24,7 @@ from tests.ingest.support import (
     picture,
     pixels,
 )
-from tfinput.errors import ConfigError
+from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.images.masks import decode_strip, shrink
 
 TWELVE_BITS = np.random.default_rng(0).integers(0, 4096, (40, 60, 4)).astype(np.uint16)
@@ -95,10 +95,12 @@ def png(values):
     return tf.io.encode_png(values).numpy()
 
 
-def tiff(values, order="<", compression=1):
+def tiff(values, order="<", compression=1, more_tags=None):
     """Pillow cannot write 16-bit colour."""
     height, width, channels = values.shape
     data = values.astype(f"{order}u2").tobytes()
+    if (more_tags or {}).get(258) == 12:
+        data = np.packbits(np.unpackbits(values.astype(">u2").view(np.uint8), axis=-1)[..., 4:]).tobytes()
     data = zlib.compress(data) if compression == 8 else data
     tags = {
         256: width,
@@ -106,10 +108,11 @@ def tiff(values, order="<", compression=1):
         258: 16,
         259: compression,
         262: 1 + (channels > 1),
-        273: 122,
+        273: 0,
         277: channels,
     }
-    tags |= {278: height, 279: len(data)}
+    tags |= {278: height, 279: len(data)} | (more_tags or {})
+    tags[273] = 14 + 12 * len(tags)
     entries = b"".join(struct.pack(f"{order}HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
     return (
         {"<": b"II", ">": b"MM"}[order]
@@ -131,18 +134,47 @@ def tiff(values, order="<", compression=1):
         (lambda values: tiff(values, ">", compression=8), 3),
     ],
 )
-def test_twelve_bits_in_sixteen_are_pointed_out_and_can_be_scaled(tmp_path, write, channels):
+def test_twelve_bits_in_sixteen_stop_until_they_are_scaled(tmp_path, write, channels):
     sample = Sample(tmp_path, files={"1.jpg": write(TWELVE_BITS[..., :channels])})
-    assert "to 4,095, which become 16 of 256 levels" in str(sample.check()).replace("4,094", "4,095")
+    with pytest.raises(DataError, match="pass --value-range 0 4095"):
+        sample.convert(skip_invalid=True)
     summary, [record] = sample.convert(value_range=(0, 4095))
     colour = TWELVE_BITS[..., :3] if channels > 2 else TWELVE_BITS[..., [0, 0, 0]]
     np.testing.assert_allclose(pixels(record), colour / 4095 * 255, atol=0.501)
     assert {finding.level for finding in summary.findings} == {"note"}
 
 
-def test_a_narrow_range_high_up_is_pointed_out_too(tmp_path):
-    sample = Sample(tmp_path, files={"1.jpg": png(TWELVE_BITS[..., :1] + 30_000)})
-    assert counts(sample.check()) == {"few_levels": 1}
+def with_significant_bits(values):
+    info = PngImagePlugin.PngInfo()
+    info.add(b"sBIT", bytes([12]))
+    return encoded(Image.fromarray(values[..., 0]), "PNG", pnginfo=info)
+
+
+@pytest.mark.parametrize(
+    ("write", "brightest", "value_range"),
+    [
+        (with_significant_bits, 4095, [0, 4095]),
+        (lambda values: with_significant_bits(values << 4), 4095, None),
+        (lambda values: with_significant_bits(values << 4), 255, None),
+        (lambda values: tiff(values, more_tags={258: 12}), 4095, [0, 4095]),
+        (lambda values: tiff(values, more_tags={281: 4095}), 4095, [0, 4095]),
+        (lambda values: b"P5 60 40 4095\n" + values.astype(">u2").tobytes(), 4095, None),
+    ],
+)
+def test_a_file_that_states_its_bits_needs_no_flag(tmp_path, write, brightest, value_range):
+    values = TWELVE_BITS[..., :1] & brightest
+    sample = Sample(tmp_path, files={"1.jpg": write(values)})
+    _, [record] = sample.convert()
+    np.testing.assert_allclose(pixels(record)[..., :1], values / 4095 * 255, atol=1)
+    assert sample.content.get("value_range") == value_range
+
+
+def test_a_narrow_range_high_up_stops_too_and_one_dark_image_does_not(tmp_path):
+    values = TWELVE_BITS[..., :1]
+    narrow = Sample(tmp_path / "a", files={"1.jpg": png(values + 30_000)}).check()
+    assert not narrow.ok and f"--value-range {values.min() + 30_000} {values.max() + 30_000}" in str(narrow)
+    files = {"1.jpg": png(values), "2.jpg": png(values << 4)}
+    assert Sample(tmp_path / "b", images=[image(1), image(2)], files=files).check().findings == []
 
 
 def test_value_range_takes_floats_clips_them_and_leaves_8_bits_alone(tmp_path):

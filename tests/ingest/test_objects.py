@@ -27,8 +27,8 @@ from tfinput.ingest.formats.coco.document import AnnotationEntry
 from tfinput.ingest.formats.coco.segmentation import read_segmentation
 from tfinput.ingest.images.masks import decode
 from tfinput.ingest.images.pictures import Picture
-from tfinput.ingest.model.annotations import Item
-from tfinput.ingest.objects import Instance, MaskPolicy, read_object
+from tfinput.ingest.model.annotations import Item, StatedObject
+from tfinput.ingest.objects import Instance, MaskPolicy, read_objects
 from tfinput.ingest.report import Report
 from tfinput.ingest.writing.record import encode_record
 from tfinput.sources.tfrecord.schema import Category, encode_mask_patch
@@ -52,7 +52,7 @@ def rle(counts, size=(40, 60)):
         ([10, -30, 20, 20], None, "box_outside"),
         ([10, 5, 0, 20], None, "empty_box"),
         ([10, 5, 20, 1e-9], None, "empty_box"),
-        ([30, 25, -20, -20], None, "empty_box"),
+        ([-1, -1, -1, -1], None, "box_outside"),
     ],
 )
 def test_boxes_are_clipped_or_left_out_and_counted(tmp_path, bbox, expected, kind):
@@ -182,9 +182,9 @@ def test_a_polygon_between_pixel_centres_is_drawn_as_its_box(tmp_path):
     assert counts(summary) == {"thin_mask": 1}
 
 
-def test_a_mask_away_from_its_box_is_reported(tmp_path):
+def test_a_mask_away_from_its_box_is_left_out(tmp_path):
     sample = Sample(tmp_path, annotations=[annotation(bbox=[40, 30, 5, 5])])
-    assert counts(sample.check()) == {"mask_off_box": 1}
+    assert counts(sample.check()) == {"mask_off_box": 1, "no_mask": 1}
     assert not sample.check(masks=True).ok
 
 
@@ -199,7 +199,11 @@ def test_a_mask_away_from_its_box_is_reported(tmp_path):
     ],
 )
 def test_a_box_that_disagrees_with_its_polygon_is_reported(tmp_path, bbox, polygon, disagrees):
-    summary = Sample(tmp_path, annotations=[annotation(bbox=bbox, segmentation=[polygon])]).check(images=None)
+    objects = [
+        annotation(1, bbox=bbox, segmentation=[polygon]),
+        annotation(2, bbox=[10, 5, 9, 20], segmentation=[[10, 5, 19, 5, 19, 25]]),
+    ]
+    summary = Sample(tmp_path, annotations=objects).check(images=None)
     assert counts(summary) == ({"box_disagrees": 1} if disagrees else {})
 
 
@@ -259,7 +263,9 @@ def test_compressed_rle_is_read_as_pycocotools_writes_it(cells, zoom):
 )
 def test_a_mask_anywhere_in_the_image_is_stored_whole_and_as_its_patch(cells, margins):
     mask = np.asfortranarray(np.pad(cells, margins), np.uint8)
-    each = Instance(Category(1, 1, "a", 1), (0, 0, 1, 1), 1, False, True, coco_mask.encode(mask))
+    each = Instance(
+        Category(1, 1, "a", 1), (0, 0, 1, 1), 1, True, coco_mask.encode(mask), None, StatedObject(None, None)
+    )
     picture = Picture(b"", "png", mask.shape, mask.shape, [], "", None)
     record = encode_record(Item(1, "a", mask.shape), picture, [each], with_masks=True)
     stored = tf.train.Example.FromString(record).features.feature
@@ -297,9 +303,8 @@ def test_any_annotation_gives_a_sound_object_or_a_finding(cases):
     for bbox, segmentation, area in cases:
         text, report = msgspec.Raw(msgspec.json.encode(segmentation)), Report()
         given = CocoAnnotation(AnnotationEntry(bbox=bbox, area=area, iscrowd=0, segmentation=text))
-        found = read_object(
-            given, Category(1, 1, "a", 1), "", (40, 60), MaskPolicy(True, False, True), report
-        )
+        item = Item(1, "a", annotations=[given], categories=[Category(1, 1, "a", 1)])
+        [found] = read_objects(item, (40, 60), MaskPolicy(True, False, True), report) or [None]
         if found is None:
             assert report.findings()
         else:

@@ -1,5 +1,4 @@
 import json
-import warnings
 
 import numpy as np
 import pytest
@@ -86,7 +85,80 @@ def test_scores_equal_pycocotools_on_the_saved_results(drawn, tmp_path):
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()
-        assert list(scores.values())[ours] == pytest.approx(evaluation.stats.tolist())
+        assert list(scores.values())[ours] == evaluation.stats.tolist()
+
+
+def in_pixels(id, boxes, labels=1, scores=1):
+    """Returns [x, y, width, height] boxes as one example, of an input that has the size of its image."""
+    boxes = np.reshape(boxes, (-1, 2, 2)).cumsum(axis=1)[..., ::-1].reshape(-1, 4)
+    return {
+        "source_ids": id,
+        "image_info": [40, 60, 1, 40, 60],
+        "detection_boxes": boxes,
+        "detection_classes": np.broadcast_to(labels, len(boxes)),
+        "detection_scores": np.broadcast_to(scores, len(boxes)),
+    }
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scores_equal_pycocotools_where_boxes_pass_the_edge(tmp_path, seed):
+    rng, objects, examples, results = np.random.default_rng(seed), [], [], []
+    for id in range(1, 6):
+        boxes, labels = (
+            rng.uniform([-9, -9, 12, 12], [55, 35, 50, 50], (6, 4)).round(2),
+            rng.choice([1, 2, 4], 6),
+        )
+        guesses, scores = (boxes + rng.normal(0, 2, boxes.shape)).round(), rng.random(6)
+        examples.append(in_pixels(id, guesses, labels, scores))
+        for box, label, guess, score in zip(
+            boxes.tolist(), labels.tolist(), guesses.tolist(), scores, strict=True
+        ):
+            shared, is_crowd = {"image_id": id, "category_id": label}, int(rng.random() < 0.15)
+            fields = {"bbox": box, "area": box[2] * box[3], "iscrowd": is_crowd, "segmentation": ABSENT}
+            objects.append(annotation(len(objects) + 1, **shared, **fields))
+            results.append(shared | {"bbox": guess, "score": score})
+    sections = {"images": [image(id) for id in range(1, 6)], "categories": categories(4, 1, 2), "info": {}}
+    path = Sample(tmp_path, annotations=objects, **sections).annotations
+    evaluation = COCOeval(COCO(path), COCO(path).loadRes(results), "bbox")
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
+    assert list(tfinput.evaluate_coco(examples, path).values()) == evaluation.stats.tolist()
+
+
+def test_the_limit_of_detections_grows_only_with_the_truth(tmp_path):
+    boxes = [[4 * x, 4 * y, 3, 3] for x in range(15) for y in range(10)]
+    objects = [annotation(id, bbox=box, segmentation=ABSENT) for id, box in enumerate(boxes)]
+    full, example = Sample(tmp_path / "a", annotations=objects).annotations, in_pixels(1, boxes)
+    scores = tfinput.evaluate_coco(example, full)
+    assert (scores["AP"], scores["ARmax100"], scores["ARmax150"]) == pytest.approx((1, 2 / 3, 1))
+    assert tfinput.evaluate_coco(example, full, max_detections=100)["AP"] == pytest.approx(67 / 101)
+    last = Sample(tmp_path / "b", annotations=objects[-1:]).annotations
+    assert tfinput.evaluate_coco(example, last)["AP"] == 0
+    assert tfinput.evaluate_coco(example, last, max_detections=150)["AP"] == pytest.approx(1 / 150)
+
+
+@pytest.mark.parametrize(
+    ("field", "box", "expected"),
+    [("iscrowd", [40, 10, 4, 4], 1), ("difficult", [40, 10, 4, 4], 1 / 3), ("difficult", [35, 5, 20, 30], 1)],
+)
+def test_a_difficult_object_forgives_only_boxes_that_match_it(tmp_path, field, box, expected):
+    objects = [annotation(1), annotation(2, bbox=[35, 5, 20, 30], segmentation=ABSENT, **{field: 1})]
+    example = in_pixels(1, [box, box, [10, 5, 20, 20]], scores=[0.9, 0.8, 0.7])
+    path = Sample(tmp_path, annotations=objects).annotations
+    assert tfinput.evaluate_coco(example, path)["AP"] == pytest.approx(expected)
+
+
+def test_truth_that_cannot_be_scored_as_it_is_read_stops(tmp_path):
+    example = in_pixels(1, [10, 5, 20, 20])
+    with pytest.raises(DataError, match="are crowds"):
+        tfinput.evaluate_coco(
+            example, Sample(tmp_path / "a", annotations=[annotation(iscrowd=1)]).annotations
+        )
+    path = Sample(tmp_path / "b", annotations=[annotation(bbox=[10, 5, 30, 25])]).annotations
+    with pytest.raises(DataError, match="look like corners"):
+        tfinput.evaluate_coco(example, path, skip_invalid=True)
+    assert tfinput.evaluate_coco(example, path, box_format="xyxy")["AP"] == pytest.approx(1)
 
 
 def test_real_ground_truth_scores_one(reference, tmp_path):
@@ -98,7 +170,7 @@ def test_real_ground_truth_scores_one(reference, tmp_path):
     scores = tfinput.evaluate_coco(examples, annotations, manifest=manifest, mask_border=2)
     assert scores["AP"] == pytest.approx(1)
     assert scores["mask_AP"] > 0.97
-    with pytest.raises(DataError, match="pass manifest="):
+    with pytest.raises(DataError, match="Pass manifest="):
         tfinput.evaluate_coco(examples, annotations, mask_border=2)
 
 
@@ -136,8 +208,15 @@ def test_either_splits_manifest_maps_shared_labels_back(tmp_path):
 def test_labels_that_could_mean_two_things_do_not_pass_in_silence(tmp_path):
     sample = Sample(tmp_path, categories=categories(2, 3, 9), annotations=[annotation(category_id=3)])
     example = perfect(sample.convert(contiguous=True)[1][0], rows=1)
-    with pytest.warns(UserWarning, match="label 2 is read as category 2, but is category 3"):
+    with pytest.raises(DataError, match=r"Label 2 is category 2 .* or category 3 .* Pass manifest="):
         tfinput.evaluate_coco(example, sample.annotations)
+    for contiguous in (False, True):
+        assert tfinput.evaluate_coco(example, sample.annotations, contiguous=contiguous)[
+            "AP"
+        ] == pytest.approx(float(contiguous))
+    assert tfinput.evaluate_coco(example | {"detection_classes": [3]}, sample.annotations)[
+        "AP"
+    ] == pytest.approx(1)
     for label in (1, 10):
         with pytest.raises(DataError, match=rf"labels \[{label}\]"):
             tfinput.evaluate_coco(example | {"detection_classes": [label]}, sample.annotations)
@@ -162,27 +241,25 @@ def test_a_file_without_annotations_gives_results_only(tmp_path):
     assert len(json.loads((tmp_path / "r.json").read_text())) == 1
 
 
-def test_objects_without_masks_and_invalid_ones_are_warned_of(tmp_path):
+def test_objects_without_masks_are_warned_of_and_invalid_ones_stop(tmp_path):
     example = perfect(Sample(tmp_path / "a").convert()[1][0], with_masks=True)
     objects = [
         annotation(1),
         annotation(2, bbox=[40, 30, 5, 5], segmentation=[]),
         annotation(3, category_id=9),
     ]
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        scores = tfinput.evaluate_coco(
-            example, Sample(tmp_path / "b", annotations=objects).annotations, mask_border=2
-        )
-    said = " ".join(str(warning.message) for warning in caught)
-    assert "1 objects have no mask" in said and "it has errors" in said
+    path = Sample(tmp_path / "b", annotations=objects).annotations
+    with pytest.raises(DataError, match=r"(?s)annotation 3 .*skip_invalid=True"):
+        tfinput.evaluate_coco(example, path, mask_border=2)
+    with pytest.warns(UserWarning, match="1 objects have no mask"):
+        scores = tfinput.evaluate_coco(example, path, mask_border=2, skip_invalid=True)
     assert (scores["ARmax100"], scores["mask_ARmax100"]) == (0.5, 1)
     with pytest.raises(DataError, match="no masks to score"):
         tfinput.evaluate_coco(example, Sample(tmp_path / "c", annotations=objects[1:2]).annotations)
 
 
 def test_ids_that_share_a_source_id_are_refused(tmp_path):
-    with pytest.raises(DataError, match="'07' and 7 both become the source id 7"):
+    with pytest.raises(DataError, match=r"image 07, .* has the source id 7"):
         tfinput.evaluate_coco([], Sample(tmp_path, images=[image("07"), image(7)]).annotations)
 
 

@@ -72,13 +72,10 @@ def test_a_split_that_lacks_a_class_gets_the_same_labels_in_every_layout(tmp_pat
     assert ([each.name.lower() for each in summary.categories], summary.findings) == (["cat", "dog"], [])
 
 
-def test_unrelated_folders_that_would_disagree_are_pointed_out(tmp_path):
+def test_a_folder_alone_takes_its_labels_from_a_manifest(tmp_path):
     write_files(tmp_path, files("{}-set", "{}-set") | {"train-set/b.xml": xml(thing("cat"), thing("dog"))})
     first, _ = convert_files(tmp_path, "train-set")
-    assert counts(first) == {"classes_from_files": 1} and "--labels-from" in str(first)
-    write_files(tmp_path, {"list.txt": "a"})
-    second, _ = convert_files(tmp_path, "val-set", split=str(tmp_path / "list.txt"))
-    assert "'dog' has label 1 here and 2 in" in str(second)
+    assert counts(first) == {"classes_from_files": 1}
     assert labels_by_name(convert_files(tmp_path, "val-set", labels_from=Path(first.files[-1]))[1]) == {
         "a.jpg": [2]
     }
@@ -90,6 +87,21 @@ def test_a_split_is_never_guessed(tmp_path):
         convert_files(tmp_path)
     with pytest.raises(ConfigError, match="has no split 'test'"):
         convert_files(tmp_path, split="test")
+
+
+@pytest.mark.parametrize("annotations", [".", "Annotations"])
+def test_the_lists_of_image_sets_are_never_merged_unasked(tmp_path, annotations):
+    write_files(tmp_path, DEVKIT | {"ImageSets/Main/train.txt": "b"})
+    with pytest.raises(ConfigError, match=r"has the splits train, val\..*--split all"):
+        convert_files(tmp_path, annotations)
+    assert convert_files(tmp_path, annotations, split="all")[0].num_images == 2
+
+
+@pytest.mark.parametrize("encoding", ["GB2312", "gbk", "Shift_JIS", "Big5", "utf8"])
+def test_a_declared_encoding_is_read(tmp_path, encoding):
+    text = f"<?xml version='1.0' encoding='{encoding}'?>{xml(thing('人'))}"
+    write_files(tmp_path, {"a.xml": text.encode(encoding)})
+    assert [each.name for each in check(tmp_path, Options()).categories] == ["人"]
 
 
 def test_a_listed_name_with_no_file_is_an_error(tmp_path):
@@ -129,21 +141,16 @@ def test_a_file_as_people_and_tools_save_it(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    ("fields", "is_crowd", "warns"),
+    ("fields", "is_crowd"),
     [
-        ("<difficult>1</difficult>", 1, False),
-        ("<Difficult> True </Difficult>", 1, False),
-        ("<attributes><attribute><name>ignore</name><value>True</value></attribute></attributes>", 1, False),
-        ("<difficult>Unspecified</difficult><truncated>1</truncated><occluded>1</occluded>", 0, False),
-        ("<attributes><attribute><name>rotation</name><value>40.0</value></attribute></attributes>", 0, True),
+        ("<difficult>1</difficult>", 1),
+        ("<attributes><attribute><name>ignore</name><value>True</value></attribute></attributes>", 1),
+        ("<difficult>Unspecified</difficult><truncated>1</truncated><occluded>1</occluded>", 0),
     ],
 )
-def test_difficult_objects_are_crowds(tmp_path, fields, is_crowd, warns):
-    summary, record = one_image(tmp_path, xml(thing(), thing(inside=BOX + fields)))
-    assert (record["image/object/is_crowd"], "field_not_honoured" in counts(summary)) == (
-        [0, is_crowd],
-        warns,
-    )
+def test_difficult_objects_are_crowds(tmp_path, fields, is_crowd):
+    _, record = one_image(tmp_path, xml(thing("köpek"), thing(inside=BOX + fields)))
+    assert record["image/object/is_crowd"] == [0, is_crowd]
 
 
 @pytest.mark.parametrize(
@@ -223,13 +230,14 @@ def test_an_xml_files_own_name_counts_before_its_filename(tmp_path):
     }
 
 
-def test_names_that_look_alike_and_boxes_in_fractions_are_pointed_out(tmp_path):
-    box = "<bndbox><xmin>0.1</xmin><ymin>0.1</ymin><xmax>0.5</xmax><ymax>1</ymax></bndbox>"
-    write_files(tmp_path, {"a.xml": xml(thing("Cat", box), thing("cat", box))})
+def test_names_that_look_alike_stop_until_a_list_decides(tmp_path):
+    write_files(tmp_path, {"a.xml": xml(thing("Cat"), thing("cat"))})
     summary = check(tmp_path, Options())
-    assert {"similar_category_names", "looks_like_fractions"} <= set(
-        counts(summary)
-    ) and summary.num_classes == 3
+    assert not summary.ok and "classes.txt" in str(summary)
+    for listed, num_classes in (("cat", 2), ("cat\nCat", 3)):
+        write_files(tmp_path, {"classes.txt": listed})
+        summary = check(tmp_path, Options())
+        assert (summary.ok, summary.num_classes) == (True, num_classes)
 
 
 def test_workers_read_what_one_process_does(tmp_path, monkeypatch):
@@ -249,7 +257,9 @@ def test_real_data_sets(reference, tmp_path, name):
     for document in documents:
         size = [int(document.findtext(f"size/{side}", "9")) for side in ("width", "height")]
         write_files(tmp_path, {document.findtext("filename"): encoded(Image.new("L", size), "JPEG")})
-    summary, records = convert_files(tmp_path, folder, ".", format="voc")
+    summary, records = convert_files(
+        tmp_path, folder, ".", format="voc", split="all" if name == "bccd" else None
+    )
     warnings = {finding.kind: finding.count for finding in summary.findings if finding.level != "note"}
     assert warnings == ({"empty_box": 2} if name == "bccd" else {})
 

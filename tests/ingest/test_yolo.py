@@ -26,9 +26,11 @@ from tfinput.errors import ConfigError, DataError
 from tfinput.ingest import limits
 from tfinput.ingest.checks import check
 from tfinput.ingest.formats.yolo.line import YoloLine
+from tfinput.ingest.model.annotations import Item
 from tfinput.ingest.model.options import Options
-from tfinput.ingest.objects import MaskPolicy, read_object
+from tfinput.ingest.objects import MaskPolicy, read_objects
 from tfinput.ingest.report import Report
+from tfinput.sources.tfrecord.schema import Category
 
 CAT, DOG = "0 0.5 0.25 0.5 0.25\n", "1 0.5 0.5 0.2 0.2\n"
 NAMES = "names: [cat, dog]\n"
@@ -60,6 +62,14 @@ def one_image(folder, label, description=NAMES, **options):
     [
         pytest.param(USUAL, {"annotations": "data.yaml"}, id="Ultralytics"),
         pytest.param(USUAL, {}, id="its folder"),
+        pytest.param(
+            USUAL | {"data.yaml": "# set\n{val: images/val, names: [cat, dog]}"}, {}, id="flow style"
+        ),
+        pytest.param(
+            USUAL | {"data.yaml": json.dumps({"val": "images/val", "names": ["cat", "dog"]})},
+            {"annotations": "data.yaml"},
+            id="as JSON",
+        ),
         pytest.param(USUAL | {"data.yaml": NAMES}, {"annotations": "data.yaml"}, id="names alone"),
         pytest.param(USUAL, {"annotations": "labels/val", "split": None}, id="its labels"),
         pytest.param(USUAL, {"annotations": "labels"}, id="all its labels"),
@@ -195,9 +205,9 @@ def test_a_label_file_as_people_save_it(tmp_path, label):
         ("dog 0.5 0.5 0.1 0.1", "the class 'dog'"),
         ("1 0.5 0.5 0.1", "3 numbers after its class"),
         ("1", "0 numbers after its class"),
-        ("1 0.5 0.5 0.1 0.1 0.93", "a confidence"),
-        ("1 0.5 0.5 0.1 0.1 0.5 0.5 2", "a pose needs kpt_shape"),
-        ("1 0.5 0.5 0.1 0.1 0.5 0.5 2 0.5 0.5 2", "If it is a pose"),
+        ("1 0.5 0.5 0.1 0.1 1.57", "no confidence or id"),
+        ("1 0.5 0.5 0.1 0.1 0.5 0.5 2", "7 numbers(?s:.*)kpt_shape"),
+        ("1 0.5 0.5 0.1 0.1 0.5 0.5 2 0.5 0.5 2", "10 numbers(?s:.*)kpt_shape"),
         ("1 30 20 10 10", "not in 0..1 fractions"),
         ("1 0.5 nan 0.1 0.1", "'nan', which is not a finite number"),
         ("1 0.5 O.5 0.1 0.1", "'O.5', which is not a finite number"),
@@ -208,6 +218,56 @@ def test_a_bad_line_is_named_and_can_be_skipped(tmp_path, line, cause):
         one_image(tmp_path, f"{CAT}\n{line}")
     summary, record = one_image(tmp_path, f"{CAT}\n{line}", skip_invalid=True)
     assert (record["image/object/class/label"], summary.objects_left_out) == ([1], 1)
+
+
+@pytest.mark.parametrize(
+    ("ends", "extra_numbers"),
+    [
+        (("1", "2"), None),
+        (("0.93", ""), None),
+        (("0.93 1", "0.8 2"), None),
+        (("1 0.93", "7 0.8"), None),
+        (("0.93 1", "0.8"), None),
+        (("0.93 1", "0.8 1"), 2),
+        (("0.93 0.5", "0.8 0.5"), 2),
+        (("0.93 1 0", "0.8 2 0"), 3),
+        (("0.93 1 -1 -1", "0.8 2 -1 -1"), 4),
+    ],
+)
+def test_numbers_after_a_box_never_pass_as_a_polygon(tmp_path, ends, extra_numbers):
+    label = f"{CAT.strip()} {ends[0]}\n{DOG.strip()} {ends[1]}"
+    if extra_numbers:
+        with pytest.raises(DataError, match="--extra-numbers"):
+            one_image(tmp_path, label, skip_invalid=True)
+    summary, record = one_image(tmp_path, label, extra_numbers=extra_numbers)
+    np.testing.assert_allclose(corners(record), [[15, 5, 45, 15], [24, 16, 36, 24]], atol=1e-5)
+    assert "image/object/mask" not in record and set(counts(summary)) == {"extra_numbers"}
+
+
+@pytest.mark.parametrize(
+    ("line", "extra_numbers"),
+    [("0 .1 .1 .5 .1 .5 .6", None), ("0 .5 .6 .5 .1 .1 .1", 0), ("0 .1 .1 .5 .1 .5 .6 .1 .6 0.9 3", 2)],
+)
+def test_triangles_and_tracked_polygons(tmp_path, line, extra_numbers):
+    _, record = one_image(tmp_path, line, extra_numbers=extra_numbers)
+    np.testing.assert_allclose(corners(record), [[6, 4, 30, 24]], atol=1e-5)
+    assert masks(record)[0].any()
+
+
+@pytest.mark.parametrize(
+    ("description", "more"),
+    [
+        ("train: images\nval: holdout/images", {}),
+        ("train: /me/set/images\nval: /me/other/images", {}),
+        ("train: list.txt\nval: holdout/list.txt", {"list.txt": "images/a.jpg"}),
+        ("train: images\nval: v.txt", {"v.txt": "holdout/images/a.jpg"}),
+    ],
+)
+def test_a_missing_path_never_lands_on_another_split(tmp_path, description, more):
+    tree = {"data.yaml": f"{description}\n{NAMES}", "images/a.jpg": None, "labels/a.txt": CAT}
+    write_files(tmp_path, tree | more)
+    with pytest.raises(DataError, match=r"(holdout|other)/"):
+        convert_files(tmp_path, "data.yaml", split="val")
 
 
 def test_polygons_and_oriented_boxes_give_masks_and_their_extents(tmp_path):
@@ -224,7 +284,7 @@ def test_polygons_and_oriented_boxes_give_masks_and_their_extents(tmp_path):
 )
 def test_poses(tmp_path, values, points):
     description = f"{NAMES}kpt_shape: [2, {values}]\nflip_idx: [1, 0]\nkpt_names: {{0: [left, right]}}"
-    summary, record = one_image(tmp_path, f"{CAT.strip()} {points}\n{DOG}", description)
+    summary, record = one_image(tmp_path, f"{CAT.strip()} {points} 0.9 3\n{DOG}", description)
     np.testing.assert_allclose(keypoints(record), [[[30, 10, 2], [0, 0, 0]], [[0, 0, 0]] * 2], atol=1e-5)
     content = json.loads(Path(summary.files[-1]).read_text())["content"]
     assert content["keypoints"] == {"names": ["left", "right"], "flip_indices": [1, 0]}
@@ -302,8 +362,12 @@ def test_files_that_do_not_pair_up_are_reported(tmp_path):
 
 
 def test_labels_that_are_mostly_or_wholly_elsewhere(tmp_path):
-    write_files(tmp_path, CLASSES | dict.fromkeys(["a.jpg", "b.jpg", "c.jpg"]) | {"a.txt": CAT})
-    assert counts(check(tmp_path, Options())) == {"mostly_backgrounds": 2}
+    write_files(tmp_path, CLASSES | {f"{name}.jpg": None for name in "abcdef"} | {"a.txt": CAT})
+    with pytest.raises(DataError, match="--unlabelled background"):
+        convert_files(tmp_path, skip_invalid=True)
+    for unlabelled, images in (("background", 6), ("skip", 1)):
+        summary = check(tmp_path, Options(unlabelled=unlabelled))
+        assert (summary.ok, summary.num_images) == (True, images)
     (tmp_path / "a.jpg").unlink()
     with pytest.raises(DataError, match=r"No label file .* has an image of its name"):
         check(tmp_path, Options())
@@ -378,8 +442,9 @@ def test_a_gap_in_the_list_of_classes_is_pointed_out(tmp_path):
 
 @given(st.lists(st.floats(-0.2, 1.2).map(str) | st.floats().map(str) | st.text(max_size=3), max_size=12))
 def test_any_line_gives_a_sound_object_or_a_finding(fields):
-    line, report = YoloLine.parse("a.txt", 1, " ".join(["0", *fields]), None), Report()
-    found = read_object(line, None, "", (40, 60), MaskPolicy(True, False, True), report)
+    line, report = YoloLine.parse("a.txt", 1, " ".join(["0", *fields])), Report()
+    item = Item(1, "a", annotations=[line], categories=[Category(1, 1, "a", 1)])
+    [found] = read_objects(item, (40, 60), MaskPolicy(True, False, True), report) or [None]
     if found is None:
         assert report.findings()
     else:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,10 @@ import msgspec
 
 from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.dataset import Dataset, load_dataset
-from tfinput.ingest.labels import report_disagreements
 from tfinput.ingest.model.options import Options
-from tfinput.ingest.scan import KeptImage, scan
+from tfinput.ingest.scan import KeptImage, can_skip_errors, scan
 from tfinput.ingest.summary import Summary, summarize
 from tfinput.ingest.writing.output import open_output
-from tfinput.sources import manifest
 from tfinput.sources.tfrecord import schema
 
 PathLike = str | os.PathLike[str]
@@ -53,19 +52,16 @@ def convert(
             skip_invalid=skip_invalid,
         )
         summary = summarize(dataset, kept)
-        if not kept or not (summary.ok or skip_invalid):
+        if not kept or not (summary.ok or (skip_invalid and can_skip_errors(dataset, kept))):
             cause = "of the errors above" if kept else "there is no usable image"
             raise DataError(f"{summary}\n\nNothing was written, because {cause}.")
         files = output.publish(count, "detection", msgspec.to_builtins(_content(dataset, summary, kept)))
-
-    # Only now, since the manifest's bytes must not depend on what else the folder holds.
-    neighbours = sorted(set(files[-1].parent.glob(f"*{manifest.SUFFIX}")) - {files[-1]})
-    report_disagreements(dataset.labels, neighbours, dataset.report)
-    return msgspec.structs.replace(summary, findings=dataset.report.findings(), files=list(map(str, files)))
+    return msgspec.structs.replace(summary, files=list(map(str, files)))
 
 
 def _content(dataset: Dataset, summary: Summary, kept: list[KeptImage]) -> schema.Content:
     sizes = [facts.stored_size for facts in kept if facts.stored_size]
+    ranges = [facts.levels.scaled for facts in kept if facts.levels and facts.levels.scaled]
     images = schema.ImageFacts(
         heights=[height for height, _ in sizes],
         widths=[width for _, width in sizes],
@@ -96,5 +92,5 @@ def _content(dataset: Dataset, summary: Summary, kept: list[KeptImage]) -> schem
         max_side=dataset.options.max_side,
         difficult_objects=sum(facts.difficult for facts in kept),
         exif="ignore" if dataset.options.exif == "ignore" else None,
-        value_range=next((facts.value_range for facts in kept if facts.value_range), None),
+        value_range=statistics.mode(ranges) if ranges else None,
     )

@@ -1,5 +1,6 @@
 """Reads a data set in any format, and gives its objects their labels. Opens no image."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from tfinput.ingest.model.annotations import AnnotationSet, Item
 from tfinput.ingest.model.options import Options
 from tfinput.ingest.model.values import show
 from tfinput.ingest.report import Kind, Report
+from tfinput.sources.tfrecord.schema import NUMERIC_ID
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,11 +58,26 @@ def load_dataset(path: Path, options: Options, *, need_names: bool = True) -> Da
     else:
         label_map = labels.by_default(path, source.categories)
     labels.report_changes(source.categories, label_map, report)
+    _drop_shared_ids(source.items, report)
     for item in source.items:
         _give_categories(item, label_map, report)
     if options.captions:
         attach_captions(options.captions, source.items, report)
     return Dataset(path=path, options=options, source=source, labels=label_map, report=report)
+
+
+def _drop_shared_ids(items: list[Item], report: Report) -> None:
+    """Batches carry a numeric id as its number, so "07" and 7 would be one image there."""
+    keys = [
+        int(text) if re.fullmatch(NUMERIC_ID, text) else text for text in (str(item.id) for item in items)
+    ]
+    counts = Counter(keys)
+    for key, item in zip(keys, items, strict=True):
+        if counts[key] > 1:
+            report.add(
+                Kind.DUPLICATE_IMAGE_ID, f"{item}, has the source id {show(key)}, as another image has"
+            )
+    items[:] = [item for key, item in zip(keys, items, strict=True) if counts[key] == 1]
 
 
 def _give_categories(item: Item, label_map: labels.LabelMap, report: Report) -> None:

@@ -1,7 +1,6 @@
 """The map from a file's category ids to the labels that records hold. Label 0 is the background."""
 
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,7 +50,7 @@ def renumber(categories: dict[str, Category]) -> LabelMap:
 
 def from_manifest(path: Path, categories: dict[str, Category], manifest_path: Path) -> LabelMap:
     """Labels categories as a manifest does. They are matched by name, as exports number splits apart."""
-    theirs = _read_classes(manifest_path)
+    theirs = [msgspec.structs.replace(each, name=each.name.strip()) for each in _read_classes(manifest_path)]
     exact = {(str(other.id), other.name): other.label for other in theirs}
     names = Counter(other.name for other in theirs)
     named = {other.name: other.label for other in theirs if names[other.name] == 1}
@@ -84,24 +83,6 @@ def report_changes(categories: dict[str, Category], labels: LabelMap, report: Re
             report.add(Kind.UNUSED_CATEGORY, _describe(category))
         elif (label := labels.by_key[key].label) != (category.label or as_whole(str(category.id))):
             report.add(Kind.LABELS_SHIFTED, f"{_describe(category)} has label {label}")
-
-
-def report_disagreements(labels: LabelMap, manifests: Iterable[Path], report: Report) -> None:
-    """Reports the detection manifests that give a class of the same name another label."""
-    for path in manifests:
-        try:
-            theirs = _read_classes(path)
-        except DataError:
-            continue
-        pairs, named = (
-            {(each.name, each.label) for each in theirs},
-            {each.name: each.label for each in theirs},
-        )
-        for ours in labels.classes:
-            if ours.name in named and (ours.name, ours.label) not in pairs:
-                case = f"{show(ours.name)} has label {ours.label} here and {named[ours.name]} in {path.name}"
-                report.add(Kind.LABELS_DISAGREE, case)
-                break
 
 
 def _read_classes(path: Path) -> list[Category]:

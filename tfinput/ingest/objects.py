@@ -1,4 +1,4 @@
-"""Turns one annotation, of any format, into an object that is safe to train on, and reports what that took."""
+"""Turns annotations, of any format, into objects that are safe to train on, and reports what that took."""
 
 import math
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pycocotools import mask as coco_mask
 
 from tfinput.ingest.images import masks
-from tfinput.ingest.model.annotations import UNLABELLED, Annotation, Keypoint, StatedObject
+from tfinput.ingest.model.annotations import UNLABELLED, Annotation, Item, Keypoint, StatedObject
 from tfinput.ingest.model.segmentation import Segmentation
 from tfinput.ingest.model.values import Box, Size, show
 from tfinput.ingest.report import Invalid, Kind, Remarks, Report
@@ -24,16 +24,16 @@ class Instance(NamedTuple):
     """An object. `box` is (x1, y1, x2, y2) within the image, and `mask` is None unless masks are drawn.
 
     `keypoints` has one (x, y, visibility) for each point of the data set, or is None if the object has none.
+    `stated` is the object as its file gives it, before clipping.
     """
 
     category: Category
     box: Box
     area: float
-    is_crowd: bool
     has_mask: bool
     mask: masks.Rle | None
-    keypoints: list[Keypoint] | None = None
-    is_difficult: bool = False
+    keypoints: list[Keypoint] | None
+    stated: StatedObject
 
 
 class MaskPolicy(NamedTuple):
@@ -44,30 +44,39 @@ class MaskPolicy(NamedTuple):
     drawn: bool
 
 
-def read_object(
+def read_objects(item: Item, size: Size | None, policy: MaskPolicy, report: Report) -> list[Instance]:
+    """Returns an image's usable objects, each once."""
+    objects: dict[object, Instance] = {}
+    for annotation, category in zip(item.annotations, item.categories, strict=True):
+        remarks: Remarks = []
+        try:
+            stated = annotation.read(size, policy.kept, remarks)
+            # A repeated crowd changes no target and no score.
+            key = len(objects) if stated.is_crowd and not stated.is_difficult else _identity(category, stated)
+            if key in objects:
+                raise Invalid(Kind.REPEATED_OBJECT, f"repeats {annotation.quote_box()}")
+            objects[key] = _check(annotation, category, stated, size, policy, remarks)
+        except Invalid as invalid:
+            remarks = [(invalid.kind, invalid.cause)]
+        for kind, cause in remarks:
+            report.add(kind, f"{annotation} ({item}) {cause}")
+    return list(objects.values())
+
+
+def _identity(category: Category, stated: StatedObject) -> object:
+    """Two objects may have one box, as crossed sticks do, so all else must be equal too."""
+    shape = *map(tuple, stated.segmentation.polygons), *(rle["counts"] for rle in stated.segmentation.rles)
+    return category.label, stated.box, stated.area, stated.is_crowd, shape, tuple(stated.keypoints or ())
+
+
+def _check(
     annotation: Annotation,
     category: Category,
-    image: str,
+    stated: StatedObject,
     size: Size | None,
     policy: MaskPolicy,
-    report: Report,
-) -> Instance | None:
-    """Returns the object, or None if it is left out. `image` names its image in the report."""
-    remarks: Remarks = []
-    instance = None
-    try:
-        instance = _read(annotation, category, size, policy, remarks)
-    except Invalid as invalid:
-        remarks = [(invalid.kind, invalid.cause)]
-    for kind, cause in remarks:
-        report.add(kind, f"{annotation} ({image}) {cause}")
-    return instance
-
-
-def _read(
-    annotation: Annotation, category: Category, size: Size | None, policy: MaskPolicy, remarks: Remarks
+    remarks: Remarks,
 ) -> Instance:
-    stated = annotation.read(size, policy.kept, remarks)
     shape = stated.segmentation
     remarks += [(Kind.BAD_SEGMENTATION, f"has {fault}") for fault in shape.faults]
     box = _read_box(annotation, stated, size, remarks)
@@ -78,6 +87,7 @@ def _read(
         if policy.required:
             raise Invalid(Kind.MASK_REQUIRED, cause)
         remarks.append((Kind.MASK_OFF_BOX, cause))
+        has_mask = False
     elif shape.extent and not shape.faults and _disagree(box, _clip(shape.extent, stated.frame)):
         remarks.append((Kind.BOX_DISAGREES, f"has {annotation.quote_box()} and {_quote(shape.extent)}"))
     if has_mask and size and policy.drawn:
@@ -92,12 +102,7 @@ def _read(
     area = stated.area or (float(coco_mask.area(mask)) if mask else _area(box))
     keypoints = _read_keypoints(stated.keypoints, stated.frame, remarks) if stated.keypoints else None
     mask = mask if policy.kept else None
-    # COCO files often repeat iscrowd as ignore, and that is still a true crowd.
-    is_crowd, is_difficult = (
-        stated.is_crowd or stated.is_difficult,
-        stated.is_difficult and not stated.is_crowd,
-    )
-    return Instance(category, box, area, is_crowd, has_mask and policy.kept, mask, keypoints, is_difficult)
+    return Instance(category, box, area, has_mask and policy.kept, mask, keypoints, stated)
 
 
 def _read_box(annotation: Annotation, stated: StatedObject, size: Size | None, remarks: Remarks) -> Box:

@@ -1,5 +1,6 @@
 """Everything that a data set can be faulted for, and the tally of what one was."""
 
+import re
 from collections import Counter, defaultdict
 from enum import Enum
 from typing import Literal
@@ -75,84 +76,98 @@ class Kind(Enum):
         "Objects with no mask, though --masks asks for one",
         f"Give them a segmentation, {_SKIP}",
     )
-
+    NO_VALUE_RANGE = (
+        "error",
+        "Images of signed, 32-bit or floating-point values, which have no fixed range",
+        f"Pass one --value-range for all of them, {_SKIP}",
+    )
+    UNCLEAR_NUMBERS = (
+        "error",
+        "YOLO lines that may be polygons, poses, or boxes with more numbers after them",
+        "Give kpt_shape in data.yaml for poses. Otherwise pass --extra-numbers N, where N numbers at the end of a "
+        f"line are no coordinates (0 for plain polygons), {_SKIP}",
+    )
+    SHARED_FILE = (
+        "error",
+        "Files listed under several image ids, with different objects",
+        f"Each would train the other's objects as background. Give the objects one image_id, {_SKIP}",
+    )
+    IGNORED_REGIONS = (
+        "error",
+        "Images with regions to ignore, which would train as background",
+        f"Make each region an annotation with ignore: 1, {_SKIP}",
+    )
+    UNKNOWN_ANGLE = (
+        "error",
+        "Objects with an angle whose unit and direction are not known",
+        "Pass --angles degrees or radians if it is clockwise, ccw_degrees or ccw_radians if not, or ignore if it "
+        "does not turn the box.",
+    )
     LOOKS_LIKE_CORNERS = (
-        "warning",
+        "error",
         "Boxes that look like corners, [x1, y1, x2, y2], throughout the file",
-        "They are read as [x, y, width, height]. If they are corners, rewrite them.",
+        "Pass --box-format xyxy, or xywh if they are [x, y, width, height] after all.",
+    )
+    LOOKS_LIKE_CENTRES = (
+        "error",
+        "Boxes that look like [centre x, centre y, width, height] throughout the file",
+        "Pass --box-format center_xywh, or xywh if they start at their top left corner after all.",
     )
     LOOKS_LIKE_FRACTIONS = (
-        "warning",
-        "Boxes that look like 0..1 fractions throughout the file",
-        "They are read as pixels. If they are fractions, multiply them by the image's width and height.",
+        "error",
+        "Boxes that look like 0..1 fractions throughout",
+        "Pass --box-format rel_xywh for [x, y, width, height], rel_xyxy for corners as in VOC, or rel_center_xywh "
+        "for a centre and a size.",
     )
+    FEW_LEVELS = (
+        "error",
+        "Deep images that do not say which of their values are black and white",
+        "Pass that --value-range, the same for every split.",
+    )
+    SIMILAR_CATEGORY_NAMES = (
+        "error",
+        "Class names that differ only in letter case or spacing",
+        "List the classes in a classes.txt beside the XML files: one spelling to make them one class, or both to "
+        "keep them apart.",
+    )
+    CLASS_LISTS_DISAGREE = (
+        "error",
+        "Lists of classes that give a name different numbers",
+        "Make the two agree, in the order that the labels were drawn with, or remove the wrong one.",
+    )
+    GAP_IN_CLASS_LIST = (
+        "error",
+        "Empty lines amid a list of classes, which leave the numbers after them in doubt",
+        "Remove each, or give it a name if it stands for a class.",
+    )
+    MOSTLY_BACKGROUNDS = (
+        "error",
+        "Most images have no label file",
+        "If they have labels, put those in labels/ beside images/. Pass --unlabelled background if they show no "
+        "object, or --unlabelled skip if they are not labelled yet.",
+    )
+
     MOSTLY_CROWDS = (
         "warning",
         "Crowds where objects are expected, which training leaves out and scoring ignores",
         "If they are single objects, as CVAT's brush masks are, set their iscrowd to 0, or train with "
         "skip_crowd_during_training: false.",
     )
-    FIELD_NOT_HONOURED = (
-        "warning",
-        "Fields that may change what an annotation means, and are not acted on",
-        "The objects are trained and scored as ordinary ones, with their boxes as given. Remove or correct "
-        "those that should not be, or give them ignore: 1.",
-    )
-    FEW_LEVELS = (
-        "warning",
-        "16-bit images that use little of their range, and lose their detail as 8 bits",
-        "Pass --value-range LOW HIGH to spread those values over 0..255, as in --value-range 0 4095 for 12 bits.",
-    )
-    EXIF_UNDECIDED = (
-        "warning",
-        "Images whose size does not tell whether their EXIF orientation was applied for labelling",
-        "They are kept as stored. Pass --exif apply if they were labelled upright, or else --exif ignore.",
-    )
     NO_CATEGORIES = (
         "warning",
         "Classes made up, since no categories are listed",
         'To name them, list them under "categories" for COCO, or in data.yaml or classes.txt for YOLO.',
-    )
-    SIMILAR_CATEGORY_NAMES = (
-        "warning",
-        "Class names that differ only in letter case or spacing",
-        "They stay separate classes. If they are one, spell it one way, or list it once in classes.txt.",
-    )
-    CLASS_LISTS_DISAGREE = (
-        "warning",
-        "Lists of classes that disagree",
-        "The first is used. If the labels were drawn with the second, copy its names to the first.",
-    )
-    GAP_IN_CLASS_LIST = (
-        "warning",
-        "Empty lines amid a list of classes, skipped",
-        "The names after them move up. If a line stands for a class, give it a name.",
     )
     DUPLICATE_CATEGORY_NAME = (
         "warning",
         "Names shared by several categories",
         "They stay separate classes. Give them one id if they are one class.",
     )
-    LABELS_DISAGREE = (
-        "warning",
-        "Data sets in the output folder that give a class another label",
-        "If they are splits of this data, convert again with --labels-from that manifest and --overwrite.",
-    )
     REPEATED_IMAGE = "warning", "Images listed again under the same id, kept once", "Remove the repeats."
-    SHARED_FILE = (
-        "warning",
-        "Files listed under several image ids",
-        "Each id becomes a record with only its own objects. Merge the entries if they are one image.",
-    )
     LABELS_WITHOUT_IMAGE = (
         "warning",
         "Label files with no image, left out",
         "Add the images under the same names, or remove the label files.",
-    )
-    MOSTLY_BACKGROUNDS = (
-        "warning",
-        "Most images have no label file, and are taken as backgrounds",
-        "Any object in them is trained as background. If they have labels, check where those lie.",
     )
     OTHER_FILE_NAMED = (
         "warning",
@@ -173,8 +188,8 @@ class Kind(Enum):
     )
     MASK_OFF_BOX = (
         "warning",
-        "Segmentations that lie wholly outside their box",
-        "Both are kept, but the mask is empty within the box. Correct one of them before training on masks.",
+        "Segmentations that lie wholly outside their box, left out",
+        "The objects keep their boxes, and have no mask.",
     )
     BOX_DISAGREES = (
         "warning",
@@ -213,17 +228,21 @@ class Kind(Enum):
     CLASSES_FROM_FILES = (
         "note",
         "Classes found in these files alone, and labelled in the order of their names",
-        "A split that lacks one would get other labels. Convert it with --labels-from this one's manifest, or "
-        "list the classes in classes.txt.",
+        "Pass the manifest to `evaluate_coco`, since a split that lacks a class has other labels.",
     )
     BACKGROUND = "note", "Images with no label file, taken as backgrounds", ""
     IMAGE_WITHOUT_XML = "note", "Images with no XML file, left out", ""
+    UNLABELLED_IMAGE = "note", "Images with no label file, left out", ""
     PATH_MOVED = "note", "Paths found elsewhere than they say", ""
     TAKEN_AS_CROWD = (
         "note",
         "Fields that make a crowd of an object, so that it is not trained on or scored",
         "",
     )
+    MARKED_AS_GONE = "note", "Fields that mark an object or an image as gone, so that it is left out", ""
+    BOX_TURNED = "note", "Fields that turn a box, whose corners become its mask", ""
+    EXTRA_NUMBERS = "note", "Lines that end in a confidence or a track id, which is not stored", ""
+    REPEATED_OBJECT = "note", "Objects given again in the same image, kept once", ""
     REPEATED_CATEGORY = "note", "Categories listed again, kept once", ""
     DUPLICATE_ANNOTATION_ID = "note", "Annotations that reuse an id, all kept", ""
     BOX_TRIMMED = "note", "Boxes up to a pixel past the edge, clipped", ""
@@ -237,13 +256,18 @@ class Kind(Enum):
     EXIF_IGNORED = "note", "Images kept as stored despite their EXIF orientation", ""
     REENCODED = "note", "Images re-encoded so that TensorFlow reads them right", ""
     SHRUNK = "note", "Images made smaller by --max-side", ""
-    VALUES_SCALED = "note", "Images scaled by --value-range", ""
+    VALUES_SCALED = "note", "Images scaled by the bits that they state, or by --value-range", ""
     VALUES_CLIPPED = "note", "Images with values outside --value-range, clipped", ""
     VALUES_NOT_SCALED = "note", "8-bit images, which --value-range leaves as they are", ""
     FIELD_NOT_STORED = "note", "Annotation fields that records do not hold", ""
 
     def __init__(self, level: Level, title: str, remedy: str) -> None:
         self.level, self.title, self.remedy = level, title, remedy
+
+    @property
+    def needs_answer(self) -> bool:
+        """Whether it is an error about the data set as a whole, which no skipping settles."""
+        return self.level == "error" and "--skip-invalid" not in self.remedy
 
 
 # What to report of one image or annotation. Each cause completes a sentence that starts with its name.
@@ -303,13 +327,18 @@ class Report:
     def has_errors(self) -> bool:
         return any(kind.level == "error" for kind in self._counts)
 
-    def findings(self) -> list[Finding]:
-        """Returns errors, then warnings, then notes."""
-        return [
-            Finding(kind.name.lower(), kind.level, kind.title, count, self._as_utf8(kind), kind.remedy)
-            for kind in Kind
-            if (count := self._counts[kind])
-        ]
+    @property
+    def needs_answer(self) -> bool:
+        return any(kind.needs_answer for kind in self._counts)
+
+    def findings(self, *, can_skip: bool = True) -> list[Finding]:
+        """Returns errors, then warnings, then notes. Unless `can_skip`, no error's remedy offers --skip-invalid."""
+        findings = []
+        for kind in filter(self._counts.__contains__, Kind):
+            remedy = kind.remedy if can_skip else re.sub(", or pass --skip-invalid.*", ".", kind.remedy)
+            count, cases = self._counts[kind], self._as_utf8(kind)
+            findings.append(Finding(kind.name.lower(), kind.level, kind.title, count, cases, remedy))
+        return findings
 
     def _as_utf8(self, kind: Kind) -> list[str]:
         """A file's name may hold bytes that are not text, and JSON cannot."""

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from tfinput.ingest import limits
 from tfinput.ingest.dataset import Dataset
-from tfinput.ingest.images import paths
+from tfinput.ingest.images import depth, paths
 from tfinput.ingest.images.pictures import PictureOptions, read_picture, shrunk_size
 from tfinput.ingest.model.annotations import Item
 from tfinput.ingest.model.values import Size, show
-from tfinput.ingest.objects import MaskPolicy, read_object
+from tfinput.ingest.objects import MaskPolicy, read_objects
 from tfinput.ingest.parallel import ordered_map
 from tfinput.ingest.progress import progress_bar
 from tfinput.ingest.report import Invalid, Kind, Report
@@ -39,7 +39,7 @@ class KeptImage(NamedTuple):
     difficult: int
     source_id: str
     digest: str
-    value_range: tuple[float, float] | None
+    levels: depth.Levels | None
 
 
 class _Job(NamedTuple):
@@ -67,9 +67,7 @@ def scan(
         return write is not None and (skip_invalid or not dataset.report.has_errors)
 
     source, options = dataset.source, dataset.options
-    pictures = PictureOptions(
-        options.exif or source.exif, options.max_side, options.value_range, source.size_source
-    )
+    pictures = PictureOptions(options.exif, options.max_side, options.value_range, source.size_source)
     # Drawing would triple the time of a check without images, only to find polygons that cover no pixel.
     masks = MaskPolicy(kept=dataset.has_masks, required=bool(options.masks), drawn=source.images is not None)
     num_keypoints = len(source.keypoints.names) if source.keypoints else 0
@@ -94,9 +92,16 @@ def scan(
     kept = [(item, facts) for item, facts in zip(dataset.items, outcomes, strict=True) if facts]
     if source.check_boxes:
         source.check_boxes([(item, facts.size) for item, facts in kept], dataset.report)
+    depth.check_levels([(item.name, facts.levels) for item, facts in kept if facts.levels], dataset.report)
     images = [facts for _, facts in kept]
     _check_crowds(images, dataset)
     return images
+
+
+def can_skip_errors(dataset: Dataset, kept: list[KeptImage]) -> bool:
+    """Whether leaving out the parts that have errors gives a data set worth training on."""
+    is_left = any(facts.labels for facts in kept) if dataset.source.listed_objects else bool(kept)
+    return is_left and not dataset.report.needs_answer
 
 
 def _check_crowds(images: list[KeptImage], dataset: Dataset) -> None:
@@ -160,21 +165,17 @@ def _examine(item: Item, job: _Job, report: Report) -> tuple[KeptImage, bytes]:
             Kind.TOO_MANY_OBJECTS, f"has {count:,} masks of {size[1]}x{size[0]}; --no-masks drops them"
         )
 
-    objects = [
-        instance
-        for annotation, category in zip(item.annotations, item.categories, strict=True)
-        if (instance := read_object(annotation, category, place, size, job.masks, report))
-    ]
+    objects = read_objects(item, size, job.masks, report)
     facts = KeptImage(
         size,
         size and shrunk_size(size, job.pictures.max_side),
         [each.category.label for each in objects],
-        [each.is_crowd for each in objects],
+        [each.stated.is_crowd for each in objects],
         sum(not each.has_mask for each in objects),
-        sum(each.is_difficult for each in objects),
+        sum(each.stated.is_difficult for each in objects),
         str(item.id),
         picture.digest if picture else "",
-        picture.value_range if picture else None,
+        picture.levels if picture else None,
     )
     if picture is None or not job.encode:
         return facts, b""

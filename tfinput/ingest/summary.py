@@ -9,10 +9,9 @@ from tfinput.errors import escaped
 from tfinput.ingest.dataset import Dataset
 from tfinput.ingest.images.pictures import shrunk_size
 from tfinput.ingest.report import Finding
-from tfinput.ingest.scan import KeptImage
+from tfinput.ingest.scan import KeptImage, can_skip_errors
 from tfinput.sources.tfrecord.schema import Category
 
-_DEFAULT_MAX_NUM_INSTANCES = 100
 _SHOWN_CLASSES = 15
 # The long side of the default image_size, and how many times fewer pixels it must leave to be suggested.
 _USUAL_MAX_SIDE, _WORTHWHILE_SAVING = 1344, 3
@@ -33,7 +32,6 @@ class Summary(msgspec.Struct, kw_only=True):
     images_left_out: int
     objects_left_out: int
     max_objects: int
-    images_over_default_max_num_instances: int
     num_classes: int
     categories: list[Category]
     num_keypoints: int
@@ -48,7 +46,7 @@ class Summary(msgspec.Struct, kw_only=True):
             f"{self.num_objects:,} objects ({self.num_crowds:,} crowds, "
             f"{self.num_objects - self.objects_without_mask:,} with masks)",
             f"Left out: {self.images_left_out:,} images, {self.objects_left_out:,} objects",
-            self._most_objects(),
+            f"Most objects in an image: {self.max_objects:,}",
             *self._hints(),
             f"num_classes: {self.num_classes}, with the background as label 0",
             *self._classes(),
@@ -56,15 +54,6 @@ class Summary(msgspec.Struct, kw_only=True):
         for finding in self.findings:
             lines += ["", *finding.lines(skipped=bool(self.files))]
         return "\n".join(lines)
-
-    def _most_objects(self) -> str:
-        line = f"Most objects in an image: {self.max_objects:,}"
-        if over := self.images_over_default_max_num_instances:
-            line += (
-                f". Set max_num_instances: {self.max_objects} to hold them all; the default, "
-                f"{_DEFAULT_MAX_NUM_INSTANCES}, cuts objects from {over:,} of the images."
-            )
-        return line
 
     def _hints(self) -> list[str]:
         lines = [f"Keypoints an object: {self.num_keypoints}"] if self.num_keypoints else []
@@ -102,12 +91,11 @@ def summarize(dataset: Dataset, kept: list[KeptImage]) -> Summary:
         images_left_out=dataset.source.listed_images - len(kept),
         objects_left_out=dataset.source.listed_objects - sum(counts),
         max_objects=max(counts, default=0),
-        images_over_default_max_num_instances=sum(count > _DEFAULT_MAX_NUM_INSTANCES for count in counts),
         num_classes=1 + max((each.label for each in classes), default=0),
         categories=[msgspec.structs.replace(each, objects=by_label[each.label]) for each in classes],
         num_keypoints=len(dataset.source.keypoints.names) if dataset.source.keypoints else 0,
         suggested_max_side=None if dataset.options.max_side else _suggest_max_side(kept),
-        findings=dataset.report.findings(),
+        findings=dataset.report.findings(can_skip=can_skip_errors(dataset, kept)),
     )
 
 

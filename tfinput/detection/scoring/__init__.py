@@ -1,5 +1,5 @@
 """A model's predictions back to source pixels and COCO's ids, and their scores.
 
-`predictions` reads the batches, `results` is `evaluate_coco`, and `scoring` calls pycocotools. `box_checks`
-notices boxes in the wrong format, and `keypoints` reads those of a pose model.
+`results` is `evaluate_coco`. `predictions` reads the batches, `scoring` sets them beside the true objects, `checks`
+refuses those that would be misread, and `metrics` calls pycocotools.
 """

@@ -7,7 +7,6 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from tfinput.detection.config import LayoutName
-from tfinput.detection.scoring.keypoints import keypoints_by_image
 from tfinput.detection.serving.outputs import read_outputs
 from tfinput.detection.serving.postprocess import ImageDetections, detections_of
 from tfinput.errors import ConfigError
@@ -24,7 +23,7 @@ class Detections(NamedTuple):
     """One image's N detections.
 
     Attributes:
-        boxes: [N, 4] (x1, y1, x2, y2) in the original pixels, within `size`.
+        boxes: [N, 4] (x1, y1, x2, y2) in the original pixels.
         given_boxes: [N, 4], in the pixels of the model's input.
         swapped_boxes: What `boxes` would be if the model had meant x for y.
         keypoints: [N, K, 3] (x, y, confidence) in the original pixels, if the model gives any.
@@ -42,9 +41,9 @@ class Detections(NamedTuple):
 
 
 def read_predictions(
-    predictions: Predictions, layout: LayoutName, mask_border: int, class_agnostic: bool
+    predictions: Predictions, layout: LayoutName, mask_border: int, *, class_agnostic: bool, clip: bool
 ) -> Iterator[Detections]:
-    """Yields the detections of each row that is not padding."""
+    """Yields the detections of each row that is not padding. `clip` cuts the boxes to their image."""
     for batch in [predictions] if isinstance(predictions, Mapping) else predictions:
         if not isinstance(batch, Mapping):
             raise ConfigError(f"predictions must be a dict or dicts, and one is a {type(batch).__name__}.")
@@ -53,23 +52,21 @@ def read_predictions(
             raise ConfigError(
                 f"source_ids is {arrays['source_ids'].dtype}. Keep it int64, since a float loses digits."
             )
-        for found, keypoints in zip(
-            detections_of(arrays, mask_border), keypoints_by_image(batch, arrays), strict=True
-        ):
-            yield _kept(found, keypoints, class_agnostic)
+        for found in detections_of(arrays, mask_border):
+            yield _kept(found, class_agnostic, clip)
 
 
-def _kept(found: ImageDetections, keypoints: np.ndarray | None, class_agnostic: bool) -> Detections:
+def _kept(found: ImageDetections, class_agnostic: bool, clip: bool) -> Detections:
     assert found.source_id is not None
     count = len(found.labels)
     return Detections(
         found.source_id,
         found.size,
-        found.boxes,
+        found.boxes if clip else found.whole_boxes,
         labels=[ANY_CLASS] * count if class_agnostic else found.labels.tolist(),
         scores=found.scores.tolist(),
         masks=[coco_mask.encode(found.mask(index)) for index in range(count)] if found.mask else None,
         given_boxes=found.given_boxes,
         swapped_boxes=found._replace(given_boxes=found.given_boxes[:, [1, 0, 3, 2]]).boxes,
-        keypoints=None if keypoints is None else (keypoints * [*found.scale, 1])[..., [1, 0, 2]],
+        keypoints=found.keypoints,
     )

@@ -2,27 +2,21 @@
 
 import os
 import warnings
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import tensorflow as tf
 
 from tfinput.detection.config import LayoutName
-from tfinput.detection.scoring.box_checks import look_like_fractions
+from tfinput.detection.scoring.checks import check_box_format, check_labels
 from tfinput.detection.scoring.predictions import ANY_CLASS, Detections, Predictions, read_predictions
-from tfinput.detection.scoring.scoring import score
+from tfinput.detection.scoring.scoring import as_xywh, keeps_edges, read_truth, score
 from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.image.files.ids import source_ids
-from tfinput.ingest import labels
 from tfinput.ingest.dataset import Dataset, load_dataset
-from tfinput.ingest.model.annotations import Item
 from tfinput.ingest.model.options import Format, Options
-from tfinput.ingest.model.values import show
-from tfinput.ingest.report import Kind
-
-_PASS_MANIFEST = 'pass manifest="PREFIX.manifest.json" of the records that the model was trained on'
 
 
 def evaluate_coco(
@@ -35,9 +29,14 @@ def evaluate_coco(
     format: Format | None = None,
     images: str | os.PathLike[str] | None = None,
     manifest: str | os.PathLike[str] | None = None,
+    contiguous: bool | None = None,
+    max_detections: int | None = None,
     mask_border: int = 0,
     keypoint_sigmas: Sequence[float] | None = None,
     results_file: str | os.PathLike[str] | None = None,
+    skip_invalid: bool = False,
+    check_boxes: bool = True,
+    **flags: Any,
 ) -> dict[str, float]:
     """Scores predictions against every image of a COCO, YOLO or VOC data set, with pycocotools.
 
@@ -58,55 +57,89 @@ def evaluate_coco(
         images: As `tfinput convert --images`. Only YOLO needs it, for its images that have no label file, and
             only if they are not in their usual place.
         manifest: The manifest of the training records, which says what each label means. Without it, labels
-            are read as `tfinput convert` gives them to `annotations` by default.
+            are read as `tfinput convert` gives them to `annotations` by default, and it is an error if
+            they could as well mean something else.
+        contiguous: Where there is no manifest, whether the labels are 1, 2, 3, ... as from `--contiguous`.
+        max_detections: How many detections of each class count in an image. By default COCO's 100, and 20 for
+            keypoints, or as many as the fullest image has objects.
         mask_border: How many pixels on each side of a mask lie outside its box; 2 for the pipeline's crops.
         keypoint_sigmas: OKS's constant for each keypoint. By default COCO's, or their mean unless there are 17.
         results_file: Where to save the detections as a COCO results list. For YOLO and VOC, each also has its
             image's `file_name`.
+        skip_invalid: Whether to score without the images and objects that have errors.
+        check_boxes: Whether to refuse boxes that look like fractions, or seem to have x and y swapped.
+        flags: Other flags that `tfinput convert` needed for these annotations, such as `box_format="xyxy"`.
 
     Returns:
         AP, AP50, AP75, APs, APm, APl, ARmax1, ARmax10, ARmax100, ARs, ARm and ARl, and with masks the same
         again as mask_AP and so on. Keypoints add keypoint_AP, _AP50, _AP75, _APm and _APl, and the same for AR.
-        A size that no object has scores -1. The dict is empty for a file with no
-        annotations, such as test-dev's, which needs `results_file`.
+        A limit N other than 100 adds ARmaxN. A size that no object has scores -1. The dict is empty for a file with
+        no annotations, such as test-dev's, which needs `results_file`.
     """
+    if max_detections is not None and max_detections < 1:
+        raise ConfigError(f"max_detections is {max_detections}. It must be 1 or more.")
     options = Options(
         images=Path(images) if images else None,
         format=format,
         split=split,
         labels_from=Path(manifest) if manifest else None,
+        contiguous=bool(contiguous),
+        **flags,
     )
     dataset = load_dataset(Path(annotations), options, need_names=False)
     if not dataset.source.listed_objects and results_file is None:
         raise ConfigError(
             f"{annotations} has no annotations to score against. Pass results_file= to save results."
         )
-    found = _by_image(dataset, read_predictions(predictions, layout, mask_border, class_agnostic))
-    doubts = [] if class_agnostic else _check_labels(dataset, found.values())
-    if look_like_fractions(found.values()):
-        doubts.append(
-            "the predicted boxes look like fractions, and are read as pixels of the model's input. Multiply them "
-            "by the scaled (height, width) in image_info."
-        )
+    # Once before the model runs, and again for the faults that need an image's size.
+    _refuse_errors(dataset, skip_invalid)
+    rows = read_predictions(
+        predictions, layout, mask_border, class_agnostic=class_agnostic, clip=not keeps_edges(dataset)
+    )
+    found = _by_image(dataset, rows)
+    scored = read_truth(dataset, found)
+    _refuse_errors(dataset, skip_invalid)
+    if check_boxes:
+        check_box_format(scored)
+    is_settled = bool(manifest) or contiguous is not None
+    if not class_agnostic and (left_out := check_labels(dataset, scored, is_settled=is_settled)):
+        warnings.warn(f"{annotations}: {left_out}", stacklevel=2)
     if unseen := [item for item in dataset.items if item.id not in found]:
-        doubts.append(
-            f"{len(unseen):,} of its {len(dataset.items):,} images have no row in the predictions, such as "
-            f"{escaped(unseen[0])}. Their objects count as missed."
+        warnings.warn(
+            f"{annotations}: {len(unseen):,} of its {len(dataset.items):,} images have no row in the predictions, "
+            f"such as {escaped(unseen[0])}. Their objects count as missed.",
+            stacklevel=2,
         )
 
     if results_file is not None:
         Path(results_file).parent.mkdir(parents=True, exist_ok=True)
         Path(results_file).write_bytes(msgspec.json.encode(list(_results(dataset, found, class_agnostic))))
-    metrics = score(dataset, found, class_agnostic, keypoint_sigmas) if dataset.source.listed_objects else {}
-    if dataset.report.has_errors:
-        doubts.append("it has errors, which `tfinput check` lists. The scores leave those parts out.")
-    for doubt in doubts:
-        warnings.warn(f"{annotations}: {doubt}", stacklevel=2)
-    return metrics
+    if not dataset.source.listed_objects:
+        return {}
+    return score(
+        dataset,
+        scored,
+        class_agnostic=class_agnostic,
+        max_detections=max_detections,
+        keypoint_sigmas=keypoint_sigmas,
+    )
+
+
+def _refuse_errors(dataset: Dataset, skip_invalid: bool) -> None:
+    """An object that cannot be read would make a false detection of a true one."""
+    report = dataset.report
+    if report.needs_answer or (report.has_errors and not skip_invalid):
+        errors = [each for each in report.findings(can_skip=not report.needs_answer) if each.level == "error"]
+        lines = "\n".join(line for each in errors for line in each.lines(skipped=False))
+        raise DataError(
+            f"{dataset.path} has errors.\n{lines}\nevaluate_coco takes a flag as a keyword, as in skip_invalid=True "
+            'or box_format="xyxy".'
+        )
 
 
 def _by_image(dataset: Dataset, rows: Iterable[Detections]) -> dict[int | str, Detections]:
-    items = _by_source_id(dataset)
+    ids = source_ids(tf.constant([str(item.id) for item in dataset.items], tf.string)).numpy().tolist()
+    items = dict(zip(ids, dataset.items, strict=True))
     found: dict[int | str, Detections] = {}
     for row in rows:
         item = items.get(row.source_id)
@@ -136,56 +169,6 @@ def _by_image(dataset: Dataset, rows: Iterable[Detections]) -> dict[int | str, D
     return found
 
 
-def _by_source_id(dataset: Dataset) -> dict[int, Item]:
-    ids = source_ids(tf.constant([str(item.id) for item in dataset.items], tf.string)).numpy().tolist()
-    items: dict[int, Item] = {}
-    for source_id, item in zip(ids, dataset.items, strict=True):
-        if (other := items.setdefault(source_id, item)) is not item:
-            raise DataError(
-                f"{dataset.path}: the image ids {show(other.id)} and {show(item.id)} both become the source "
-                f"id {source_id}, so their predictions cannot be told apart. Change one, and convert again."
-            )
-    return items
-
-
-def _check_labels(dataset: Dataset, rows: Iterable[Detections]) -> list[str]:
-    """Raises if the predicted labels cannot be of the label map, and returns what to warn of."""
-    predicted = Counter(label for row in rows for label in row.labels)
-    known = {category.label: category.id for category in dataset.labels.classes}
-    unknown = sorted(set(predicted) - set(known))
-    doubts = []
-    if Kind.CLASSES_FROM_FILES in dataset.report:
-        doubts.append(
-            f"the labels follow from the class names in these files alone, {show(list(known.values()))}, and are "
-            f"wrong if training had others. To be sure, {_PASS_MANIFEST}."
-        )
-
-    # Without a manifest, labels that --contiguous could also have given may mean other categories.
-    might_be_renumbered = False
-    if not dataset.options.labels_from:
-        other = {each.label: each.id for each in labels.renumber(dataset.source.categories).classes}
-        differing = [label for label in predicted if other.get(label) != known.get(label)]
-        might_be_renumbered = bool(differing) and set(predicted) <= set(other)
-        if might_be_renumbered and not unknown:
-            label = differing[0]
-            doubts.append(
-                f"label {label} is read as category {show(known[label])}, but is category "
-                f"{show(other[label])} in records made with --contiguous. To be sure, {_PASS_MANIFEST}."
-            )
-    if unknown and (might_be_renumbered or unknown[-1] > max(known, default=0)):
-        raise DataError(
-            f"The predictions have the labels {show(unknown)}, which no category of "
-            f"{dataset.options.labels_from or dataset.path} has. To map them, {_PASS_MANIFEST}."
-        )
-    if unknown:
-        # A model has an output for each gap between the ids, too.
-        count = sum(predicted[label] for label in unknown)
-        doubts.append(
-            f"{count:,} detections are left out, since no category has their labels, {show(unknown)}."
-        )
-    return doubts
-
-
 def _results(
     dataset: Dataset, found: Mapping[int | str, Detections], class_agnostic: bool
 ) -> Iterator[dict[str, object]]:
@@ -197,13 +180,13 @@ def _results(
     # COCO's ids are in its own file. The others' are made from the images' names.
     names = {item.id: item.name for item in dataset.items} if dataset.source.format != "coco" else {}
     for image_id, row in found.items():
-        for index, (left, top, right, bottom) in enumerate(row.boxes.tolist()):
+        for index, box in enumerate(row.boxes.tolist()):
             if row.labels[index] not in category_ids:
                 continue
             result: dict[str, object] = {
                 "image_id": image_id,
                 "category_id": category_ids[row.labels[index]],
-                "bbox": [left, top, right - left, bottom - top],
+                "bbox": as_xywh(box),
                 "score": row.scores[index],
             }
             if names:

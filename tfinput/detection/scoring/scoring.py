@@ -1,156 +1,190 @@
-"""Scores detections with pycocotools, against the objects as the converter reads them.
-
-pycocotools gets fresh ids throughout: it mishandles string ids, repeated ones, and an annotation id of 0.
-"""
+"""Scores detections against the objects as the converter reads them."""
 
 import contextlib
-import io
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from pycocotools import mask as coco_mask
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
+from pycocotools.cocoeval import Params
 
-from tfinput.detection.scoring.box_checks import swap_doubt
-from tfinput.detection.scoring.keypoints import sigmas_for
+from tfinput.detection.scoring.metrics import USUAL_LIMITS, Entry, Kind, evaluate
 from tfinput.detection.scoring.predictions import ANY_CLASS, Detections
-from tfinput.errors import DataError
+from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.dataset import Dataset
 from tfinput.ingest.images import masks
 from tfinput.ingest.images.pictures import PictureOptions, read_picture
 from tfinput.ingest.model.annotations import UNLABELLED, Item
-from tfinput.ingest.model.values import Box, Size
-from tfinput.ingest.objects import MaskPolicy, read_object
+from tfinput.ingest.model.values import Box, Size, natural_order
+from tfinput.ingest.objects import Instance, MaskPolicy, read_objects
 from tfinput.ingest.report import Invalid
 
-_METRICS = (
-    *("AP", "AP50", "AP75", "APs", "APm", "APl"),
-    *("ARmax1", "ARmax10", "ARmax100", "ARs", "ARm", "ARl"),
-)
-_KEYPOINT_METRICS = tuple(f"{kind}{part}" for kind in ("AP", "AR") for part in ("", "50", "75", "m", "l"))
-_Entry = dict[str, Any]
+
+class ScoredImage(NamedTuple):
+    """An image's true objects, and its detections unless the predictions have no row for it."""
+
+    size: Size | None
+    objects: list[Instance]
+    found: Detections | None
+
+
+def read_truth(dataset: Dataset, found: Mapping[int | str, Detections]) -> list[ScoredImage]:
+    """Reads every image's objects, and adds their faults to `dataset.report`. `found` is by image id."""
+    policy = MaskPolicy(kept=any(row.masks is not None for row in found.values()), required=False, drawn=True)
+    # pycocotools breaks ties between scores by the order of the image ids.
+    items = sorted(dataset.items, key=lambda item: (isinstance(item.id, str), item.id))
+    images = []
+    for item in items:
+        row = found.get(item.id)
+        size = row.size if row else item.size or _size_on_disk(dataset, item)
+        images.append(ScoredImage(size, read_objects(item, size, policy, dataset.report), row))
+    if check_boxes := dataset.source.check_boxes:
+        check_boxes([(item, image.size) for item, image in zip(items, images, strict=True)], dataset.report)
+    return images
 
 
 def score(
     dataset: Dataset,
-    found: Mapping[int | str, Detections],
+    images: list[ScoredImage],
+    *,
     class_agnostic: bool,
+    max_detections: int | None,
     keypoint_sigmas: Sequence[float] | None,
 ) -> dict[str, float]:
-    """Returns the box metrics, and those of masks and keypoints if there are any. `found` is by image id."""
-    with_masks = any(detections.masks is not None for detections in found.values())
+    """Returns the box metrics, and those of masks and keypoints if there are any."""
+    rows = [image.found for image in images if image.found]
+    with_masks = any(row.masks is not None for row in rows)
     if with_masks and not dataset.has_masks:
         raise DataError(f"{dataset.path} has no masks to score detection_masks against. Leave that key out.")
-    point_counts = {each.keypoints.shape[1] for each in found.values() if each.keypoints is not None}
-    sigmas = sigmas_for(dataset, point_counts, keypoint_sigmas) if point_counts else None
-    policy = MaskPolicy(kept=with_masks, required=False, drawn=True)
+    point_counts = {row.keypoints.shape[1] for row in rows if row.keypoints is not None}
+    sigmas = _sigmas(dataset, point_counts, keypoint_sigmas) if point_counts else None
+    # Sums over the classes agree with pycocotools' to the last digit only in the order of the file's ids.
+    classes = sorted(dataset.labels.classes, key=lambda category: natural_order(str(category.id)))
+    ids = {category.label: ANY_CLASS if class_agnostic else id_ for id_, category in enumerate(classes, 1)}
 
-    images, truth, guesses, compared = [], [], [], []
-    # pycocotools breaks ties between scores by the order of the image ids.
-    for number, item in enumerate(
-        sorted(dataset.items, key=lambda item: (isinstance(item.id, str), item.id))
-    ):
-        detections = found.get(item.id)
-        size = detections.size if detections else item.size or _size_on_disk(dataset, item)
+    listed, truth, guesses = [], [], []
+    for number, (size, objects, found) in enumerate(images):
         # An image of unknown size has no detections, so its masks are never compared.
         height, width = size or (1, 1)
-        images.append({"id": number, "height": height, "width": width})
-        boxes = []
-        for annotation, category in zip(item.annotations, item.categories, strict=True):
-            if each := read_object(annotation, category, str(item), size, policy, dataset.report):
-                mask = each.mask or (masks.draw_box(each.box, height, width) if with_masks else None)
-                entry = _entry(number, ANY_CLASS if class_agnostic else category.label, each.box, mask)
-                if sigmas is not None:
-                    points = np.array(each.keypoints or [UNLABELLED] * len(sigmas))
-                    entry |= {"keypoints": points.ravel(), "num_keypoints": np.count_nonzero(points[:, 2])}
-                boxes.append(each.box)
-                truth.append(entry | {"area": each.area, "iscrowd": each.is_crowd, "has_mask": each.has_mask})
-        if detections:
-            guesses += _guesses(number, detections)
-            compared.append((detections, boxes))
-    if doubt := swap_doubt(compared):
-        warnings.warn(f"{dataset.path}: {doubt}", stacklevel=3)
+        listed.append({"id": number, "height": height, "width": width})
+        for each in objects:
+            entry = _true_entry(each, keeps_edges(dataset), 0 if sigmas is None else len(sigmas))
+            mask = each.mask or (masks.draw_box(each.box, height, width) if with_masks else None)
+            truth.append(
+                entry | {"image_id": number, "category_id": ids[each.category.label], "segmentation": mask}
+            )
+        for entry in _guesses(found) if found else []:
+            if id_ := ANY_CLASS if class_agnostic else ids.get(entry["label"]):
+                guesses.append(entry | {"image_id": number, "category_id": id_})
+    if truth and all(entry["iscrowd"] for entry in truth):
+        raise DataError(
+            f"All {len(truth):,} objects of {dataset.path} are crowds or difficult, and those are not scored. "
+            "Set iscrowd to 0 for those that are single objects."
+        )
 
-    labels = [ANY_CLASS] if class_agnostic else [category.label for category in dataset.labels.classes]
-    metrics = _evaluate(images, labels, truth, guesses, "bbox")
+    def metrics_of(kind: Kind, truth: list[Entry], guesses: list[Entry]) -> dict[str, float]:
+        counted = (
+            each for each in truth if not each["iscrowd"] and (kind != "keypoints" or each["num_keypoints"])
+        )
+        limit = max_detections or max(
+            [USUAL_LIMITS[kind], *Counter(each["image_id"] for each in counted).values()]
+        )
+        return evaluate(listed, truth, guesses, kind, limit, sigmas)
+
+    metrics = metrics_of("bbox", truth, guesses)
     if sigmas is not None:
-        poses = _evaluate(images, labels, truth, _poses(guesses), "keypoints", sigmas)
-        metrics |= {f"keypoint_{name}": value for name, value in poses.items()}
+        metrics |= {
+            f"keypoint_{name}": value
+            for name, value in metrics_of("keypoints", truth, _poses(guesses)).items()
+        }
     if with_masks:
         if lacking := sum(not entry["has_mask"] for entry in truth):
             message = f"{dataset.path}: {lacking:,} objects have no mask, so mask AP ignores their boxes."
             warnings.warn(message, stacklevel=3)
-        truth = [entry | {"iscrowd": entry["iscrowd"] or not entry["has_mask"]} for entry in truth]
+        truth = [
+            entry if entry["has_mask"] else entry | {"iscrowd": True, "difficult": False} for entry in truth
+        ]
         guesses = [entry | {"area": float(coco_mask.area(entry["segmentation"]))} for entry in guesses]
-        metrics |= {f"mask_{k}": v for k, v in _evaluate(images, labels, truth, guesses, "segm").items()}
+        metrics |= {f"mask_{name}": value for name, value in metrics_of("segm", truth, guesses).items()}
     return metrics
+
+
+def keeps_edges(dataset: Dataset) -> bool:
+    """Whether boxes are scored as given, as by pycocotools, and not clipped to the image, as they are trained."""
+    return dataset.source.format == "coco"
+
+
+def as_xywh(box: Box) -> list[float]:
+    return [box[0], box[1], box[2] - box[0], box[3] - box[1]]
+
+
+def _true_entry(each: Instance, is_whole: bool, num_keypoints: int) -> Entry:
+    stated = each.stated
+    entry = {
+        "bbox": (stated.xywh or as_xywh(stated.box or each.box)) if is_whole else as_xywh(each.box),
+        "area": each.area,
+        "iscrowd": stated.is_crowd,
+        "difficult": stated.is_difficult,
+        "has_mask": each.has_mask,
+    }
+    if num_keypoints:
+        given = stated.keypoints if is_whole and each.keypoints else each.keypoints
+        points = np.array(given or [UNLABELLED] * num_keypoints)
+        entry |= {"keypoints": points.ravel(), "num_keypoints": np.count_nonzero(points[:, 2])}
+    return entry
+
+
+def _sigmas(dataset: Dataset, predicted: set[int], given: Sequence[float] | None) -> np.ndarray:
+    """Returns OKS's [K] constants. `predicted` holds each K that the predictions have."""
+    if dataset.source.keypoints is None:
+        raise DataError(
+            f"{dataset.path} has no keypoints to score detection_keypoints against. Leave that key out."
+        )
+    count, of_people = len(dataset.source.keypoints.names), Params("keypoints").kpt_oks_sigmas
+    if predicted != {count}:
+        raise DataError(
+            f"{dataset.path} has {count} keypoints an object, and detection_keypoints has {max(predicted - {count})}."
+        )
+    if given is None:
+        return of_people if count == len(of_people) else np.full(count, of_people.mean())
+    if np.shape(given) != (count,) or not np.all(np.greater(given, 0)):
+        raise ConfigError(f"keypoint_sigmas must be {count} positive numbers, not {given!r}.")
+    return np.array(given, np.float64)
 
 
 def _size_on_disk(dataset: Dataset, item: Item) -> Size | None:
     """YOLO's objects have an area only once their image has a size."""
     if dataset.source.size_source or dataset.source.images is None:
         return None
-    options = PictureOptions(dataset.source.exif, max_side=None, value_range=None, size_source=None)
+    options = PictureOptions(dataset.options.exif, max_side=None, value_range=None, size_source=None)
     with contextlib.suppress(Invalid):
         return read_picture(dataset.source.images / item.name, item.stated, options, encode=False).size
     return None
 
 
-def _guesses(image: int, detections: Detections) -> list[_Entry]:
+def _guesses(found: Detections) -> list[Entry]:
     entries = []
-    for index, box in enumerate(detections.boxes.tolist()):
-        entry = _entry(
-            image, detections.labels[index], box, detections.masks[index] if detections.masks else None
-        )
-        if detections.keypoints is not None:
-            entry["keypoints"] = detections.keypoints[index].ravel()
-        area = entry["bbox"][2] * entry["bbox"][3]
-        entries.append(entry | {"area": area, "iscrowd": False, "score": detections.scores[index]})
+    for index, box in enumerate(map(as_xywh, found.boxes.tolist())):
+        entry = {
+            "label": found.labels[index],
+            "bbox": box,
+            "area": box[2] * box[3],
+            "score": found.scores[index],
+        }
+        if found.masks:
+            entry["segmentation"] = found.masks[index]
+        if found.keypoints is not None:
+            entry["keypoints"] = found.keypoints[index].ravel()
+        entries.append(entry)
     return entries
 
 
-def _poses(guesses: list[_Entry]) -> list[_Entry]:
+def _poses(guesses: list[Entry]) -> list[Entry]:
     """Leaves out the detections whose every confidence is 0. An area is that of the points, as in `COCO.loadRes`."""
     return [
         entry | {"area": np.ptp(entry["keypoints"][0::3]) * np.ptp(entry["keypoints"][1::3])}
         for entry in guesses
         if entry["keypoints"][2::3].any()
     ]
-
-
-def _entry(image: int, label: int, box: Box, mask: masks.Rle | None) -> _Entry:
-    bbox = [box[0], box[1], box[2] - box[0], box[3] - box[1]]
-    return {"image_id": image, "category_id": label, "bbox": bbox, "segmentation": mask}
-
-
-def _evaluate(
-    images: list[_Entry],
-    labels: list[int],
-    truth: list[_Entry],
-    guesses: list[_Entry],
-    kind: str,
-    sigmas: np.ndarray | None = None,
-) -> dict[str, float]:
-    def index(entries: list[_Entry]) -> COCO:
-        coco = COCO()
-        coco.dataset = {
-            "images": images,
-            "categories": [{"id": label} for label in labels],
-            "annotations": [entry | {"id": number} for number, entry in enumerate(entries, 1)],
-        }
-        coco.createIndex()
-        return coco
-
-    with contextlib.redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(index(truth), index(guesses), kind)
-        if sigmas is not None:
-            evaluation.params.kpt_oks_sigmas = sigmas
-        evaluation.evaluate()
-        evaluation.accumulate()
-        evaluation.summarize()
-    return dict(
-        zip(_METRICS if sigmas is None else _KEYPOINT_METRICS, evaluation.stats.tolist(), strict=True)
-    )

@@ -42,7 +42,7 @@ def read_outputs(batch: Mapping[str, Any], layout: LayoutName, spared: Collectio
                 else "Pass source_ids and image_info through from the features, beside the model's outputs."
             )
         )
-    shapes = form.required | form.optional
+    shapes = form.required | form.optional | _KEYPOINTS
     arrays = {key: _as_array(batch[key]) for key in shapes if batch.get(key) is not None}
     if arrays[form.boxes].ndim == 2:
         arrays = {key: array[None] for key, array in arrays.items()}
@@ -71,6 +71,8 @@ def _in_shapes(arrays: Arrays, shapes: _Shapes) -> Arrays:
             expected = ", ".join(str(lengths.get(axis, axis)) for axis in axes)
             hint = " That is the shape in the layout 'model_garden'." if array.shape[1:] == (4, 2) else ""
             raise ConfigError(f"{key} has the shape {list(array.shape)}, and must have [{expected}].{hint}")
+        if key in _KEYPOINTS and array.shape[-1] not in (2, 3):
+            raise ConfigError(f"{key} has the shape {list(array.shape)}, and must have [B, N, K, 2 or 3].")
         checked[key] = array
     return checked
 
@@ -113,6 +115,8 @@ _IMAGES: _Shapes = {"source_ids": ("B",), "image_info": ("B", 5)}
 _COUNTS: _Shapes = {"valid": ("B",), "num_detections": ("B",)}
 _DETECTIONS: _Shapes = {"detection_boxes": _BOXES, "detection_classes": _COLUMN, "detection_scores": _COLUMN}
 _MASKS: _Shapes = {"detection_masks": ("B", "N", "M", "M")}
+# Every layout gives them alike.
+_KEYPOINTS: _Shapes = {"detection_keypoints": ("B", "N", "K", "2 or 3")}
 
 _FORMS: dict[LayoutName, _Form] = {
     "sagemaker": _Form(

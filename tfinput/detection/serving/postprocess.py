@@ -21,6 +21,7 @@ class ImageDetections(NamedTuple):
         scale: [2], the (y, x) pixels of the source for one of the input.
         labels, scores: [N].
         mask: From a detection's index to its uint8 [height, width] mask, in column order. None without masks.
+        keypoints: [N, K, 3] (x, y, confidence) in the source's pixels, or None.
     """
 
     source_id: int | None
@@ -30,11 +31,17 @@ class ImageDetections(NamedTuple):
     labels: np.ndarray
     scores: np.ndarray
     mask: Callable[[int], np.ndarray] | None
+    keypoints: np.ndarray | None
+
+    @property
+    def whole_boxes(self) -> np.ndarray:
+        """[N, 4] (x1, y1, x2, y2) in the source's pixels. They may pass its edge."""
+        return _in_source(self.given_boxes, self.scale)
 
     @property
     def boxes(self) -> np.ndarray:
         """[N, 4] (x1, y1, x2, y2) in the source's pixels, and within it."""
-        return np.clip(_in_source(self.given_boxes, self.scale), 0, self.size[::-1] * 2)
+        return np.clip(self.whole_boxes, 0, self.size[::-1] * 2)
 
     def as_arrays(self) -> Arrays:
         found: Arrays = {
@@ -42,6 +49,8 @@ class ImageDetections(NamedTuple):
             "labels": self.labels,
             "scores": self.scores.astype(np.float32),
         }
+        if self.keypoints is not None:
+            found["keypoints"] = self.keypoints.astype(np.float32)
         if self.mask:
             found["masks"] = np.zeros((len(self.labels), *self.size), bool)
             for index, full in enumerate(found["masks"]):
@@ -83,7 +92,19 @@ def _of_row(row: Arrays, mask_border: int, name: str) -> ImageDetections:
         rows, columns = map(_enlarging, logits.shape[1:], row["input_size"] * scale, size)
         mask = lambda index: np.asfortranarray(rows @ logits[index] @ columns.T > 0, np.uint8)  # noqa: E731
     source_id = int(row["source_ids"]) if "source_ids" in row else None
-    return ImageDetections(source_id, size, boxes, scale, labels.astype(np.int64), scores, mask)
+    points = (
+        _keypoints(row["detection_keypoints"][kept], scale, name) if "detection_keypoints" in row else None
+    )
+    return ImageDetections(source_id, size, boxes, scale, labels.astype(np.int64), scores, mask, points)
+
+
+def _keypoints(given: np.ndarray, scale: np.ndarray, name: str) -> np.ndarray:
+    """Turns (y, x) of the input, and perhaps a confidence, into (x, y, confidence) of the source."""
+    points = np.ones((*given.shape[:2], 3))
+    points[..., : given.shape[2]] = given
+    if not np.isfinite(points).all():
+        raise DataError(f"{name} has a keypoint that is not finite. Check the model's outputs.")
+    return (points * [*scale, 1])[..., [1, 0, 2]]
 
 
 def _in_source(boxes: np.ndarray, scale: np.ndarray) -> np.ndarray:

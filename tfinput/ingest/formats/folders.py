@@ -11,6 +11,8 @@ from tfinput.ingest.model.values import loose
 # The names that a folder has for what it holds.
 IMAGES = ("images", "JPEGImages")
 LABELS = ("labels", "Annotations")
+# The --split that takes every file, whatever lists there are.
+ALL = "all"
 _ROLES = {name.lower() for name in IMAGES + LABELS}
 _SPLIT = re.compile(r"(?:obj_)?(train|val|test)(?:ing|id|idation)?(?:_data|[-_ ]?\d+)?", re.IGNORECASE)
 _IMAGE_EXTENSIONS = {
@@ -114,12 +116,38 @@ def split_folders(folder: Path, roles: Sequence[str], split: str | None = None) 
     }
 
 
-def choose_split(source: Path, names: Sequence[str], split: str | None) -> str:
+def split_lists(folder: Path, split: str | None) -> dict[str, Path]:
+    """Returns the .txt files that are named as splits are, or as `split` is.
+
+    Without `split` there are none unless there are several, and test1.txt is taken for an image's labels.
+    """
+    texts = {
+        os.path.splitext(name)[0]: folder / name for name in entries(folder) if extension(name) == ".txt"
+    }
+    lists = {
+        name: path
+        for name, path in texts.items()
+        if is_split(name) or loose(name) in ("trainval", loose(split or ""))
+    }
+    if split:
+        return lists
+    lists = {name: path for name, path in lists.items() if not name[-1].isdigit()}
+    return lists if len(lists) > 1 else {}
+
+
+def pick_split(source: Path, splits: dict[str, Path], split: str | None) -> Path | None:
+    """Returns the folder or the list that `split` means, or None for everything in `source`."""
+    if (split == ALL and ALL not in splits) or (split is None and len(splits) < 2):
+        return None
+    return splits[choose_split(source, list(splits), split, f", or pass --split {ALL} for everything")]
+
+
+def choose_split(source: Path, names: Sequence[str], split: str | None, otherwise: str = "") -> str:
     """Returns the one of `names`, the splits of `source`, that `split` means. val, valid and validation are alike."""
     if split is None:
         if len(names) == 1:
             return names[0]
-        raise ConfigError(f"{source} has the splits {', '.join(names)}. Choose one with --split.")
+        raise ConfigError(f"{source} has the splits {', '.join(names)}. Choose one with --split{otherwise}.")
     for key in (str, loose, _split_kind):
         if len(alike := [name for name in names if key(name) == key(split)]) == 1:
             return alike[0]

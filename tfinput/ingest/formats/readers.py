@@ -50,7 +50,8 @@ def read_annotations(path: Path, options: Options, report: Report, *, need_names
 
 def _file_format(path: Path) -> Format:
     format_ = _BY_EXTENSION.get(path.suffix.lower())
-    if format_ is None or _JSON_OBJECT.match(_start(path)):
+    # YAML in flow style starts as JSON does.
+    if format_ is None or (_JSON_OBJECT.match(_start(path)) and path not in find_descriptions(path.parent)):
         return "coco"
     if message := unsupported.explain_file(path):
         raise DataError(message)

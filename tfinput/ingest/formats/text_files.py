@@ -62,13 +62,14 @@ def find_class_list(places: Iterable[Path]) -> Path | None:
     return None
 
 
-def read_class_list(path: Path, report: Report) -> list[str]:
+def read_class_list(path: Path, report: Report | None = None) -> list[str]:
+    """Pass a `report` where a name's place in the list is its number in the label files."""
     lines = read_list(path)
     if path.name.lower() == "labelmap.txt":
         # CVAT's has a header, and a colour after each name.
         lines = [line.split(":")[0] for line in lines if not line.startswith("#")]
     names = [class_name(line) for line in lines if line]
-    if not all(lines[: len(names)]):
+    if report is not None and not all(lines[: len(names)]):
         report.add(Kind.GAP_IN_CLASS_LIST, f"line {lines.index('') + 1} of {path}")
     if len(names) > limits.CLASSES:
         raise DataError(f"{path} lists {len(names):,} classes, and the limit is {limits.CLASSES:,}.")

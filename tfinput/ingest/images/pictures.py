@@ -24,7 +24,7 @@ _PNG_END = b"IEND\xaeB`\x82"
 
 
 class PictureOptions(NamedTuple):
-    """`exif` settles the orientation where the stated size fits the image both as stored and upright.
+    """An image whose stated size fits it both as stored and upright is turned, unless `exif` is "ignore".
 
     `size_source` is what states that size, as in "the JSON".
     """
@@ -38,7 +38,7 @@ class PictureOptions(NamedTuple):
 class Picture(NamedTuple):
     """`size` is that of the image as it was labelled, and `stored_size` that of `data`.
 
-    `digest` is the SHA-256 of `data`, and `value_range` the values that became 0 and 255, if any were scaled.
+    `digest` is the SHA-256 of `data`, and `levels` is None for an image of 8 bits.
     """
 
     data: bytes
@@ -47,7 +47,7 @@ class Picture(NamedTuple):
     stored_size: Size
     remarks: Remarks
     digest: str
-    value_range: tuple[float, float] | None
+    levels: depth.Levels | None
 
 
 def stated_size(height: object, width: object) -> StatedSize:
@@ -113,16 +113,17 @@ def _read(path: Path, stated: StatedSize, options: PictureOptions, encode: bool)
     if not decodable:
         remarks.append((Kind.REENCODED, f"is a {image.format} file of mode {image.mode}"))
     pixels: Image.Image = image
+    levels = None
     if is_deep:
-        pixels = depth.to_8_bits(image, data, options.value_range, remarks)
+        pixels, levels = depth.to_8_bits(image, data, options.value_range, remarks)
     elif options.value_range:
         remarks.append((Kind.VALUES_NOT_SCALED, "has 8 bits"))
     if not encode:
         data = b""
-    elif to_apply or not decodable or stored_size != size or (is_deep and options.value_range):
+    elif to_apply or not decodable or stored_size != size or (levels and levels.scaled):
         data = _reencode(pixels, to_apply, options.max_side, is_jpeg)
-    digest, value_range = hashlib.sha256(data).hexdigest(), options.value_range if is_deep else None
-    return Picture(data, "jpeg" if is_jpeg else "png", size, stored_size, remarks, digest, value_range)
+    digest = hashlib.sha256(data).hexdigest()
+    return Picture(data, "jpeg" if is_jpeg else "png", size, stored_size, remarks, digest, levels)
 
 
 def _verify(image: Image.Image, data: bytes) -> None:
@@ -144,7 +145,6 @@ def _orient(
     orientation: int | None, stored: Size, stated: StatedSize, options: PictureOptions, remarks: Remarks
 ) -> tuple[int | None, Size]:
     """Returns the orientation to apply, if any, and the size after it."""
-    exif = options.exif
     upright = (stored[1], stored[0]) if orientation in _SWAPS_SIDES else stored
     fits_stored, fits_upright = (
         all(side in (None, actual) for side, actual in zip(stated, size, strict=True))
@@ -158,10 +158,10 @@ def _orient(
     if orientation not in _TURNED:
         return None, stored
     cause = f"has EXIF orientation {orientation}"
-    if fits_upright and (not fits_stored or exif == "apply"):
+    if fits_upright and (not fits_stored or options.exif != "ignore"):
         remarks.append((Kind.EXIF_APPLIED, cause))
         return orientation, upright
-    remarks.append((Kind.EXIF_UNDECIDED if fits_upright and exif is None else Kind.EXIF_IGNORED, cause))
+    remarks.append((Kind.EXIF_IGNORED, cause))
     return None, stored
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from tfinput.ingest.model.options import Exif, Format
+from tfinput.ingest.model.options import Format
 from tfinput.ingest.model.segmentation import NO_SEGMENTATION, Segmentation
 from tfinput.ingest.model.values import Box, Size
 from tfinput.ingest.report import Remarks, Report
@@ -19,7 +19,10 @@ UNLABELLED: Keypoint = (0, 0, 0)
 
 
 class StatedObject(NamedTuple):
-    """What an annotation says, in the pixels of an image of the size `frame`. None is what it does not say."""
+    """What an annotation says, in the pixels of an image of the size `frame`. None is what it does not say.
+
+    A difficult object is a crowd too. `xywh` is COCO's own bbox, which `box` does not give back to the last digit.
+    """
 
     frame: Size | None
     box: Box | None
@@ -28,6 +31,7 @@ class StatedObject(NamedTuple):
     is_crowd: bool = False
     keypoints: list[Keypoint] | None = None
     is_difficult: bool = False
+    xywh: list[float] | None = None
 
 
 class Annotation(Protocol):
@@ -85,7 +89,6 @@ class AnnotationSet:
         listed_images: How many images the files have, usable or not.
         listed_objects: How many objects they have, usable or not.
         size_source: What states an image's size, as in "the JSON", or None if the format has no sizes.
-        exif: What the format's own tools do with an EXIF orientation, if they agree.
         check_boxes: Reports what shows only across many boxes, given the kept items and their true sizes.
     """
 
@@ -98,5 +101,4 @@ class AnnotationSet:
     size_source: str | None
     has_masks: bool = False
     keypoints: Keypoints | None = None
-    exif: Exif | None = None
     check_boxes: Callable[[Sequence[tuple[Item, Size | None]], Report], None] | None = None

@@ -9,6 +9,16 @@ from tfinput.errors import ConfigError
 
 Format = Literal["coco", "yolo", "voc"]
 Exif = Literal["apply", "ignore"]
+BoxFormat = Literal["xywh", "xyxy", "center_xywh", "rel_xywh", "rel_xyxy", "rel_center_xywh"]
+Angles = Literal["degrees", "radians", "ccw_degrees", "ccw_radians", "ignore"]
+Unlabelled = Literal["background", "skip"]
+_CHOICES = {
+    "format": Format,
+    "exif": Exif,
+    "box_format": BoxFormat,
+    "angles": Angles,
+    "unlabelled": Unlabelled,
+}
 
 
 def _flag(help: str, metavar: str | None = None) -> dict[str, str | None]:
@@ -39,7 +49,20 @@ class Options:
         default=None, metadata=_flag("Another split's manifest, whose labels the classes get by name.")
     )
     exif: Exif | None = field(
-        default=None, metadata=_flag("Whether to turn an image upright when its stated size fits both ways.")
+        default=None, metadata=_flag("With ignore, an image whose stated size fits both ways is not turned.")
+    )
+    box_format: BoxFormat | None = field(
+        default=None,
+        metadata=_flag("What a box's four numbers are, if not the format's own. rel_ is fractions."),
+    )
+    angles: Angles | None = field(
+        default=None, metadata=_flag("How an object's angle turns its box. It is clockwise unless ccw_.")
+    )
+    extra_numbers: int | None = field(
+        default=None, metadata=_flag("How many numbers at the end of a YOLO line are no coordinates.", "N")
+    )
+    unlabelled: Unlabelled | None = field(
+        default=None, metadata=_flag("What becomes of YOLO's images that have no label file.")
     )
     max_side: int | None = field(
         default=None, metadata=_flag("Store larger images with a long side of N pixels.", "N")
@@ -52,10 +75,14 @@ class Options:
     def __post_init__(self) -> None:
         if self.contiguous and self.labels_from:
             raise ConfigError("--contiguous and --labels-from each decide the labels. Pass only one.")
-        if self.format not in (None, *get_args(Format)):
-            raise ConfigError(f"--format is {self.format!r}. It must be coco, yolo or voc.")
-        if self.exif not in (None, *get_args(Exif)):
-            raise ConfigError(f"--exif is {self.exif!r}. It must be apply or ignore.")
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *get_args(choices)):
+                *others, last = get_args(choices)
+                raise ConfigError(
+                    f"--{name.replace('_', '-')} is {value!r}. It must be {', '.join(others)} or {last}."
+                )
+        if self.extra_numbers is not None and self.extra_numbers < 0:
+            raise ConfigError(f"--extra-numbers is {self.extra_numbers}. It must be 0 or more.")
         if self.max_side is not None and self.max_side < 1:
             raise ConfigError(f"--max-side is {self.max_side}. It must be 1 or more.")
         if self.value_range and not -math.inf < self.value_range[0] < self.value_range[1] < math.inf:

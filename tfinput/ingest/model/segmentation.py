@@ -34,6 +34,15 @@ class Segmentation(NamedTuple):
 NO_SEGMENTATION = Segmentation([], [], None, [])
 
 
+def outlined(polygon: list[float], size: Size | None) -> tuple[Box, Segmentation]:
+    """Returns the box and the mask of an object that one [x, y, x, y, ...] polygon stands for."""
+    box = min(polygon[0::2]), min(polygon[1::2]), max(polygon[0::2]), max(polygon[1::2])
+    try:
+        return box, Segmentation([polygon], [], check_polygon(polygon, size), [])
+    except UnusablePart as fault:
+        return box, Segmentation([], [], None, [str(fault)])
+
+
 def check_polygon(polygon: list[float], size: Size | None) -> Box:
     """Returns the extent of an [x, y, x, y, ...] polygon, in pixels, that is safe to draw."""
     points = len(polygon) // 2

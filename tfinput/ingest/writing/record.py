@@ -30,13 +30,13 @@ def encode_record(
         schema.LABEL: int_feature([each.category.label for each in objects]),
         schema.CLASS_TEXT: bytes_feature(each.category.name.encode() for each in objects),
         schema.AREA: float_feature([each.area for each in objects]),
-        schema.IS_CROWD: int_feature([int(each.is_crowd) for each in objects]),
+        schema.IS_CROWD: int_feature([int(each.stated.is_crowd) for each in objects]),
     }
     # The keys go (ymin, xmin, ymax, xmax), and a box goes (x1, y1, x2, y2).
     for key, side, length in zip(schema.BOX, (1, 0, 3, 2), (height, width) * 2, strict=True):
         features[key] = float_feature([each.box[side] / length for each in objects])
-    if any(each.is_difficult for each in objects):
-        features[schema.DIFFICULT] = int_feature([int(each.is_difficult) for each in objects])
+    if any(each.stated.is_difficult for each in objects):
+        features[schema.DIFFICULT] = int_feature([int(each.stated.is_difficult) for each in objects])
     if picture.stored_size != picture.size:
         features |= {
             key: int_feature([side]) for key, side in zip(schema.ORIGINAL_SIZE, picture.size, strict=True)

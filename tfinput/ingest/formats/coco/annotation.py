@@ -7,10 +7,11 @@ import msgspec
 
 from tfinput.ingest.formats.coco.document import AnnotationEntry
 from tfinput.ingest.formats.coco.segmentation import read_segmentation
+from tfinput.ingest.model import boxes
 from tfinput.ingest.model.annotations import UNLABELLED, Keypoint, StatedObject
 from tfinput.ingest.model.flags import PLAIN, Meaning
 from tfinput.ingest.model.segmentation import NO_SEGMENTATION
-from tfinput.ingest.model.values import NOT_FINITE, Box, Size, as_number, id_key, show
+from tfinput.ingest.model.values import NOT_FINITE, Size, as_number, id_key, show
 from tfinput.ingest.report import Invalid, Kind, Remarks
 
 _CROWD_VALUES = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
@@ -44,30 +45,35 @@ class CocoAnnotation(msgspec.Struct, gc=False):
         return f"the bbox {show(self.entry.bbox)}"
 
     def read(self, size: Size | None, wants_mask: bool, remarks: Remarks) -> StatedObject:
-        entry = self.entry
-        area = as_number(entry.area)
-        if area is None or not 0 < area < 1e30:
+        entry, meaning, bbox = self.entry, self.meaning, self.entry.bbox
+        format_, area = meaning.box_format or "xywh", as_number(entry.area)
+        if is_relative := boxes.is_relative(format_):
+            size = size or boxes.NOMINAL_SIZE
+        # Beside a box in fractions, the area and the polygons may be in fractions too.
+        if area is None or not (1 if is_relative else 0) < area < 1e30:
             area = None
             given = "no area" if entry.area is None else f"the area {show(entry.area)}"
             remarks.append((Kind.AREA_DERIVED, f"has {given}"))
-        segmentation = NO_SEGMENTATION
-        if wants_mask or not entry.bbox or not area:
-            segmentation = read_segmentation(entry.segmentation, size)
-        box, is_crowd = self._box(remarks), self._is_crowd(remarks) or self.meaning.is_crowd
-        keypoints = self._keypoints(self.slots, remarks) if self.slots else None
-        return StatedObject(size, box, segmentation, area, is_crowd, keypoints, self.meaning.is_difficult)
+        shape = NO_SEGMENTATION
+        if wants_mask or not bbox or not area or meaning.degrees:
+            shape = read_segmentation(entry.segmentation, size)
+        if size and is_relative and shape.extent and boxes.are_fractions(shape.extent):
+            polygons = [boxes.in_pixels(polygon, size) for polygon in shape.polygons]
+            shape = read_segmentation(msgspec.Raw(msgspec.json.encode(polygons)), size)
 
-    def _box(self, remarks: Remarks) -> Box | None:
-        if not self.entry.bbox:
+        numbers = four_numbers(bbox)
+        if not bbox:
             remarks.append((Kind.BOX_DERIVED, "has no bbox"))
-            return None
-        xywh = as_xywh(self.entry.bbox)
-        if xywh is None:
+        elif numbers is None:
             raise Invalid(
-                Kind.BAD_BOX,
-                f"has {self.quote_box()}, which is not four numbers, [x, y, width, height] in pixels",
+                Kind.BAD_BOX, f"has {self.quote_box()}, which is not four numbers, [x, y, width, height]"
             )
-        return xywh[0], xywh[1], xywh[0] + xywh[2], xywh[1] + xywh[3]
+        box = boxes.as_corners(numbers, format_, size) if numbers else None
+        xywh = numbers if numbers and format_ == "xywh" and min(numbers[2:]) > 0 else None
+        keypoints = self._keypoints(self.slots, remarks) if self.slots else None
+        return meaning.apply(
+            StatedObject(size, box, shape, area, self._is_crowd(remarks), keypoints, xywh=xywh)
+        )
 
     def _is_crowd(self, remarks: Remarks) -> bool:
         value = self.entry.iscrowd
@@ -102,7 +108,7 @@ class CocoAnnotation(msgspec.Struct, gc=False):
         return points
 
 
-def as_xywh(bbox: object) -> list[float] | None:
+def four_numbers(bbox: object) -> list[float] | None:
     """Returns the four finite numbers of a "bbox", or None if it is anything else."""
     if not isinstance(bbox, list) or len(bbox) != 4:
         return None

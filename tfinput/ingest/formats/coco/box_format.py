@@ -6,10 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfinput.ingest.formats.coco.annotation import CocoAnnotation, as_xywh
+from tfinput.ingest.formats.coco.annotation import CocoAnnotation, four_numbers
 from tfinput.ingest.formats.coco.document import AnnotationEntry
 from tfinput.ingest.formats.coco.segmentation import read_segmentation
 from tfinput.ingest.model.annotations import Item
+from tfinput.ingest.model.boxes import are_fractions, as_corners
+from tfinput.ingest.model.options import BoxFormat
 from tfinput.ingest.model.values import Size, as_number, show
 from tfinput.ingest.report import Invalid, Kind, Report
 
@@ -18,6 +20,8 @@ _THROUGHOUT = 0.95
 # Large centred objects also read well as corners, so this share must read badly as they are.
 _TELLING = 0.2
 _SLACK_PIXELS = 1.5
+# Fewer boxes than this may pass the edge and fit as corners by chance.
+_TELLING_BOXES = 5
 
 
 class _Box(NamedTuple):
@@ -34,18 +38,26 @@ def check_box_format(images: Sequence[tuple[Item, Size | None]], report: Report)
         _Box(numbers, annotation.entry, size)
         for annotation, size in itertools.islice(pairs, 0, None, total // _SAMPLE + 1)
         if isinstance(annotation, CocoAnnotation)
-        and (numbers := as_xywh(annotation.entry.bbox))
+        and annotation.meaning.box_format is None
+        and (numbers := four_numbers(annotation.entry.bbox))
         and any(numbers)
     ]
-
-    fractions = [box for box in boxes if all(-0.05 <= number <= 1.05 for number in box.numbers)]
-    corners = [box for box in boxes if _fits_as_corners(box)]
-    if fractions and len(fractions) >= _THROUGHOUT * len(boxes):
-        report.add(Kind.LOOKS_LIKE_FRACTIONS, _case(fractions[0]), total)
-    elif len(corners) >= max(_THROUGHOUT * len(boxes), 2):
-        telling = [box for box in corners if _better_as_corners(box)]
-        if len(telling) >= _TELLING * len(boxes):
-            report.add(Kind.LOOKS_LIKE_CORNERS, _case(telling[0]), total)
+    if not boxes:
+        return
+    corners = list(filter(_fits_as_corners, boxes))
+    if len(corners) < _THROUGHOUT * len(boxes):
+        corners = []
+    fractions = [box for box in boxes if are_fractions(box.numbers)]
+    corners = [box for box in corners if _better_as_corners(box, len(boxes))]
+    centres = [box for box in boxes if _segmentation_prefers(box, "center_xywh")]
+    for kind, cases, enough in (
+        (Kind.LOOKS_LIKE_FRACTIONS, fractions, _THROUGHOUT * len(boxes)),
+        (Kind.LOOKS_LIKE_CORNERS, corners, _TELLING * len(boxes)),
+        (Kind.LOOKS_LIKE_CENTRES, centres, max(len(boxes) / 2, 2)),
+    ):
+        if len(cases) >= enough:
+            report.add(kind, _case(cases[0]), total)
+            return
 
 
 def _fits_as_corners(box: _Box) -> bool:
@@ -54,17 +66,27 @@ def _fits_as_corners(box: _Box) -> bool:
     return left < right <= width + _SLACK_PIXELS and top < bottom <= height + _SLACK_PIXELS
 
 
-def _better_as_corners(box: _Box) -> bool:
-    """Whether the segmentation, the area or else the image's edge agrees only with corners."""
-    x, y, third, fourth = box.numbers
+def _segmentation_prefers(box: _Box, format_: BoxFormat) -> bool | None:
+    """Returns None if the box has no segmentation."""
     with contextlib.suppress(Invalid):
         if extent := read_segmentation(box.annotation.segmentation, box.size).extent:
-            return 4 * math.dist(extent, box.numbers) < math.dist(extent, (x, y, x + third, y + fourth))
+            other, usual = as_corners(box.numbers, format_, None), as_corners(box.numbers, "xywh", None)
+            return _SLACK_PIXELS + 4 * math.dist(extent, other) < math.dist(extent, usual)
+    return None
+
+
+def _better_as_corners(box: _Box, count: int) -> bool:
+    """Whether the segmentation, the area or else the image's edge agrees only with corners, in `count` boxes."""
+    x, y, third, fourth = box.numbers
+    if (prefers := _segmentation_prefers(box, "xyxy")) is not None:
+        return prefers
     area = as_number(box.annotation.area) or 0
+    fits_as_given = math.isclose(area, third * fourth, rel_tol=0.01)
     if math.isclose(area, (third - x) * (fourth - y), rel_tol=0.01):
-        return not math.isclose(area, third * fourth, rel_tol=0.01)
+        return not fits_as_given
     height, width = box.size or (math.inf, math.inf)
-    return x + third > width + _SLACK_PIXELS or y + fourth > height + _SLACK_PIXELS
+    passes_edge = x + third > width + _SLACK_PIXELS or y + fourth > height + _SLACK_PIXELS
+    return passes_edge and count >= (_TELLING_BOXES if fits_as_given else 2)
 
 
 def _case(box: _Box) -> str:

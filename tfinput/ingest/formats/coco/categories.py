@@ -37,7 +37,7 @@ def _listed(
                 "string."
             )
         key = str(id_)
-        name = key if entry.name is None else str(entry.name)
+        name = ("" if entry.name is None else str(entry.name).strip()) or key
         if key not in categories:
             categories[key] = Category(id_, 0, name, used[key])
         elif categories[key].name == name:

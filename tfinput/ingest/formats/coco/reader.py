@@ -1,7 +1,7 @@
 """Joins a COCO file's images, annotations and categories."""
 
 import contextlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 
 import msgspec
@@ -16,23 +16,27 @@ from tfinput.ingest.formats.coco.segmentation import read_segmentation
 from tfinput.ingest.images import paths
 from tfinput.ingest.images.pictures import stated_size
 from tfinput.ingest.model.annotations import AnnotationSet, Item
-from tfinput.ingest.model.flags import PLAIN, Flags
+from tfinput.ingest.model.flags import Flags, is_left_out
 from tfinput.ingest.model.options import Options
-from tfinput.ingest.model.values import NOT_FINITE, as_id, id_key, letters, show
+from tfinput.ingest.model.values import NOT_FINITE, as_id, as_number, id_key, letters, show
 from tfinput.ingest.report import Invalid, Kind, Report
 
-# Each says that some of an image's objects have no annotation, and those are trained as background.
-_IMAGE_FLAGS = ("ignore", "ignoreregions", "ignoredregions", "notexhaustivecategoryids")
+_IGNORED_REGIONS = ("ignoreregions", "ignoredregions")
 
 
 def read_coco(path: Path, options: Options, report: Report, *, need_names: bool) -> AnnotationSet:
     document = Document(path)
     items, listed_images = _read_images(document, options.images, need_names, report)
-    annotations, listed_objects = _read_annotations(document, report)
+    annotations, listed_objects = _read_annotations(document, options, report)
     categories, keypoints = read_categories(document, annotations, report)
     _attach(document, annotations, items, report)
     usable = [item for item in items.values() if item is not None]
-    _locate(usable, report)
+    if need_names:
+        usable = _locate(usable, report)
+    is_turned = any(each.meaning.degrees for each in annotations)
+    if not is_turned:
+        for each in annotations:
+            each.meaning = each.meaning.upright()
     return AnnotationSet(
         format="coco",
         items=usable,
@@ -41,7 +45,7 @@ def read_coco(path: Path, options: Options, report: Report, *, need_names: bool)
         listed_images=listed_images,
         listed_objects=listed_objects,
         size_source="the JSON",
-        has_masks=options.masks is not False and any(map(_has_segmentation, annotations)),
+        has_masks=options.masks is not False and (is_turned or any(map(_has_segmentation, annotations))),
         keypoints=keypoints,
         check_boxes=check_box_format,
     )
@@ -52,14 +56,20 @@ def _read_images(
 ) -> tuple[dict[str, Item | None], int]:
     """Returns the images by `id_key`, with None for those that are unusable, and how many are listed."""
     by_key: defaultdict[str, list[ImageEntry]] = defaultdict(list)
-    flags: Counter[str] = Counter()
+    unused: set[str] = set()
     listed = 0
     for listed, (entry, others) in enumerate(document.entries("images", ImageEntry), 1):
         if isinstance(entry, Unreadable):
             report.add(Kind.BAD_IMAGE_ENTRY, entry.cause)
         elif key := id_key(entry.id):
             by_key[key].append(entry)
-            flags.update(name for name, value in others.items() if value and letters(name) in _IMAGE_FLAGS)
+            name = f"image {key}, {entry.file_name or entry.coco_url},"
+            if is_left_out(others):
+                report.add(Kind.MARKED_AS_GONE, f"{name} has {show(others)}")
+                unused.add(key)
+            elif any(value and letters(field) in _IGNORED_REGIONS for field, value in others.items()):
+                report.add(Kind.IGNORED_REGIONS, f"{name} has {show(others)}")
+                unused.add(key)
         else:
             cause = "no id" if entry.id is None else f"the id {show(entry.id)}"
             report.add(Kind.BAD_IMAGE_ENTRY, f"images[{listed - 1}], {show(entry.file_name)}, has {cause}")
@@ -69,11 +79,11 @@ def _read_images(
             or f'{document.path} lists no "images" (its keys are {show(document.keys())}). Export the data as '
             'COCO JSON, with "images", "annotations" and "categories".'
         )
-    for name, count in flags.items():
-        report.add(Kind.FIELD_NOT_HONOURED, f"{show(name)}, in {count:,} images")
 
     items: dict[str, Item | None] = dict.fromkeys(by_key)
     for key, (first, *repeats) in by_key.items():
+        if key in unused:
+            continue
         if any(msgspec.structs.replace(repeat, id=first.id) != first for repeat in repeats):
             names = [each.file_name or each.coco_url for each in (first, *repeats)]
             report.add(Kind.DUPLICATE_IMAGE_ID, f"image {key} is each of {show(names)}", len(names))
@@ -103,18 +113,28 @@ def _item(entry: ImageEntry, folder: Path | None, need_names: bool) -> Item:
     return Item(id_, paths.relative_name(given, folder), size)
 
 
-def _read_annotations(document: Document, report: Report) -> tuple[list[CocoAnnotation], int]:
-    """Returns the annotations that can be parsed, and how many are listed."""
-    annotations, flags, unreadable = [], Flags(), 0
+def _read_annotations(
+    document: Document, options: Options, report: Report
+) -> tuple[list[CocoAnnotation], int]:
+    """Returns the annotations that can be parsed and are not marked as gone, and how many are listed."""
+    annotations, flags, left_out = [], Flags(options), 0
     other_fields: set[str] = set()
     for entry, others in document.entries("annotations", AnnotationEntry):
         if isinstance(entry, Unreadable):
             report.add(Kind.BAD_ANNOTATION, entry.cause)
-            unreadable += 1
+            left_out += 1
             continue
         others.pop("num_keypoints", None)
         other_fields.update(others)
-        annotations.append(CocoAnnotation(entry, flags.read(others, entry) if others else PLAIN))
+        meaning = flags.read(others, entry)
+        bbox = entry.bbox if meaning.box_format == "center_xywh" else None
+        if isinstance(bbox, list) and len(bbox) == 5 and (angle := as_number(bbox[4])) is not None:
+            # detectron2's angle is counter-clockwise.
+            meaning, entry.bbox = meaning._replace(degrees=-angle), bbox[:4]
+        if meaning.is_left_out:
+            left_out += 1
+        else:
+            annotations.append(CocoAnnotation(entry, meaning))
     flags.report(report)
 
     if annotations and all(annotation.entry.bbox is None for annotation in annotations):
@@ -127,7 +147,7 @@ def _read_annotations(document: Document, report: Report) -> tuple[list[CocoAnno
             raise DataError(
                 f"{document.path} is a panoptic file, which is not supported. Pass the instances file."
             )
-    return annotations, len(annotations) + unreadable
+    return annotations, len(annotations) + left_out
 
 
 def _attach(
@@ -165,13 +185,22 @@ def _non_finite(entry: AnnotationEntry) -> str | None:
     return None
 
 
-def _locate(items: list[Item], report: Report) -> None:
+def _locate(items: list[Item], report: Report) -> list[Item]:
+    """Returns the items but those that share a file and disagree on what it shows."""
     candidates = paths.Candidates(item.name for item in items)
-    first_ids: dict[str, int | str] = {}
+    by_name = defaultdict(list)
     for item in items:
         item.candidates = candidates.of(item.name)
-        if first_ids.setdefault(item.name, item.id) != item.id:
-            report.add(Kind.SHARED_FILE, f"{item}, is also image {first_ids[item.name]}")
+        by_name[item.name].append(item)
+    for name, (first, *others) in list(by_name.items()):
+        if any(_boxes(other) != _boxes(first) for other in others):
+            ids = [each.id for each in by_name.pop(name)]
+            report.add(Kind.SHARED_FILE, f"{name} is each of the images {show(ids)}", len(ids))
+    return [item for item in items if item.name in by_name]
+
+
+def _boxes(item: Item) -> set[tuple[str, str]]:
+    return {(each.category, each.quote_box()) for each in item.annotations}
 
 
 def _has_segmentation(annotation: CocoAnnotation) -> bool:

@@ -26,7 +26,7 @@ def read_classes(
             if len(alike) > 1:
                 report.add(Kind.SIMILAR_CATEGORY_NAMES, show(alike))
     else:
-        names = list(dict.fromkeys(text_files.read_class_list(class_list, report)))
+        names = list(dict.fromkeys(text_files.read_class_list(class_list)))
         if names and names[0].lower() in _BACKGROUND and names[0] not in all_names:
             del names[0]
         listed = _by_spelling(names)

@@ -5,6 +5,7 @@ data set counts pixels from 1 and includes both ends, so its left and top edges 
 """
 
 import functools
+import math
 import re
 import sys
 from typing import NamedTuple
@@ -15,12 +16,16 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from tfinput.ingest import limits
 from tfinput.ingest.formats import text_files, unsupported
+from tfinput.ingest.model import boxes
 from tfinput.ingest.model.annotations import StatedObject
 from tfinput.ingest.model.flags import PLAIN, Meaning
 from tfinput.ingest.model.values import Size, as_number, letters, show
 from tfinput.ingest.report import Invalid, Kind, Remarks
 
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
+# roLabelImg's <robndbox>, whose <angle> is clockwise and in radians.
+_TURNED_SIDES = ("cx", "cy", "w", "h")
+_DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*\sencoding\s*=\s*["']([\w.-]+)""")
 # In 1,234 the comma could also separate thousands, so that stays unread.
 _DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")
 
@@ -55,13 +60,9 @@ class VocObject(msgspec.Struct, gc=False):
         numbers = [side for side in self.sides if not isinstance(side, str)]
         if len(numbers) < len(_SIDES):
             raise Invalid(Kind.BAD_BOX, f"has {self.quote_box()}, which is not four numbers")
-        left, top, right, bottom = numbers
-        return StatedObject(
-            size,
-            (left, top, right, bottom),
-            is_crowd=self.meaning.is_crowd,
-            is_difficult=self.meaning.is_difficult,
-        )
+        format_ = self.meaning.box_format or "xyxy"
+        frame = size or (boxes.NOMINAL_SIZE if boxes.is_relative(format_) else None)
+        return self.meaning.apply(StatedObject(frame, boxes.as_corners(numbers, format_, frame)))
 
 
 class VocDocument(NamedTuple):
@@ -107,6 +108,9 @@ def _parse(data: bytes) -> Element:
     if not data.strip():
         raise Invalid(Kind.BAD_LABEL_FILE, "is empty")
     try:
+        # The parser itself knows no encoding of several bytes a character but UTF-8 and UTF-16.
+        if declared := _DECLARED_ENCODING.match(data):
+            return ElementTree.fromstring(data.decode(declared[1].decode()).lstrip())
         # XML allows nothing before its declaration, and editors leave empty lines there.
         return ElementTree.fromstring(data.lstrip() if data.lstrip().startswith(b"<?") else data)
     except DefusedXmlException:
@@ -118,18 +122,30 @@ def _parse(data: bytes) -> Element:
         raise Invalid(Kind.BAD_LABEL_FILE, cause) from None
     except (LookupError, ValueError):
         raise Invalid(
-            Kind.BAD_LABEL_FILE, "declares an encoding that cannot be read: save it as UTF-8"
+            Kind.BAD_LABEL_FILE,
+            "declares an encoding that is unknown, or not its own: save and declare it as UTF-8",
         ) from None
 
 
 def _object(element: Element, file: str, number: int) -> VocObject:
     """Only direct children count, since a <part> has a name and a box of its own."""
     children = _children(element)
+    name = sys.intern(text_files.class_name(_text(children.get("name"))))
+    if "robndbox" in children:
+        turned = _children(children["robndbox"])
+        *numbers, angle = values = [_number(_text(turned.get(tag))) for tag in (*_TURNED_SIDES, "angle")]
+        if isinstance(angle, str) or any(isinstance(each, str) for each in numbers):
+            return VocObject(
+                file, number, name, (), f"has the <robndbox> {show(values)}, which is not five numbers"
+            )
+        sides = boxes.as_corners(list(map(float, numbers)), "center_xywh", None)
+        return VocObject(
+            file, number, name, sides, meaning=Meaning(box_format="xyxy", degrees=math.degrees(angle))
+        )
     box = _children(children["bndbox"]) if "bndbox" in children else {}
     tags = [_tag(child.tag) for child in (*element, *children.get("bndbox", ()))]
     repeated = [tag for tag in ("name", "bndbox", *_SIDES) if tags.count(tag) > 1]
     fault = f"has <{repeated[0]}> more than once" if repeated else None if box else "has no <bndbox>"
-    name = sys.intern(text_files.class_name(_text(children.get("name"))))
     return VocObject(file, number, name, tuple(_number(_text(box.get(side))) for side in _SIDES), fault)
 
 
@@ -142,7 +158,9 @@ def _other_fields(element: Element) -> dict[str, object]:
             pairs = [_children(each) for each in child]
             named = {_text(pair.get("name")): _text(pair.get("value")) for pair in pairs if pair}
             fields[tag] = named | {each.tag: _text(each) for each in child if not len(each)}
-        elif tag not in ("name", "bndbox", "object"):
+        elif tag == "bndbox":
+            fields |= {_tag(each.tag): _text(each) for each in child if _tag(each.tag) not in _SIDES}
+        elif tag not in ("name", "robndbox", "object"):
             fields[child.tag.rpartition("}")[2]] = _text(child)
     return fields
 

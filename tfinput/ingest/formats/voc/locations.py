@@ -47,12 +47,17 @@ def find_split(path: Path, split: str | None, report: Report) -> Split:
         for name, folder in folders.split_folders(whole, _ANNOTATIONS, split).items()
         if _xml_files(folder)
     }
-    chosen = whole
     if split and folders.extension(split) == ".txt" and os.path.isfile(split):
         chosen = Path(split)
-    elif split or len(splits) > 1:
-        splits = (_image_sets(whole, split) if split else {}) | splits
-        chosen = splits[folders.choose_split(path, list(splits), split)]
+    else:
+        usual = (top / inner for top in (whole, whole.parent) for inner in ("ImageSets/Main", "ImageSets"))
+        # A folder such as Annotations/val is one split already.
+        lists = (
+            {}
+            if not split and folders.is_split(whole.name)
+            else folders.split_lists(folders.find_folder(usual) or whole, split)
+        )
+        chosen = folders.pick_split(path, lists | splits, split) or whole
 
     top = chosen if chosen.is_dir() else whole
     folder = folders.find_folder([top / "Annotations"]) or top
@@ -131,19 +136,6 @@ def _files_of_other_splits(folder: Path) -> list[str]:
     own = next((each for each in folders.up_to_root(folder) if folders.is_split(each.name)), None)
     siblings = folders.split_folders(own.parent, ()).values() if own else []
     return [f"{other}/{name}" for other in siblings if other != own for name in _xml_files(other)]
-
-
-def _image_sets(folder: Path, split: str) -> dict[str, Path]:
-    """Returns the lists of ImageSets/Main by name, without those for one class unless `split` is one."""
-    usual = (top / inner for top in (folder, folder.parent) for inner in ("ImageSets/Main", "ImageSets"))
-    lists = folders.find_folder(usual) or folder
-    texts = {
-        pairing.stem(name): lists / name
-        for name in folders.entries(lists)
-        if folders.extension(name) == ".txt"
-    }
-    wanted = ("trainval", loose(split))
-    return {name: path for name, path in texts.items() if folders.is_split(name) or loose(name) in wanted}
 
 
 def _listed_split(folder: Path, files: list[str], image_set: Path, report: Report) -> Split:

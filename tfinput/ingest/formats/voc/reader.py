@@ -9,7 +9,8 @@ from tfinput.ingest.formats.voc.classes import read_classes
 from tfinput.ingest.formats.voc.document import VocDocument, VocObject, read_document
 from tfinput.ingest.formats.voc.locations import Images, Split, find_split
 from tfinput.ingest.images.pictures import stated_size
-from tfinput.ingest.model.annotations import AnnotationSet, Item
+from tfinput.ingest.model.annotations import Annotation, AnnotationSet, Item
+from tfinput.ingest.model.boxes import are_fractions
 from tfinput.ingest.model.flags import Flags
 from tfinput.ingest.model.options import Options
 from tfinput.ingest.model.values import show
@@ -26,9 +27,13 @@ def read_voc(path: Path, options: Options, report: Report) -> AnnotationSet:
     """Reads a folder of XML files, the folder above it, or a single file."""
     split = find_split(path, options.split, report)
     images = Images(split, options.images, report)
-    items, objects = _read_items(split, images, options.progress, report)
+    items, objects = _read_items(split, images, options, report)
     _check_for_fractions(objects, report)
-    is_alone = not (options.split or split.others)
+    is_turned = any(each.meaning.degrees for each in objects)
+    if not is_turned:
+        for each in objects:
+            each.meaning = each.meaning.upright()
+    is_alone = not split.others and options.split in (None, folders.ALL)
     if is_alone and path.is_dir():
         for name in images.spare():
             report.add(Kind.IMAGE_WITHOUT_XML, name)
@@ -53,18 +58,19 @@ def read_voc(path: Path, options: Options, report: Report) -> AnnotationSet:
         listed_images=len(split.files) + split.missing,
         listed_objects=len(objects),
         size_source="the XML",
+        has_masks=is_turned,
     )
 
 
 def _read_items(
-    split: Split, images: Images, progress: bool, report: Report
+    split: Split, images: Images, options: Options, report: Report
 ) -> tuple[list[Item], list[VocObject]]:
     """Returns the usable images, and the objects of every readable file, so that labels do not hang on images."""
     ids = pairing.image_ids(split.files, [pairing.stem(name) for name in split.files])
     documents = _read_documents(
-        [(f"{split.folder}/{name}", name) for name in split.files], "Reading labels", progress
+        [(f"{split.folder}/{name}", name) for name in split.files], "Reading labels", options.progress
     )
-    items, objects, flags = [], [], Flags()
+    items, objects, flags = [], [], Flags(options)
     for id_, name, document in zip(ids, split.files, documents, strict=True):
         try:
             if isinstance(document, Invalid):
@@ -75,8 +81,9 @@ def _read_items(
             report.add(invalid.kind, f"{name} {invalid.cause}")
             continue
         for each, fields in zip(document.objects, document.other_fields, strict=True):
-            each.meaning = flags.read(fields, each)
-        items.append(Item(id_, image, size, candidates=[image], annotations=list(document.objects)))
+            each.meaning = flags.read(fields, each, each.meaning)
+        kept: list[Annotation] = [each for each in document.objects if not each.meaning.is_left_out]
+        items.append(Item(id_, image, size, candidates=[image], annotations=kept))
     flags.report(report)
     return items, objects
 
@@ -107,7 +114,11 @@ def _read_job(files: list[tuple[str, str]]) -> list[VocDocument | Invalid]:
 
 def _check_for_fractions(objects: list[VocObject], report: Report) -> None:
     boxes = [
-        each for each in objects if all(isinstance(side, float) for side in each.sides) and any(each.sides)
+        each
+        for each in objects
+        if not each.meaning.box_format
+        and all(isinstance(side, float) for side in each.sides)
+        and any(each.sides)
     ]
-    if boxes and all(float(side) <= 1.05 for each in boxes for side in each.sides):
+    if boxes and are_fractions([float(side) for each in boxes for side in each.sides]):
         report.add(Kind.LOOKS_LIKE_FRACTIONS, f"{boxes[0]} has {boxes[0].quote_box()}", len(boxes))

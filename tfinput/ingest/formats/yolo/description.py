@@ -24,7 +24,11 @@ _Value = str | list["_Value"] | dict[str, "_Value"]
 
 EXTENSIONS = (".yaml", ".yml", ".data")
 _EMPTY: tuple[object, ...] = ("", "~", "null", "Null", "NULL", "None", [])
-_CLASS_KEY = re.compile(rb"""^\W{0,4}(names|nc|classes)["']?\s*[:=]""", re.MULTILINE | re.IGNORECASE)
+_CLASS_KEY = re.compile(
+    # At the start of a line, or anywhere in a file in flow style.
+    rb"""(^\W{0,4}|\A(#.*\n)*\W{0,8}\{(?s:.*)\b)(names|nc|classes)["']?\s*[:=]""",
+    re.MULTILINE | re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +72,13 @@ class Description:
         ):
             return [path.removeprefix("../") for path in paths]
         return paths
+
+    def other_paths(self, own: list[str]) -> list[str]:
+        """Returns the paths that only other splits have."""
+        given = (value for key, value in self.values.items() if folders.is_split(key))
+        entries = (each for value in given for each in (value if isinstance(value, list) else [value]))
+        paths = (each.strip().replace("\\", "/") for each in entries if isinstance(each, str))
+        return [path for path in paths if path not in own and path.removeprefix("../") not in own]
 
     def class_names(self, report: Report) -> dict[int, str] | None:
         """Returns the names by class number, or None if it has none."""

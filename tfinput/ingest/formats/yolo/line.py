@@ -1,4 +1,7 @@
-"""Reads one line of a YOLO label file: a class from 0, then a box, a pose or a polygon in 0..1 fractions."""
+"""Reads one line of a YOLO label file: a class from 0, then a box, a pose or a polygon in 0..1 fractions.
+
+Predictors and trackers add a confidence, a track id or both at the end.
+"""
 
 import functools
 import math
@@ -6,16 +9,19 @@ from typing import NamedTuple
 
 import msgspec
 
+from tfinput.ingest.model import boxes
 from tfinput.ingest.model.annotations import UNLABELLED, Keypoint, StatedObject
-from tfinput.ingest.model.segmentation import Segmentation, UnusablePart, check_polygon
+from tfinput.ingest.model.options import BoxFormat
+from tfinput.ingest.model.segmentation import outlined
 from tfinput.ingest.model.values import Size, as_number, show
 from tfinput.ingest.report import Invalid, Kind, Remarks
 
-# Fractions are checked on an image of this size when the true one is not at hand.
-_NOMINAL_SIZE = (1000, 1000)
 # A turned box's corner may lie well outside the image. A number beyond these is no fraction at all.
 _LOWEST, _HIGHEST = -1, 2
-_BOX_NUMBERS = 4
+_BOX_NUMBERS, _TRIANGLE_NUMBERS, _ORIENTED_BOX_NUMBERS = 4, 6, 8
+_USUAL_EXTRAS = 2
+# Fewer polygons than this may be alike by chance.
+_TELLING_LINES = 10
 
 
 class PoseShape(NamedTuple):
@@ -25,6 +31,19 @@ class PoseShape(NamedTuple):
     values: int
 
 
+class LineFormat(NamedTuple):
+    """How the lines of a data set are read. Up to `extras` numbers at the end of a line are no coordinates.
+
+    Unless `is_given`, those must look like a confidence or an id. If `is_doubtful`, no line passes as a polygon.
+    """
+
+    pose: PoseShape | None = None
+    box: BoxFormat = "rel_center_xywh"
+    extras: int = 0
+    is_given: bool = False
+    is_doubtful: bool = False
+
+
 class YoloLine(msgspec.Struct, gc=False):
     """`text` has the numbers after the class, with one space between them."""
 
@@ -32,20 +51,35 @@ class YoloLine(msgspec.Struct, gc=False):
     number: int
     category: str
     text: str
-    pose: PoseShape | None
+    format: LineFormat = LineFormat()
 
     @classmethod
-    def parse(cls, file: str, number: int, line: str, pose: PoseShape | None) -> "YoloLine":
+    def parse(cls, file: str, number: int, line: str) -> "YoloLine":
         first, *rest = _fields(line) or [line]
-        return cls(file, number, _category_key(first), " ".join(rest), pose)
+        return cls(file, number, _category_key(first), " ".join(rest))
 
     def __str__(self) -> str:
         return f"line {self.number} of {self.file}"
 
     @property
+    def count(self) -> int:
+        return self.text.count(" ") + bool(self.text)
+
+    @property
+    def coordinates(self) -> int:
+        """How many of its numbers are not extras."""
+        count, pose = self.count, self.format.pose
+        posed = _BOX_NUMBERS + (pose.points * pose.values if pose else 0)
+        # An object that is not tracked has fewer extras. Alone after a box, one number is never a coordinate.
+        for wanted in (posed, _BOX_NUMBERS):
+            if 0 <= count - wanted <= max(self.format.extras, 1):
+                return wanted
+        return max(count - self.format.extras, 0)
+
+    @property
     def is_polygon(self) -> bool:
-        count = self.text.count(" ") + 1
-        return self.pose is None and count > _BOX_NUMBERS and count % 2 == 0
+        count = self.coordinates
+        return self.format.pose is None and count > _BOX_NUMBERS and count % 2 == 0
 
     def quote_category(self) -> str:
         return f"the class {show(self.category)}, which is not the number of a listed class, counted from 0"
@@ -54,45 +88,83 @@ class YoloLine(msgspec.Struct, gc=False):
         return f"the {'polygon' if self.is_polygon else 'box'} {show(self.text)}"
 
     def read(self, size: Size | None, wants_mask: bool, remarks: Remarks) -> StatedObject:
-        frame = height, width = size or _NOMINAL_SIZE
-        numbers = self._numbers()
-        coordinates = numbers if self.is_polygon else numbers[:_BOX_NUMBERS]
-        if min(coordinates) <= _LOWEST or max(coordinates) >= _HIGHEST:
+        is_relative, is_polygon, pose = boxes.is_relative(self.format.box), self.is_polygon, self.format.pose
+        frame = size or (boxes.NOMINAL_SIZE if is_relative else None)
+        numbers = self._numbers(remarks)
+        outline = numbers if is_polygon else numbers[:_BOX_NUMBERS]
+        if is_relative and (min(outline) <= _LOWEST or max(outline) >= _HIGHEST):
             cause = f"has {self.quote_box()}, which is not in 0..1 fractions of the image"
-            if self.is_polygon and set(numbers[6::3]) <= {0, 1, 2}:
-                cause += ". If it is a pose, give kpt_shape in data.yaml"
-            raise Invalid(Kind.BAD_BOX, cause)
-        pixels = [number * (height if index % 2 else width) for index, number in enumerate(coordinates)]
-        if self.is_polygon:
-            return _polygon(pixels, frame)
-        x, y, wide, high = pixels
-        box = x - wide / 2, y - high / 2, x + wide / 2, y + high / 2
-        keypoints = _keypoints(numbers[_BOX_NUMBERS:], self.pose.values, frame) if self.pose else None
-        return StatedObject(frame, box, keypoints=keypoints)
+            raise Invalid(Kind.BAD_BOX, f"{cause}. If all are in pixels, pass --box-format")
+        scale = frame if frame and is_relative else (1, 1)
+        if is_polygon:
+            return StatedObject(frame, *outlined(boxes.in_pixels(outline, scale), frame))
+        keypoints = _keypoints(numbers[_BOX_NUMBERS:], pose.values, scale) if pose else None
+        return StatedObject(frame, boxes.as_corners(outline, self.format.box, frame), keypoints=keypoints)
 
-    def _numbers(self) -> list[float]:
-        fields = self.text.split()
-        try:
-            numbers = list(map(float, fields))
-        except ValueError:
-            numbers = [math.nan]
+    def _numbers(self, remarks: Remarks) -> list[float]:
+        """Returns the coordinates."""
+        fields, pose, count = self.text.split(), self.format.pose, self.coordinates
+        numbers = _floats(fields)
         if not math.isfinite(sum(numbers)):
             culprit = next((field for field in fields if as_number(field) is None), self.text)
             raise Invalid(Kind.BAD_ANNOTATION, f"has {show(culprit)}, which is not a finite number")
 
-        count = len(numbers)
-        posed = _BOX_NUMBERS + (self.pose.points * self.pose.values if self.pose else 0)
-        if count in (_BOX_NUMBERS, posed) or self.is_polygon:
-            return numbers
-        if self.pose:
-            expected = f"kpt_shape {list(self.pose)} asks for {posed}"
-        elif count < _BOX_NUMBERS:
-            expected = "a box has 4: its centre's x and y, its width and its height"
-        elif count == _BOX_NUMBERS + 1:
-            expected = "a box has 4: remove the last if it is a confidence or a track id"
-        else:
-            expected = "a polygon has an even number: a pose needs kpt_shape in data.yaml"
-        raise Invalid(Kind.BAD_BOX, f"has {count} numbers after its class, and {expected}")
+        cause = f"has {len(numbers)} numbers after its class"
+        if count < _BOX_NUMBERS:
+            raise Invalid(
+                Kind.BAD_BOX, f"{cause}, and a box has 4: its centre's x and y, its width and its height"
+            )
+        if pose and count not in (_BOX_NUMBERS, posed := _BOX_NUMBERS + pose.points * pose.values):
+            raise Invalid(Kind.BAD_BOX, f"{cause}, and kpt_shape {list(pose)} asks for {posed}")
+        if not pose and count > _BOX_NUMBERS and (count % 2 or self.format.is_doubtful):
+            raise Invalid(Kind.UNCLEAR_NUMBERS, f"{cause}, {show(self.text)}")
+        if extras := numbers[count:]:
+            if not self.format.is_given and not all(0 <= each <= 1 or each.is_integer() for each in extras):
+                raise Invalid(
+                    Kind.UNCLEAR_NUMBERS, f"has {show(extras)} at its end, which is no confidence or id"
+                )
+            remarks.append((Kind.EXTRA_NUMBERS, f"ends in {show(extras)}"))
+        return numbers[:count]
+
+
+def infer_extras(lines: list[YoloLine], format_: LineFormat) -> LineFormat:
+    """Judges a whole data set, since a box with a confidence and an id has as many numbers as a triangle."""
+    if format_.pose:
+        return format_._replace(extras=_USUAL_EXTRAS)
+    counts = {line.count for line in lines} - set(range(_BOX_NUMBERS + 1))
+    long = [line.text for line in lines if line.count >= _TRIANGLE_NUMBERS]
+    if not long:
+        return format_
+    fit = all(_starts_with_box(text) for text in long)
+    if max(counts) == _TRIANGLE_NUMBERS:
+        ends = (number for text in long for number in _floats(text.split()[_BOX_NUMBERS:]))
+        if any(map(_is_id, ends)) or (fit and len(counts) > 1):
+            return format_._replace(extras=_USUAL_EXTRAS)
+        return format_._replace(is_doubtful=fit)
+    lasts = _floats([text.rpartition(" ")[2] for text in long])
+    is_many = len(long) >= _TELLING_LINES
+    # One stray line among true polygons is that line's fault alone.
+    whole = sum(map(float.is_integer, lasts))
+    end_in_ids = 2 * whole > len(long) and (any(map(_is_id, lasts)) or (is_many and whole == len(long)))
+    # Poses of two values a point look like this when kpt_shape is missing.
+    are_alike = fit and is_many and len(counts) == 1 and counts != {_ORIENTED_BOX_NUMBERS}
+    return format_._replace(is_doubtful=end_in_ids or are_alike)
+
+
+def _starts_with_box(text: str) -> bool:
+    numbers = _floats(text.split(maxsplit=_BOX_NUMBERS)[:_BOX_NUMBERS])
+    return min(numbers[2:]) > 0 and boxes.are_fractions(boxes.as_corners(numbers, "center_xywh", None))
+
+
+def _is_id(number: float) -> bool:
+    return number.is_integer() and not 0 <= number <= 1
+
+
+def _floats(fields: list[str]) -> list[float]:
+    try:
+        return list(map(float, fields))
+    except ValueError:
+        return [math.nan] * len(fields)
 
 
 def _fields(line: str) -> list[str]:
@@ -113,15 +185,7 @@ def _category_key(field: str) -> str:
     return str(int(number)) if number is not None and number.is_integer() else field
 
 
-def _polygon(pixels: list[float], frame: Size) -> StatedObject:
-    box = min(pixels[0::2]), min(pixels[1::2]), max(pixels[0::2]), max(pixels[1::2])
-    try:
-        return StatedObject(frame, box, Segmentation([pixels], [], check_polygon(pixels, frame), []))
-    except UnusablePart as fault:
-        return StatedObject(frame, box, Segmentation([], [], None, [str(fault)]))
-
-
-def _keypoints(numbers: list[float], values: int, frame: Size) -> list[Keypoint]:
+def _keypoints(numbers: list[float], values: int, scale: Size) -> list[Keypoint]:
     points = []
     for start in range(0, len(numbers), values):
         x, y, *visibility = numbers[start : start + values]
@@ -129,5 +193,5 @@ def _keypoints(numbers: list[float], values: int, frame: Size) -> list[Keypoint]
         if not visibility and (min(x, y) < 0 or x == y == 0):
             points.append(UNLABELLED)
         else:
-            points.append((x * frame[1], y * frame[0], visibility[0] if visibility else 2))
+            points.append((x * scale[1], y * scale[0], visibility[0] if visibility else 2))
     return points

@@ -1,7 +1,8 @@
 """Finds the images and label files of a YOLO split.
 
 Paths in data.yaml and in lists of images often come from another machine, so one that leads nowhere is tried
-again without its leading folders. Labels lie where an image's path has labels for images, or else beside it.
+again without its leading folders, but never onto another split's files.
+Labels lie where an image's path has labels for images, or else beside it.
 """
 
 import functools
@@ -45,13 +46,19 @@ def find_file(roots: Sequence[Path], written: str) -> Path | None:
 
 
 class Finder:
-    """Finds files from the folders `roots`. `images` is the user's --images, which overrides where images lie."""
+    """Finds files from the folders `roots`. `images` is the user's --images, which overrides where images lie.
 
-    def __init__(self, source: Path, roots: Sequence[Path], images: Path | None, report: Report) -> None:
+    `others` are the paths of the other splits.
+    """
+
+    def __init__(
+        self, source: Path, roots: Sequence[Path], images: Path | None, others: list[str], report: Report
+    ) -> None:
         self._source, self._roots, self._report = source, roots, report
         self._images = Path(os.path.abspath(images)) if images else None
         self._by_stem = functools.cache(self._index)
         self._places: dict[tuple[tuple[Path, ...], str], list[_Place]] = {}
+        self._taken = [path for written in others if (path := self._first_reading(written))]
 
     def find(self, written: str) -> list[Found]:
         """Returns what one entry of a split stands for: a folder, a list of images, or an image."""
@@ -59,21 +66,49 @@ class Finder:
             return [self._listed(tuple(self._roots), written)]
         if folders.extension(written) == ".txt":
             file = find_file(self._roots, written)
-            if file is None:
+            if file is None or self._strays(self._roots, written, file, file):
                 raise self._not_found(written)
             roots = (file.parent, *self._roots)
             return [self._listed(roots, line) for line in text_files.read_paths(file)]
 
-        for path in _readings(self._roots, written):
-            # On its own, the images of valid/images would be the folder of all splits.
-            is_too_short = folders.is_role(path.name) and path.parent in self._roots
-            if is_too_short and any(map(folders.is_split, written.split("/"))):
-                continue
-            if place := _place(path):
-                if path != _joined(self._roots[0], written):
-                    self._report.add(Kind.PATH_MOVED, f"{show(written)} is read from {path}")
-                return self._in_folders(place, written)
-        raise self._not_found(written)
+        path = self._folder(written)
+        if (
+            path is None
+            or (place := _place(path)) is None
+            or self._strays(self._roots, written, path, place.images)
+        ):
+            raise self._not_found(written)
+        if path != _joined(self._roots[0], written):
+            self._report.add(Kind.PATH_MOVED, f"{show(written)} is read from {path}")
+        return self._in_folders(place, written)
+
+    def _folder(self, written: str) -> Path | None:
+        # On its own, the images of valid/images would be the folder of all splits.
+        names_split = any(map(folders.is_split, written.split("/")))
+        paths = _readings(self._roots, written)
+        return next(
+            (
+                path
+                for path in paths
+                if not (names_split and folders.is_role(path.name) and path.parent in self._roots)
+                and _place(path)
+            ),
+            None,
+        )
+
+    def _first_reading(self, written: str) -> Path | None:
+        """Returns the list or the folder of images that another split's path leads to."""
+        if folders.extension(written) == ".txt":
+            return find_file(self._roots, written)
+        place = None if folders.is_image(written) or not (path := self._folder(written)) else _place(path)
+        return place.images if place else None
+
+    def _strays(self, roots: Sequence[Path], written: str, path: Path, target: Path) -> bool:
+        """Whether `path` is a shortened reading, and its `target` holds another split's files or is among them."""
+        is_shortened = all(loose(str(path)) != loose(str(_joined(root, written))) for root in roots)
+        return is_shortened and any(
+            target.is_relative_to(each) or each.is_relative_to(target) for each in self._taken
+        )
 
     def _not_found(self, written: str) -> DataError:
         return DataError(
@@ -119,7 +154,13 @@ class Finder:
         return Found(labels, [image for each in fitting for image in each.images]) if fitting else None
 
     def _possible_places(self, roots: tuple[Path, ...], written: str) -> list[_Place]:
-        places = list(filter(None, map(_place, [*_readings(roots, written), *roots])))
+        readings = ((path, _place(path)) for path in [*_readings(roots, written), *roots])
+        places = [
+            place
+            for path, place in readings
+            if place
+            and not (place.images in self._taken and self._strays(roots, written, path, place.images))
+        ]
         if self._images is None:
             return places
         folder = folders.find_folder(_readings([self._images], written, inside=True)) or self._images

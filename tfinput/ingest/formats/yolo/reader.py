@@ -10,7 +10,7 @@ from tfinput.errors import ConfigError, DataError
 from tfinput.ingest import limits
 from tfinput.ingest.formats import folders, pairing, text_files
 from tfinput.ingest.formats.yolo.description import EXTENSIONS, Description, find_descriptions
-from tfinput.ingest.formats.yolo.line import PoseShape, YoloLine
+from tfinput.ingest.formats.yolo.line import LineFormat, YoloLine, infer_extras
 from tfinput.ingest.formats.yolo.locations import Finder, Found
 from tfinput.ingest.model.annotations import AnnotationSet, Item
 from tfinput.ingest.model.options import Options
@@ -19,26 +19,39 @@ from tfinput.ingest.progress import progress_bar
 from tfinput.ingest.report import Invalid, Kind, Report
 from tfinput.sources.tfrecord.schema import Category
 
+_FEW_BACKGROUNDS = 4
+
 
 class _Split(NamedTuple):
-    """`paths` start from one of `roots`. A list of class names may be in any of the folders `near`."""
+    """`paths` start from one of `roots`. A list of class names may be in any of the folders `near`.
+
+    `others` are the paths of the description's other splits.
+    """
 
     description: Description | None
     roots: list[Path]
     paths: list[str]
     near: list[Path]
+    others: list[str]
 
 
 def read_yolo(path: Path, options: Options, report: Report) -> AnnotationSet:
     """Reads a data.yaml, an obj.data, a list of images, or a folder that has one of them or label files."""
     split = _choose_split(path, options.split)
     pose, keypoints = (split.description and split.description.pose()) or (None, None)
-    finder = Finder(path, split.roots, options.images, report)
+    finder = Finder(path, split.roots, options.images, split.others, report)
     found = _without_repeats([each for written in split.paths for each in finder.find(written)], report)
     images = _image_folder(path, found, options)
-    items, listed_objects = _read_items(found, images, split.roots[0], pose, options, report)
+    items, listed_objects = _read_items(found, images, split.roots[0], options, report)
 
     lines = [line for item in items for line in item.annotations if isinstance(line, YoloLine)]
+    format_ = LineFormat(pose, options.box_format or "rel_center_xywh")
+    if options.extra_numbers is None:
+        format_ = infer_extras(lines, format_)
+    else:
+        format_ = format_._replace(extras=options.extra_numbers, is_given=True)
+    for line in lines:
+        line.format = format_
     used = Counter(line.category for line in lines)
     names = _class_names(split, found, used, report)
     return AnnotationSet(
@@ -54,8 +67,6 @@ def read_yolo(path: Path, options: Options, report: Report) -> AnnotationSet:
         size_source=None,
         has_masks=any(line.is_polygon for line in lines),
         keypoints=keypoints,
-        # YOLO's trainers read images with OpenCV, which turns them upright.
-        exif="apply",
     )
 
 
@@ -70,7 +81,7 @@ def _choose_split(path: Path, split: str | None) -> _Split:
         description = _description_in(near)
     if description and whole in (Path(os.path.abspath(description.path)), description.roots[-1]):
         if paths := description.split(split):
-            return _Split(description, description.roots, paths, near)
+            return _Split(description, description.roots, paths, near, description.other_paths(paths))
         whole = description.roots[-1]
 
     if whole.is_file():
@@ -78,13 +89,9 @@ def _choose_split(path: Path, split: str | None) -> _Split:
             raise ConfigError(f"{path} is read as a list of images, which is one split. Leave --split out.")
         chosen = whole
     else:
-        splits = folders.split_folders(whole, ("images", "labels"), split)
-        if split:
-            splits = _image_lists(whole, split) | splits
-        chosen = (
-            splits[folders.choose_split(path, list(splits), split)] if split or len(splits) > 1 else whole
-        )
-    return _Split(description, near[-1:], [chosen.relative_to(near[-1]).as_posix()], near)
+        splits = folders.split_lists(whole, split) | folders.split_folders(whole, ("images", "labels"), split)
+        chosen = folders.pick_split(path, splits, split) or whole
+    return _Split(description, near[-1:], [chosen.relative_to(near[-1]).as_posix()], near, [])
 
 
 def _description_in(places: list[Path]) -> Description | None:
@@ -96,15 +103,6 @@ def _description_in(places: list[Path]) -> Description | None:
         if paths:
             return Description.read(paths[0])
     return None
-
-
-def _image_lists(folder: Path, split: str) -> dict[str, Path]:
-    texts = {
-        pairing.stem(name): folder / name
-        for name in folders.entries(folder)
-        if folders.extension(name) == ".txt"
-    }
-    return {name: path for name, path in texts.items() if folders.is_split(name) or name == split}
 
 
 def _without_repeats(found: list[Found], report: Report) -> list[Found]:
@@ -143,7 +141,6 @@ def _read_items(
     found: list[Found],
     images: Path | None,
     root: Path,
-    pose: PoseShape | None,
     options: Options,
     report: Report,
 ) -> tuple[list[Item], int]:
@@ -157,13 +154,16 @@ def _read_items(
             label = each.labels[0].removeprefix(root_prefix) if each.labels else None
             name, place = _path(each).removeprefix(top), label or _path(each)
             try:
-                lines = _read_lines(each.labels[0], label, pose) if label else []
+                lines = _read_lines(each.labels[0], label) if label else []
                 listed_objects += len(lines)
                 place = each.listed or _path(each).removeprefix(root_prefix)
                 _check_pair(each, has_images=images is not None)
                 pairing.check_name(name)
             except Invalid as invalid:
                 report.add(invalid.kind, f"{place} {invalid.cause}")
+                continue
+            if label is None and options.unlabelled == "skip":
+                report.add(Kind.UNLABELLED_IMAGE, name)
                 continue
             items.append(Item(name, name, candidates=[name], annotations=list(lines)))
             stems.append(_stem(each))
@@ -172,8 +172,12 @@ def _read_items(
 
     for item, id_ in zip(items, pairing.image_ids([item.name for item in items], stems), strict=True):
         item.id = id_
+    labelled = len(items) - len(backgrounds)
+    is_doubtful = not options.unlabelled and (
+        not labelled or len(backgrounds) > max(labelled, _FEW_BACKGROUNDS)
+    )
     for name in backgrounds:
-        report.add(Kind.MOSTLY_BACKGROUNDS if 2 * len(backgrounds) > len(items) else Kind.BACKGROUND, name)
+        report.add(Kind.MOSTLY_BACKGROUNDS if is_doubtful else Kind.BACKGROUND, name)
     return items, listed_objects
 
 
@@ -192,14 +196,14 @@ def _check_pair(found: Found, *, has_images: bool) -> None:
         raise Invalid(Kind.LABELS_WITHOUT_IMAGE, "has no image of its name")
 
 
-def _read_lines(path: str, name: str, pose: PoseShape | None) -> list[YoloLine]:
+def _read_lines(path: str, name: str) -> list[YoloLine]:
     lines = text_files.read_lines(path)
     numbered = [
         (number, line) for number, line in enumerate(lines, 1) if line.strip(",; \t") and line[0] != "#"
     ]
     if len(numbered) > limits.OBJECTS:
         raise Invalid(Kind.TOO_MANY_OBJECTS, f"has {len(numbered):,} objects")
-    return [YoloLine.parse(name, number, line, pose) for number, line in numbered]
+    return [YoloLine.parse(name, number, line) for number, line in numbered]
 
 
 def _class_names(split: _Split, found: list[Found], used: Counter[str], report: Report) -> dict[int, str]:
@@ -222,8 +226,12 @@ def _class_names(split: _Split, found: list[Found], used: Counter[str], report: 
 
 def _compare(names: dict[int, str], description: Path, class_list: Path, report: Report) -> None:
     """labelImg leaves its own list beside the labels, and data.yaml is then typed by hand."""
+    numbers = {loose(name): number for number, name in names.items()}
     with contextlib.suppress(DataError):
-        for number, name in enumerate(text_files.read_class_list(class_list, Report())):
-            if loose(names.get(number, name)) != loose(name):
-                case = f"class {number} is {show(names[number])} in {description}, and {show(name)} in {class_list}"
+        for number, name in enumerate(text_files.read_class_list(class_list)):
+            # A name that only one list has is a renaming, and moves no label.
+            if (other := numbers.get(loose(name))) is not None and loose(names.get(number, "")) != loose(
+                name
+            ):
+                case = f"{show(name)} is class {other} in {description}, and class {number} in {class_list}"
                 report.add(Kind.CLASS_LISTS_DISAGREE, case)

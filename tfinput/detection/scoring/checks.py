@@ -1,0 +1,115 @@
+"""Refuses predictions whose boxes or labels mean something else than they are read as.
+
+They would score near 0, which looks like a bad model.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from tfinput.detection.scoring.predictions import Detections
+from tfinput.detection.scoring.scoring import ScoredImage, as_xywh
+from tfinput.errors import DataError
+from tfinput.ingest import labels
+from tfinput.ingest.dataset import Dataset
+from tfinput.ingest.model.values import show
+from tfinput.ingest.report import Kind
+
+# Fractions that are not clipped pass 1 a little.
+_LARGEST_FRACTION = 2
+_HIT_IOU = 0.5
+# A model that has learned nothing hits this share of the objects by chance, or one of a handful.
+_CHANCE = 0.05
+_PASS_MANIFEST = 'Pass manifest="PREFIX.manifest.json" of the records that the model was trained on'
+_IF_MEANT = "If the boxes are meant as they are, pass check_boxes=False."
+
+_Ids = Mapping[int, int | str]
+
+
+def check_box_format(images: Sequence[ScoredImage]) -> None:
+    boxes = np.concatenate([np.zeros((0, 4)), *(each.found.given_boxes for each in images if each.found)])
+    boxes = boxes[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]
+    if (np.abs(boxes).max(axis=1) <= _LARGEST_FRACTION).sum() > 0.9 * len(boxes):
+        raise DataError(
+            "The predicted boxes look like fractions, and must be in pixels of the model's input. Multiply them by "
+            f"the scaled (height, width) in image_info. {_IF_MEANT}"
+        )
+    objects = sum(len(image.objects) for image in images if image.found)
+    as_given, swapped = _hits(images), _hits(images, lambda found: found.swapped_boxes)
+    if swapped > max(2 * as_given, _CHANCE * objects, 1):
+        raise DataError(
+            f"The predicted boxes seem to have x and y swapped. As given, the surest hit {as_given:,} of {objects:,} "
+            f"objects, and swapped they hit {swapped:,}. Give (y1, x1, y2, x2), or for DETR (cx, cy, w, h). {_IF_MEANT}"
+        )
+
+
+def check_labels(dataset: Dataset, images: Sequence[ScoredImage], *, is_settled: bool) -> str | None:
+    """Raises unless the predicted labels can be told. Returns a warning if some are of no class.
+
+    `is_settled` says that the user has said how the training records were labelled.
+    """
+    predicted = Counter(label for image in images if image.found for label in image.found.labels)
+    known = {category.label: category.id for category in dataset.labels.classes}
+    unknown = sorted(set(predicted) - set(known))
+    if not is_settled and Kind.CLASSES_FROM_FILES in dataset.report and len(known) > 1:
+        raise DataError(
+            f"{dataset.path} gives its classes no numbers, so the labels depend on which names training had. "
+            f"{_PASS_MANIFEST}, or contiguous=True if it had just these: {show(list(known.values()))}."
+        )
+
+    other = {each.label: each.id for each in labels.renumber(dataset.source.categories).classes}
+    differing = [label for label in predicted if other.get(label) != known.get(label)]
+    might_be_renumbered = not is_settled and bool(differing) and set(predicted) <= set(other)
+    if unknown and (might_be_renumbered or unknown[-1] > max(known, default=0)):
+        raise DataError(
+            f"The predictions have the labels {show(unknown)}, which no category of "
+            f"{dataset.options.labels_from or dataset.path} has. {_PASS_MANIFEST}."
+        )
+    if might_be_renumbered and not _rules_out(images, known, other, differing):
+        label = differing[0]
+        raise DataError(
+            f"Label {label} is category {show(known[label])} of {dataset.path}, or category {show(other[label])} in "
+            f"records made with --contiguous. {_PASS_MANIFEST}, or contiguous=False or True."
+        )
+    # A model has an output for each gap between the ids, too.
+    count = sum(predicted[label] for label in unknown)
+    return (
+        f"{count:,} detections are left out, since no category has their labels, {show(unknown)}."
+        if count
+        else None
+    )
+
+
+def _rules_out(images: Sequence[ScoredImage], known: _Ids, other: _Ids, differing: list[int]) -> bool:
+    """Whether the objects show that the labels `differing` do not have their `other` meaning."""
+    as_known, as_other = (
+        _hits(images, ids={label: ids[label] for label in differing}) for ids in (known, other)
+    )
+    objects = sum(len(image.objects) for image in images)
+    return objects > 0 and (as_other == 0 or 2 * as_other < as_known)
+
+
+def _hits(
+    images: Sequence[ScoredImage],
+    boxes_of: Callable[[Detections], np.ndarray] = lambda found: found.boxes,
+    ids: _Ids | None = None,
+) -> int:
+    """Counts the objects that one of the surest boxes overlaps well. With `ids`, its label must give their category."""
+    hits = 0
+    for _, objects, found in images:
+        if not found or not found.labels or not objects:
+            continue
+        # Among a hundred unsure boxes, some hit however they are read.
+        surest = np.argsort(found.scores)[::-1][: len(objects)]
+        ours, theirs = (
+            list(map(as_xywh, boxes_of(found)[surest].tolist())),
+            [as_xywh(each.box) for each in objects],
+        )
+        overlaps = coco_mask.iou(ours, theirs, [0] * len(objects)) >= _HIT_IOU
+        if ids is not None:
+            meant = np.array([ids.get(found.labels[index]) for index in surest], object)
+            overlaps &= meant[:, None] == np.array([each.category.id for each in objects], object)
+        hits += int(overlaps.any(axis=0).sum())
+    return hits
