@@ -8,7 +8,8 @@ import statistics
 import numpy as np
 import tensorflow as tf
 
-NOISE, POSITIVES, NEGATIVES = 1, 2, 3
+# What one example's seed is used for.
+NOISE, POSITIVES, NEGATIVES, MIXUP_WEIGHT, PASTED_OBJECTS = range(1, 6)
 
 _BITS = 23
 # Looking a normal draw up costs half of what computing it does. The table's tails end at 3.8 deviations.

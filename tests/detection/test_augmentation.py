@@ -15,7 +15,12 @@ def test_pixels_equal_tf_image_resize_under_flips_and_jitter(tmp_path):
     images = [noise_image(*size) for size in SIZES]
     files = records.write(tmp_path, map(record, images))
     input_fn = load(
-        files, image_size=(60, 90), noise_probability=0, vertical_flip_probability=0.5, scale_range=(0.3, 2)
+        files,
+        image_size=(60, 90),
+        antialias=False,
+        noise_probability=0,
+        vertical_flip_probability=0.5,
+        scale_range=(0.3, 2),
     )
     flips, offsets = set(), set()
     for number, (features, _) in enumerate(examples(input_fn(), 48)):

@@ -1,5 +1,7 @@
 """Records from other converters, which nobody has checked, and ours whose images were stored smaller."""
 
+import io
+import json
 import re
 import warnings
 
@@ -8,9 +10,11 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from typer.testing import CliRunner
 
 import tfinput
+from tests.detection import records
 from tests.detection.records import SMALL, examples, load, noise_image, record, write
 from tfinput.cli.main import app
 from tfinput.detection.objects.objects import Objects
@@ -47,24 +51,23 @@ def inspect(target):
         return CliRunner().invoke(app, ["inspect", str(target)])
 
 
-def test_labels_from_0_are_pointed_out_and_can_be_raised(tmp_path):
+def test_labels_from_0_stop_until_they_are_raised(tmp_path):
     files = write(
         tmp_path,
         [with_keys(record(IMAGE, [GOOD] * 3, [0, 1, 0]), object__class__text=[b"cat", b"dog", b"cat"])],
     )
-    [warning], labels = first_labels(files)
-    assert re.search(
-        r"background, though they are named 'cat': 2, first in .*record 0\..*label_offset: 1", warning
-    )
-    assert labels["gt_classes"][:3, 0].tolist() == [0, 1, 0]
+    words = r"background, though they are named 'cat': 2, first in .*record 0\..*label_offset: 1"
+    with pytest.raises(tfinput.DataError, match=words):
+        load(files).steps()
+    assert load(files, label_offset=0).steps("eval") == 1
+    assert load(files, label_offset=1).class_names == {1: "cat", 2: "dog"}
     silence, labels = first_labels(files, label_offset=1)
     assert (silence, labels["gt_classes"][:4, 0].tolist()) == ([], [1, 2, 1, -1])
     assert labels["groundtruth_classes"][:4, 0].tolist() == [1, 2, 1, -1]
 
 
 def test_label_offset_leaves_converted_records_alone(drawn, tmp_path):
-    [warning], labels = first_labels(drawn / "train", label_offset=1, num_classes=4)
-    assert "label_offset does not apply" in warning
+    _, labels = first_labels(drawn / "train", label_offset=1, num_classes=4)
     # Without their manifest, they take the path of other converters' records.
     unlisted = tmp_path / "copy.tfrecord"
     unlisted.write_bytes(min(drawn.glob("train-*.tfrecord")).read_bytes())
@@ -81,9 +84,11 @@ def test_bad_boxes_are_clipped_or_left_out_with_their_masks_and_counted(tmp_path
         tmp_path, [record(IMAGE, boxes, [1, 2, 3, 4, 5, 6], masks), record(IMAGE, [OUTSIDE], masks=masks[:1])]
     )
     found, labels = first_labels(files, use_instance_mask=True)
-    assert labels["boxes"][:3].tolist() == [GOOD, [32, 48, 60, 96], [-1] * 4]
-    assert labels["gt_classes"][:3, 0].tolist() == labels["groundtruth_classes"][:3, 0].tolist() == [2, 5, -1]
-    assert labels["mask_bits"][:2].any(axis=(1, 2)).tolist() == [True, False]
+    assert labels["boxes"][:4].round(3).tolist() == [[8, 20, 24, 40], GOOD, [32, 48, 60, 96], [-1] * 4]
+    assert (
+        labels["gt_classes"][:4, 0].tolist() == labels["groundtruth_classes"][:4, 0].tolist() == [1, 2, 5, -1]
+    )
+    assert labels["mask_bits"][:3].any(axis=(1, 2)).tolist() == [False, True, False]
     counted = [re.match(r"(\w+ \w+).*: (\d+), first", text).groups() for text in found]
     assert counted == [
         ("Inverted boxes", "1"),
@@ -93,7 +98,7 @@ def test_bad_boxes_are_clipped_or_left_out_with_their_masks_and_counted(tmp_path
     ]
     printed = inspect(files).stdout
     assert all(f"Warning: {text}" in printed for text in found)
-    assert "Objects: 2," in printed and "1 empty" in printed
+    assert "Objects: 3," in printed and "1 empty" in printed
 
 
 @given(st.lists(st.lists(st.sampled_from([-0.5, 0, 0.25, 0.5, 1, 1.5]), min_size=4, max_size=4), max_size=9))
@@ -102,7 +107,7 @@ def test_mending_keeps_exactly_the_boxes_that_cover_some_of_the_image(boxes):
     mended = faults.mend(Objects(tf.constant(boxes, tf.float32, [len(boxes), 4]), *[rows] * 5))
     cells = np.arange(0.125, 1, 0.25)
     covered = [
-        (cells[(cells > y1) & (cells < y2)], cells[(cells > x1) & (cells < x2)]) for y1, x1, y2, x2 in boxes
+        (cells[(cells > y1) != (cells > y2)], cells[(cells > x1) != (cells > x2)]) for y1, x1, y2, x2 in boxes
     ]
     expected = {
         row: [ys[0] - 0.125, xs[0] - 0.125, ys[-1] + 0.125, xs[-1] + 0.125]
@@ -112,39 +117,81 @@ def test_mending_keeps_exactly_the_boxes_that_cover_some_of_the_image(boxes):
     assert dict(zip(mended.labels.numpy().tolist(), mended.boxes.numpy().tolist(), strict=True)) == expected
 
 
-@pytest.mark.integration
-def test_a_record_is_checked_against_itself_and_still_loads(tmp_path):
-    plain = record(IMAGE, [GOOD], masks=np.ones((1, 64, 96)))
+def test_a_record_that_contradicts_itself_stops_until_a_key_settles_it(tmp_path):
+    plain = record(IMAGE, [GOOD], masks=np.ones((1, 32, 48)))
     files = write(
         tmp_path,
         [
             record(IMAGE, [GOOD], masks=np.ones((1, 28, 28))),
             with_keys(plain, height=[96], width=[64], object__class__text=[b"cat"]),
-            with_keys(plain, height=[64], width=[96], object__difficult=[1], object__class__text=[b"dog"]),
+            with_keys(plain, height=[129], width=[193], object__class__text=[b"dog"]),
             with_keys(plain, height=[64.0], object__difficult=[b"no"]),
         ],
     )
-    found, labels = first_labels(files, use_instance_mask=True)
+    with pytest.raises(tfinput.DataError) as raised:
+        load(files, use_instance_mask=True).steps()
     expected = [
-        "Masks of another size.*: 1, .*record 0",
-        "Images whose size.*: 1, .*record 1",
-        "difficult.*: 1, .*record 2",
-        "1, which is 'cat' and 'dog'",
+        "Masks of another shape.*: 1, .*record 0.*use_instance_mask",
+        "Images whose shape.*: 1, .*record 1.*ignore_stated_size",
+        "label 1 is 'cat' and 'dog'.*ignore_class_text",
     ]
-    assert all(re.search(*pair) for pair in zip(expected, found, strict=True))
-    assert labels["num_boxes"] == 1
+    assert all(re.search(*pair) for pair in zip(expected, str(raised.value).splitlines(), strict=True))
+    settled = load(files, ignore_stated_size=True, ignore_class_text=True, finish_on="device")
+    assert [labels["num_groundtruth_labels"] for _, labels in examples(settled("eval"), 4)] == [1] * 4
     assert facts.DetectionRecords([str(files)]).census.sizes.tolist() == [[64, 96]] * 4
 
 
-def test_too_many_records_to_count_are_sampled_and_logged(tmp_path, monkeypatch, capfd):
-    monkeypatch.setattr(facts, "_QUICK_BYTES", 0)
-    monkeypatch.setattr(facts, "_SAMPLED_RECORDS", 2)
-    files = write(
-        tmp_path, [record(IMAGE, [GOOD, GOOD], [0, 1])] * 2 + [record(IMAGE, [OUTSIDE], source_id="77")]
-    )
-    with pytest.warns(UserWarning, match="label 0.*: 2 in a sample of 2 records"):
-        list(load(files, finish_on="device")("eval"))
-    assert '"77" has 1 boxes that are inverted, empty or outside it' in capfd.readouterr().err
+def test_files_that_number_their_names_apart_get_one_numbering(tmp_path):
+    paths = []
+    for name, names in (("a", [b"cat", b"dog"]), ("b", [b"Dog", b"bird"])):
+        (tmp_path / name).mkdir()
+        paths.append(
+            write(
+                tmp_path / name,
+                [with_keys(record(IMAGE, [GOOD] * 2, [1, 2]), object__class__text=names), b"\xff"],
+            )
+        )
+    input_fn = load(paths, finish_on="device", skip_bad_records=True, batch_size=4)
+    # A bad record's substitute is of the other file.
+    assert next(iter(input_fn()))[1]["gt_classes"][:, :2, 0].numpy().tolist() == [
+        [1, 2],
+        [2, 3],
+        [2, 3],
+        [1, 2],
+    ]
+    assert input_fn.class_names == {1: "cat", 2: "dog", 3: "bird"}
+
+
+def test_images_are_turned_as_their_labels_are(tmp_path):
+    def stored(turns, orientation, **size):
+        data, exif = io.BytesIO(), Image.Exif()
+        exif[0x0112] = orientation
+        Image.fromarray(np.rot90(IMAGE, turns)).save(data, "PNG", exif=exif)
+        return with_keys(record(IMAGE, [GOOD]), encoded=[data.getvalue()], **size)
+
+    size = {"height": [64], "width": [96]}
+    # Its size fits only upright, only as stored, and both ways.
+    files = write(tmp_path, [stored(1, 6, **size), stored(0, 6, **size), stored(2, 3, **size)])
+    for exif, last in ((None, IMAGE), ("ignore", np.rot90(IMAGE, 2))):
+        found = next(iter(load(files, finish_on="device", batch_size=3, exif=exif)("predict")))
+        np.testing.assert_array_equal(found["canvas"], [IMAGE, IMAGE, last])
+
+
+def test_deep_images_keep_their_levels_in_records_and_in_preprocess(tmp_path):
+    values = np.linspace(0, 4095, 64 * 96).reshape(64, 96).astype(np.uint16)
+    expected = np.round(values * (255 / 4095))[..., None].repeat(3, 2)
+    deep, keys = records.png(values), {"dtype": "uint8", "anchor_targets": "none", "batch_size": 1}
+    files = write(tmp_path, [with_keys(record(IMAGE, [GOOD]), encoded=[deep])])
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"record 0: it is a 16-bit image.*value_range"):
+        next(iter(load(files, **keys, finish_on="device")("predict")))
+    found = next(iter(load(files, **keys, finish_on="device", value_range=(0, 4095))("predict")))
+    np.testing.assert_allclose(found["canvas"][0], expected, atol=1e-3)
+
+    (tmp_path / "a.png").write_bytes(deep)
+    images = [{"id": 1, "file_name": "a.png", "height": 64, "width": 96}]
+    (tmp_path / "a.json").write_text(json.dumps({"images": images, "annotations": [], "categories": []}))
+    convert(tmp_path / "a.json", tmp_path, tmp_path / "train", value_range=(0, 4095))
+    np.testing.assert_array_equal(load(tmp_path / "train", **keys).preprocess(deep)["images"][0], expected)
 
 
 @pytest.mark.integration
@@ -173,8 +220,8 @@ def test_inspect_gives_the_reasons_that_loading_gives_and_counts_them(tmp_path):
 @pytest.mark.integration
 def test_real_exports(reference):
     formats = reference / "formats"
-    printed = inspect(formats / "tfrecord-vott/*.tfrecord").stdout
-    assert "named 'Green': 3," in printed and re.search("2  label 1 +Red", printed)
+    vott = inspect(formats / "tfrecord-vott/*.tfrecord")
+    assert "named 'Green': 3," in str(vott.exception) and re.search("2  label 1 +Red", vott.stdout)
     assert "Warning" not in inspect(formats / "tfrecord-roboflow/pieces.tfrecord").stdout
     assert re.search(
         "loading: 100, .*it has no image/encoded",

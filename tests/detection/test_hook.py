@@ -27,6 +27,23 @@ def test_a_transform_that_changes_nothing_leaves_the_stream_as_it_was(shapes):
     np.testing.assert_array_equal(*([features["images"] for features, _ in each] for each in (plain, hooked)))
 
 
+def test_masks_are_decoded_whole_only_for_a_transform_that_reads_them(tmp_path):
+    """The second mask cannot be decoded, and is past the limit, so nothing else looks at it."""
+    example = tf.train.Example.FromString(
+        record(noise_image(20, 20), [[5, 5, 15, 15]] * 2, masks=np.ones((2, 20, 20)))
+    )
+    masks = example.features.feature["image/object/mask"].bytes_list.value
+    masks[1] = masks[1][:40]
+    files = records.write(tmp_path, [example.SerializeToString()])
+    keys = {"use_instance_mask": True, "max_num_instances": 1, "finish_on": "device", "batch_size": 1}
+    _, labels = next(
+        iter(load(files, **keys, transform=lambda sample, _: sample.replace(image=255 - sample.image))())
+    )
+    assert labels["mask_bits"].numpy().any()
+    with pytest.raises(tf.errors.InvalidArgumentError, match="record 0"):
+        next(iter(load(files, **keys, transform=lambda sample, _: sample.replace(masks=1 - sample.masks))()))
+
+
 def turn_and_drop_green(sample, seed):
     """Turns a quarter, which changes the orientation. It branches on a tensor, as users do."""
     if tf.random.stateless_uniform([], seed) < 0.7:

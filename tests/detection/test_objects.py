@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.detection.records import png
 from tests.detection.shapes import extent
-from tfinput.detection.objects.fitting import fitted
+from tfinput.detection.objects.fitting import fit_boxes
 from tfinput.detection.objects.labels import Labeller
 from tfinput.detection.objects.mask_taps import blend_taps, pick_taps
 from tfinput.detection.objects.objects import Objects
@@ -16,6 +16,7 @@ from tfinput.detection.objects.options import ObjectOptions
 from tfinput.detection.objects.patches import cut_to_patches
 from tfinput.detection.objects.placed import Placed
 from tfinput.detection.objects.rasters import box_crops
+from tfinput.image.augment import Fit
 from tfinput.image.canvas import Canvas
 from tfinput.image.composer import Composer
 from tfinput.image.geometry import Placement
@@ -47,7 +48,7 @@ def placement_of(source_size, scaled_size, corner, flip, view):
 
 def composed(size, objects, seed, **keys):
     frame = Frame(image_size=(64, 96))
-    composer = Composer(frame, AugmentationOptions(**keys), Canvas.for_any_image(frame))
+    composer = Composer(Fit(frame, AugmentationOptions(**keys)), Canvas.for_any_image(frame))
     image = LazyImage.of_pixels(tf.zeros([*size, 3], tf.uint8), tf.constant(1))
     return composer.alone(image, objects, tf.constant([seed, 0], tf.int64))
 
@@ -62,7 +63,7 @@ def test_boxes_follow_the_pending_flip_scale_and_crop(size, seed):
     assert (view == np.minimum(scaled, [64, 96])).all() and (offset + view <= scaled).all()
     expected = np.clip(np.sort(np.where(flip, 1 - corners, corners), axis=1) * scaled - offset, 0, view)
     shown = (expected[:, 1] > expected[:, 0]).all(axis=1)
-    _, labels = Labeller(ObjectOptions(), Frame(), 0, 8).targets(composition)
+    _, labels = Labeller(ObjectOptions(), Frame(), 8, 0, 8).targets(composition)
     assert labels["gt_classes"][:, 0].numpy().tolist() == np.flatnonzero(shown).tolist()
     np.testing.assert_allclose(labels["boxes"], expected[shown].reshape(-1, 4), atol=1e-3)
 
@@ -82,7 +83,7 @@ def fitted_by_both_kernels(objects, *fields):
     found = []
     for each in (placement, placement._replace(warp=tf.eye(2))):
         placed = Placed.of(objects, each, None)
-        placed = fitted(placed.where(placed.visibility > 0))
+        placed = fit_boxes(placed.where(placed.visibility > 0))
         found.append(placed.where(placed.visibility > 0).objects[:2])
     return found
 

@@ -148,3 +148,6 @@ def test_groups_that_cannot_work_are_named(tmp_path):
     half = tf.nest.map_structure(lambda rows: rows[2:], next(iter(input_fn())))
     with pytest.raises(tfinput.ConfigError, match="before it is split"):
         input_fn.finish(*half)
+    any_size = tf.nest.map_structure(lambda rows: tf.TensorSpec([None, *rows.shape[1:]], rows.dtype), half)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="split_within_a_partner_group"):
+        tf.function(input_fn.finish, input_signature=any_size)(*half)

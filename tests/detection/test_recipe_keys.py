@@ -20,7 +20,7 @@ UNFLIPPED = {"horizontal_flip_probability": 0, "shuffle": False}
 def test_stretch_fills_the_frame_in_every_mode(tmp_path):
     images = [noise_image(30, 70), noise_image(200, 50)]
     files = records.write(tmp_path, [record(image, [6, 10, 24, 40]) for image in images])
-    input_fn = load(files, **UNFLIPPED, batch_size=2, resize="stretch", eval_targets=True)
+    input_fn = load(files, **UNFLIPPED, batch_size=2, resize="stretch", eval_targets=True, antialias=False)
     for mode in ("train", "eval"):
         for image, (features, labels) in zip(images, examples(input_fn(mode), 2), strict=True):
             np.testing.assert_allclose(features["images"], tf.image.resize(image, [96, 128]), atol=0.51)

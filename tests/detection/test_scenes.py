@@ -179,10 +179,11 @@ def test_a_paste_removes_what_it_hides_and_fits_what_it_cuts(tmp_path):
     def drawn(boxes, labels):
         masks = np.zeros((len(boxes), 64, 64), bool)
         for mask, (top, left, bottom, right) in zip(masks, boxes, strict=True):
-            mask[top:bottom, left:right] = True
+            mask[top:bottom, left : int(right)] = True
         return record(np.zeros((64, 64, 3), np.uint8), boxes, labels, masks, source_id=str(labels[0]))
 
-    hidden, cut, sliver, apart = [4, 4, 12, 12], [20, 10, 30, 50], [40, 0, 50, 32], [54, 40, 60, 60]
+    # The last passes the edge by a rounding error.
+    hidden, cut, sliver, apart = [4, 4, 12, 12], [20, 10, 30, 50], [40, 0, 50, 32], [54, 40, 60, 64.00002]
     files = records.write(
         tmp_path, [drawn([hidden, cut, sliver, apart], [1, 2, 3, 4]), drawn([[0, 0, 52, 30]], [5])]
     )

@@ -96,7 +96,7 @@ def test_single_stage_targets_equal_brute_force(seed):
     options = random_options(seed)
     boxes, counts = random_boxes(options, seed)
     classes = np.tile(np.arange(KEPT, dtype=np.int32) + 1, (BATCH, 1))
-    batch = compiled(single_stage_targets, boxes, counts, classes, options)
+    batch = compiled(single_stage_targets, boxes, classes, options)
     for labels, padded, count in zip(batch, boxes, counts, strict=True):
         matched, sure = expected_matches(padded[:count], options)
         found = oracle.flat(labels, "class_targets")

@@ -10,7 +10,9 @@ from tests.commands import ROOT, run
 from tests.detection import oracle, records
 from tests.detection.records import examples, load, noise_image, record
 from tfinput.detection.records import facts
+from tfinput.image.canvas import Canvas
 from tfinput.ingest.convert import convert
+from tfinput.ingest.synthetic import draw_dataset
 from tfinput.sources.tfrecord.survey import survey
 
 FULL = {"use_instance_mask": True, "shuffle": True, "batch_size": 4, "image_size": (320, 384)}
@@ -133,15 +135,15 @@ def test_resumed_replicas_draw_the_same_augmentation_and_anchors(host, host_batc
 
 @pytest.mark.integration
 def test_the_canvas_changes_no_value(drawn, tmp_path, host_batches, monkeypatch):
-    monkeypatch.setattr(facts, "_QUICK_BYTES", 0)
+    monkeypatch.setattr(Canvas, "smallest", lambda frame, sizes: Canvas.for_any_image(frame))
     for shard in drawn.glob("*.tfrecord"):
         shutil.copy(shard, tmp_path)
     assert_same(list(load(tmp_path / "train-*", **FULL)().take(4)), host_batches)
 
 
-def test_a_compact_example_of_any_data_is_under_5_megabytes(tmp_path, monkeypatch):
-    monkeypatch.setattr(facts, "_QUICK_BYTES", 0)
-    files = records.write(tmp_path, [record(np.zeros((2000, 3000, 3), np.uint8), masks=[])])
+def test_a_compact_example_of_any_data_is_under_5_megabytes(tmp_path):
+    image, masks = np.zeros((2000, 3000, 3), np.uint8), np.zeros((100, 2, 3))
+    files = records.write(tmp_path, [record(image, [[0, 0, 9, 9]] * 100, masks=masks)])
     input_fn = tfinput.load(
         task="detection", files=files, batch_size=1, use_instance_mask=True, finish_on="device"
     )
@@ -184,7 +186,12 @@ def test_kept_crowds_keep_their_masks_and_classes_can_merge(tmp_path):
     files = records.write(
         tmp_path, [record(noise_image(32, 48), [[2, 2, 9, 9]] * 2, [500, 0], masks, is_crowd=[1, 0])]
     )
-    keys = {"skip_crowd_during_training": False, "use_category": False, "use_instance_mask": True}
+    keys = {
+        "skip_crowd_during_training": False,
+        "use_category": False,
+        "use_instance_mask": True,
+        "label_offset": 0,
+    }
     [(_, labels)] = examples(load(files, **keys, anchor_targets="sparse")(), 1)
     assert labels["gt_classes"][:3, 0].tolist() == [1, 0, -1]
     assert labels["cropped_gt_masks"][:3, 5, 5].tolist() == [1, 1, -1]
@@ -260,24 +267,144 @@ def reconverted(drawn, folder, change):
     return folder / "val"
 
 
-def renumber_the_last_class(coco):
-    coco["categories"][2]["id"] = 9
-    for annotation in coco["annotations"]:
-        annotation["category_id"] = 9 if annotation["category_id"] == 3 else annotation["category_id"]
+def named_objects(input_fn, mode):
+    """Returns each image's class names, by its id."""
+    key, names = "gt_classes" if mode == "train" else "groundtruth_classes", input_fn.class_names
+    rows = examples(input_fn(mode), 22)
+    return {
+        int(features["source_ids"]): [names[int(n)] for n in labels[key][:, 0] if n > 0]
+        for features, labels in rows
+    }
+
+
+def test_equal_names_get_equal_labels_whatever_numbers_the_files_hold(drawn, tmp_path):
+    def change(coco):
+        coco["categories"][0]["name"] = "zebra"
+        for each in (*coco["categories"], *coco["annotations"]):
+            key = "category_id" if "category_id" in each else "id"
+            each[key] = {1: 3, 2: 9, 3: 1}[each[key]]
+
+    val = reconverted(drawn, tmp_path, change)
+    coco = json.loads((tmp_path / "a.json").read_text())
+    names, expected = (
+        {each["id"]: each["name"] for each in coco["categories"]},
+        {each["id"]: [] for each in coco["images"]},
+    )
+    for each in coco["annotations"]:
+        expected[each["image_id"]].append(names[each["category_id"]])
+    keys = {"finish_on": "device", "max_num_instances": None}
+    training = load(drawn / "train", **keys).class_names
+    only_evaluates = load({"train": drawn / "train", "eval": val}, **keys)
+    assert named_objects(only_evaluates, "eval") == expected
+    assert only_evaluates.class_names == training | {10: "zebra"} and only_evaluates.num_classes == 4
+    # The second set of a list follows the first, and its images are the same, so they keep their ids.
+    rows = examples(load({"eval": [drawn / "train", val]}, **keys)("eval"), 44)
+    for (first, labels), (second, renamed) in zip(rows[:22], rows[22:], strict=True):
+        assert first["source_ids"] == second["source_ids"]
+        classes = labels["groundtruth_classes"]
+        np.testing.assert_array_equal(renamed["groundtruth_classes"], np.where(classes == 1, 10, classes))
+
+
+def test_splits_with_no_name_in_common_are_refused(drawn, tmp_path):
+    val = reconverted(
+        drawn, tmp_path, lambda coco: [each.update(name=f"n{each['id']}") for each in coco["categories"]]
+    )
+    with pytest.raises(tfinput.DataError, match="no class name in common"):
+        load({"train": drawn / "train", "eval": val}).steps("eval")
+
+
+@pytest.mark.parametrize("as_released", [False, True])
+def test_two_sets_that_name_their_images_alike_get_distinct_ids(drawn, tmp_path, as_released):
+    convert(*draw_dataset(tmp_path, images=5, seed=7), tmp_path / "other")
+    if as_released:
+        manifest = json.loads((tmp_path / "other.manifest.json").read_text())
+        del manifest["content"]["images"]["source_ids"], manifest["content"]["images"]["digests"]
+        (tmp_path / "other.manifest.json").write_text(json.dumps(manifest))
+    input_fn = load([drawn / "train", tmp_path / "other"], finish_on="device", batch_size=27)
+    ids = next(iter(input_fn("predict")))["source_ids"].numpy().tolist()
+    names = input_fn.file_names()
+    assert len(set(ids)) == len(names) == 27 and sorted(ids[:22]) == list(range(1, 23))
+    assert sorted(names[each] for each in ids[22:]) == [f"{n:06d}.jpg" for n in range(1, 6)]
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda coco: coco["categories"][0].update(name="zebra"), r"Label 1 is 'disc' .* but 'zebra' in"),
-        (renumber_the_last_class, r"'wedge' is label 3 .* but label 9 in .*val\.manifest"),
-    ],
+    ("count", "keys", "rows"), [(3, {}, 100), (150, {}, 150), (30, {"mosaic_probability": 1}, 120)]
 )
-def test_splits_that_disagree_on_a_label_are_refused(drawn, tmp_path, change, message):
-    input_fn = load({"train": drawn / "train", "eval": reconverted(drawn, tmp_path, change)})
-    input_fn.steps("train")
-    with pytest.raises(tfinput.DataError, match=message):
-        input_fn.steps("eval")
+def test_unset_max_num_instances_holds_every_object(tmp_path, count, keys, rows):
+    files = records.write(tmp_path, [record(noise_image(16, 16), [[1, 1, 9, 9]] * count)])
+    keys = {
+        "batch_size": 4,
+        "scale_range": (0.25, 0.25),
+        "anchor_targets": "none",
+        "max_num_instances": None,
+        **keys,
+    }
+    [(_, labels)] = examples(load(files, **keys)(), 1)
+    assert labels["gt_boxes"].shape == (rows, 4) and (labels["gt_classes"] > 0).sum() == (
+        3 if count == 3 else rows
+    )
+
+
+def test_objects_that_nobody_could_count_are_never_cut_unasked(tmp_path):
+    crowded = record(noise_image(16, 16), [[1, 1, 9, 9]] * 101)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"more than 100 objects.*max_num_instances"):
+        tfinput.dataset_parser(tf.constant(crowded), "eval", {"image_size": 64}, False)
+
+    def double(sample, seed):
+        return sample.replace(
+            **{key: tf.concat([vars(sample)[key]] * 2, 0) for key in ("boxes", "classes", "crowds")}
+        )
+
+    input_fn = load(
+        records.write(tmp_path, [crowded]), max_num_instances=None, finish_on="device", transform=double
+    )
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"record 0: it has more than 101 objects"):
+        next(iter(input_fn()))
+
+
+@pytest.mark.parametrize("kind", ["converted", "foreign"])
+def test_anchors_on_difficult_objects_are_ignored_and_those_on_crowds_are_negative(tmp_path, kind):
+    image, boxes = noise_image(64, 96), np.array([[2, 2, 18, 18], [40, 70, 58, 88], [40, 4, 58, 22]])
+    files = records.write(
+        tmp_path, [record(image, boxes, [1, 1, 1], difficult=[0, 1, 0], group_of=[0, 0, 1])]
+    )
+    if kind == "converted":
+        (tmp_path / "a.png").write_bytes(records.png(image))
+        objects = [
+            {"id": n, "image_id": 1, "category_id": 1, "bbox": [x, y, right - x, bottom - y], **flag}
+            for n, ((y, x, bottom, right), flag) in enumerate(
+                zip(boxes.tolist(), [{}, {"ignore": 1}, {"iscrowd": 1}], strict=True)
+            )
+        ]
+        images = [{"id": 1, "file_name": "a.png", "height": 64, "width": 96}]
+        (tmp_path / "a.json").write_text(
+            json.dumps({"images": images, "annotations": objects, "categories": [{"id": 1, "name": "a"}]})
+        )
+        convert(tmp_path / "a.json", tmp_path, files := tmp_path / "train")
+    keys = {"anchor_targets": "single_stage"} if kind == "converted" else {"rpn_batch_size_per_im": 10**5}
+    input_fn = load(files, augment_input_data=False, **keys)
+    [(_, labels)] = examples(input_fn(), 1)
+    np.testing.assert_allclose(labels["gt_boxes"][:2], [boxes[0], [-1] * 4], atol=1e-4)
+    scores = oracle.flat(labels, "class_targets" if kind == "converted" else "score_targets")
+    plain, difficult, crowd = oracle.ious(boxes, oracle.anchors(input_fn.config))
+    assert (scores[difficult > 0.01] == -1).all() and (scores[(difficult == 0) & (plain < 0.29)] == 0).all()
+    assert (scores[crowd > 0.5] == 0).sum() > 0 and scores[plain.argmax()] == 1
+
+
+def test_a_class_of_nothing_but_crowds_stops_training_until_the_key_is_set(tmp_path, drawn):
+    def crowd_the_wedges(coco):
+        for each in coco["annotations"]:
+            each["iscrowd"] = int(each["category_id"] == 3)
+
+    foreign = records.write(tmp_path, [record(noise_image(9, 9), [0, 0, 4, 4], [7], is_crowd=[1])])
+    for files, name in ((reconverted(drawn, tmp_path, crowd_the_wedges), "wedge"), (foreign, "7")):
+        with pytest.raises(
+            tfinput.DataError, match=f"every object of '{name}' is a crowd.*skip_crowd_during_training"
+        ):
+            load(files).steps()
+        assert (
+            load(files).steps("eval") and load(files, skip_crowd_during_training=True, batch_size=1).steps()
+        )
 
 
 def test_asking_for_masks_that_the_manifest_lacks_fails_at_once(drawn, tmp_path):
@@ -350,9 +477,14 @@ def test_facts_from_the_manifest_equal_those_from_a_pass(drawn, tmp_path):
 
 @pytest.mark.integration
 @pytest.mark.parametrize(
-    "classes", [{"names": ["person", "bicycle"]}, {"num_classes": 2}], ids=["named", "counted"]
+    ("classes", "bbox_format", "box"),
+    [
+        ({"names": ["person", "bicycle"]}, "REL_YXYX", [0, 0.25, 0.5, 1]),
+        ({"num_classes": 2}, "REL_XYXY", [0.25, 0, 1, 0.5]),
+        ({"num_classes": 2}, "XYWH", [6, 0, 18, 8]),
+    ],
 )
-def test_a_prepared_tfds_folder_is_a_source(tmp_path, classes):
+def test_a_prepared_tfds_folder_is_a_source(tmp_path, classes, bbox_format, box):
     import tensorflow_datasets as tfds
 
     class Tiny(tfds.core.GeneratorBasedBuilder, skip_registration=True):
@@ -363,7 +495,7 @@ def test_a_prepared_tfds_folder_is_a_source(tmp_path, classes):
                 "id": np.int64,
                 "area": np.int64,
                 "is_crowd": np.bool_,
-                "bbox": tfds.features.BBoxFeature(),
+                "bbox": tfds.features.BBoxFeature(bbox_format=bbox_format),
             }
             objects["label"] = tfds.features.ClassLabel(**classes)
             features = {"image": tfds.features.Image(encoding_format="jpeg"), "image/id": np.int64}
@@ -382,7 +514,7 @@ def test_a_prepared_tfds_folder_is_a_source(tmp_path, classes):
                 "id": 1,
                 "area": 50,
                 "is_crowd": False,
-                "bbox": tfds.features.BBox(0.0, 0.25, 0.5, 1.0),
+                "bbox": np.array(box, float),
                 "label": 0,
             }
             for number in ids:

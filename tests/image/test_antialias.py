@@ -132,7 +132,7 @@ def test_serving_gives_the_pixels_of_the_records_and_a_small_image_is_as_without
     def images(files, **keys):
         return next(iter(records.load(files, **PLAIN, batch_size=3, **keys)("predict")))["images"].numpy()
 
-    smooth, sharp = images(path, antialias=True), images(path)
+    smooth, sharp = images(path), images(path, antialias=False)
     assert (smooth == sharp).all(axis=(1, 2, 3)).tolist() == [False, False, True]
     np.testing.assert_array_equal(images({"predict": tmp_path}, antialias=True), smooth)
 
@@ -152,12 +152,9 @@ def test_a_jpeg_that_is_cut_short_is_named(photos, tmp_path):
         next(iter(records.load(path, **PLAIN, antialias=True)()))
 
 
-def test_the_layouts_of_other_libraries_turn_it_on():
-    layouts = ("sagemaker", "keras_hub", "model_garden", "detr")
-    assert [tfinput.load(task="detection", layout=layout).config.antialias for layout in layouts] == [
-        False,
-        True,
-        True,
-        True,
-    ]
-    assert not tfinput.load(task="detection", layout="detr", antialias=False).config.antialias
+def test_it_is_on_in_every_layout_but_not_in_dataset_parser(photos):
+    for layout in ("sagemaker", "keras_hub", "model_garden", "detr"):
+        assert tfinput.load(task="detection", layout=layout).config.antialias
+    [record] = tf.data.TFRecordDataset(photos[0]).take(1)
+    parsed = tfinput.dataset_parser(record, "eval", records.SMALL | PLAIN, False)["features"]["images"]
+    np.testing.assert_allclose(parsed, tf.image.resize(tf.io.decode_jpeg(photos[1][0]), [64, 96]), atol=0.51)

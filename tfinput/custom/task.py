@@ -188,13 +188,13 @@ class BoundCustomTask(BoundTask):
         # The padding is known only once the user's code has run.
         run = traced.get_concrete_function(self.record_spec, _SEED_SPEC)
 
-        def checked(record: Record, seed: tf.Tensor) -> Example:
+        def checked(record: Record, seed: tf.Tensor, number: tf.Tensor) -> Example:
             example, problem = run(record, seed)
             if problem is not None:
                 tf.debugging.Assert(tf.equal(problem, ""), [problem])
             return example
 
-        def diagnose(record: Record, seed: tf.Tensor) -> tf.Tensor:
+        def diagnose(record: Record, seed: tf.Tensor, number: tf.Tensor) -> tf.Tensor:
             return tf.constant("") if run.structured_outputs[1] is None else run(record, seed)[1]
 
         return RecordLoop(checked, found[0], diagnose)

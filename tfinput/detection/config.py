@@ -15,12 +15,12 @@ from tfinput.pipeline.config import StreamConfig
 
 LayoutName = Literal["sagemaker", "keras_hub", "model_garden", "detr"]
 
-_WITHOUT_ANCHORS = {"antialias": True, "anchor_targets": "none", "eval_targets": True}
+_WITHOUT_ANCHORS = {"anchor_targets": "none", "eval_targets": True}
 _LAYOUT_DEFAULTS: dict[str, Mapping[str, object]] = {
     "sagemaker": {"noise_probability": 0.5},
     "keras_hub": _WITHOUT_ANCHORS,
     "detr": _WITHOUT_ANCHORS,
-    "model_garden": {"antialias": True, "aspect_ratios": tuple(map(aspect_factors, (0.5, 1.0, 2.0)))},
+    "model_garden": {"aspect_ratios": tuple(map(aspect_factors, (0.5, 1.0, 2.0)))},
 }
 # Model Garden's RetinaNet has anchors of its own, and computes a loss in validation.
 _GARDEN_RETINANET_DEFAULTS = {

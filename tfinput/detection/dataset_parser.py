@@ -9,7 +9,6 @@ import tensorflow as tf
 from tfinput.detection.config import DetectionOptions, Recipe
 from tfinput.detection.finish import finish
 from tfinput.detection.parser import Parser
-from tfinput.detection.records.decoder import Decoder
 from tfinput.pipeline.stacking import padded
 from tfinput.settings import as_mode, validate
 from tfinput.tensors import Example, Tensors
@@ -52,22 +51,14 @@ def dataset_parser(
     """
     training = as_mode(mode) == "train"
     known = {key: params[key] for key in _KEYS if params.get(key) is not None}
-    known["use_instance_mask"] = use_instance_mask
+    # SageMaker-CV resizes every image bilinearly.
+    known |= {"use_instance_mask": use_instance_mask, "antialias": False}
     known["regenerate_source_id"] = regenerate_source_id or known.get("regenerate_source_id", False)
     options = validate(DetectionOptions, known, "params")
     recipe, groundtruth = options.recipe, not training and options.include_groundtruth_in_features
-    decoder = Decoder(
-        recipe.objects,
-        options.num_classes,
-        reads_objects=training or groundtruth,
-        keeps_crowds=groundtruth or not options.skip_crowd_during_training,
-        logs_over=options.max_num_instances,
-    )
     targets = training or (groundtruth and recipe.eval_targets)
-    loop = Parser.for_any_data(
-        recipe, decoder, training=training, targets=targets, groundtruth=groundtruth
-    ).loop()
-    compact = map(padded, loop.parse(value, _fresh_seed(seed)), loop.padding)
+    loop = Parser.for_any_data(recipe, training=training, targets=targets, groundtruth=groundtruth).loop()
+    compact = map(padded, loop.parse(value, _fresh_seed(seed), tf.zeros([], tf.int64)), loop.padding)
     features, labels = _finisher(recipe)(*compact)
     if training:
         return features, labels

@@ -37,8 +37,8 @@ def finish(features: Tensors, labels: Tensors, recipe: Recipe) -> Example:
 
 
 def _anchor_targets(labels: Tensors, seed: tf.Tensor, recipe: Recipe) -> Tensors:
-    matcher = Matcher(recipe.grid, recipe.objects.max_num_instances)
+    matcher = Matcher(recipe.grid, labels["gt_classes"].shape[1])
     if matcher.grid.options.anchor_targets == "single_stage":
         classes = tf.cast(labels["gt_classes"][..., 0], tf.int32)
-        return single_stage_targets(labels["boxes"], labels["num_boxes"], classes, matcher)
+        return single_stage_targets(labels["boxes"], classes, matcher)
     return proposal_targets(labels["boxes"], seed, matcher)

@@ -37,36 +37,43 @@ class Sample(ImageSample):
 
 @dataclasses.dataclass(frozen=True)
 class Hook:
-    """Decodes all the masks for the user's `function`, and turns its result into an image and objects again."""
+    """Calls the user's `function` on a record, and turns its result into an image and objects again."""
 
     function: Callable[[Sample, tf.Tensor], Sample]
     options: ObjectOptions
     num_classes: int
 
-    def __call__(self, image: LazyImage, objects: Objects, seed: tf.Tensor) -> tuple[LazyImage, Objects]:
-        fields, problem = self._run(image, objects, seed)
-        with tf.control_dependencies([tf.debugging.Assert(tf.equal(problem, ""), [problem])]):
-            fields = tf.nest.map_structure(tf.identity, fields)
-        objects = faults.mend(_as_objects(fields))
-        if self.options.skip_crowd_during_training:
-            objects = objects.where(~objects.crowds)
-        return image.with_pixels(fields["image"]), objects
-
-    def problem(self, image: LazyImage, objects: Objects, seed: tf.Tensor) -> tf.Tensor:
-        """Returns what is wrong with the function's result, or an empty string."""
-        return self._run(image, objects, seed)[1]
-
-    def _run(self, image: LazyImage, objects: Objects, seed: tf.Tensor) -> tuple[Tensors, tf.Tensor]:
-        given = _as_fields(image, objects, self.options.use_instance_mask)
-        fields = transformed(self.function, Sample, given, seed)
+    def __call__(
+        self, image: LazyImage, objects: Objects, seed: tf.Tensor
+    ) -> tuple[LazyImage, Objects, tf.Tensor]:
+        """Also returns what is wrong with the result, or an empty string."""
+        given, with_masks = _as_fields(image, objects), self.options.use_instance_mask
+        costly = {"masks": lambda: whole_masks(objects, image.size)} if with_masks else {}
+        fields = transformed(self.function, Sample, given, seed, costly)
         if (masks := fields.get("masks")) is not None:
             fields["masks"] = masks >= 0.5 if masks.dtype.is_floating else tf.cast(masks, tf.bool)
+            given["masks"] = tf.zeros([tf.size(objects.labels), *tf.unstack(0 * image.size)], tf.uint8)
         fields = {name: tf.cast(fields[name], given[name].dtype) for name in given}
-        problem = _disagreement(fields, given, self.num_classes)
-        return {name: _shaped(fields[name], given[name]) for name in given}, problem
+        shapes = {name: tf.shape(value) for name, value in fields.items()}
+        if with_masks:
+            shapes.setdefault("masks", tf.concat([tf.shape(objects.labels), image.size], 0))
+        problem = _disagreement(fields, shapes, given, self.num_classes)
+
+        fields = {name: _shaped(fields[name], given[name]) for name in given}
+        result = _as_objects(fields)
+        if with_masks and "masks" not in fields:
+            result = result._replace(masks=objects.masks, mask_origins=objects.mask_origins)
+        result = faults.mend(
+            result if objects.difficult is None else result._replace(difficult=result.crowds)
+        )
+        return (
+            image.with_pixels(fields["image"]),
+            result.without_true_crowds() if self.options.skips_crowds else result,
+            problem,
+        )
 
 
-def _as_fields(image: LazyImage, objects: Objects, with_masks: bool) -> Tensors:
+def _as_fields(image: LazyImage, objects: Objects) -> Tensors:
     sides = tf.cast(image.size, tf.float32)
     fields = {
         "image": image.pixels,
@@ -74,8 +81,6 @@ def _as_fields(image: LazyImage, objects: Objects, with_masks: bool) -> Tensors:
         "classes": objects.labels,
         "crowds": objects.crowds,
     }
-    if with_masks:
-        fields["masks"] = whole_masks(objects, image.size)
     if objects.keypoints is not None:
         fields["keypoints"] = objects.keypoints * tf.concat([sides, [1.0]], 0)
     return fields
@@ -88,23 +93,22 @@ def _shaped(value: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(value, like.shape)
 
 
-def _disagreement(fields: Tensors, given: Tensors, num_classes: int) -> tf.Tensor:
-    shapes = {name: tf.shape(value) for name, value in fields.items()}
+def _disagreement(fields: Tensors, shapes: Tensors, given: Tensors, num_classes: int) -> tf.Tensor:
     size, count = tf.concat([shapes["image"], [0, 0]], 0)[:2], tf.concat([shapes["boxes"], [0]], 0)[:1]
 
     def differs(name: str, *parts: tf.Tensor | list[int]) -> tf.Tensor:
         shape, wanted = shapes[name], tf.concat(parts, 0)
         padded = tf.concat([shape, -tf.ones_like(wanted)], 0)[: tf.size(wanted)]
         wrong = tf.not_equal(tf.size(shape), tf.size(wanted)) | tf.reduce_any(tf.not_equal(padded, wanted))
-        return wrong & (tf.size(fields[name]) + tf.reduce_prod(wanted) > 0)
+        return wrong & (tf.reduce_prod(shape) + tf.reduce_prod(wanted) > 0)
 
     wrong = [differs("image", size, [3]), tf.equal(tf.size(fields["image"]), 0), differs("boxes", count, [4])]
     wrong += [differs(name, count) for name in ("classes", "crowds")]
-    if "masks" in fields:
+    if "masks" in shapes:
         wrong.append(differs("masks", count, size))
     if "keypoints" in fields:
         wrong.append(differs("keypoints", count, given["keypoints"].shape[1:].as_list()))
-    listed = ", ".join(f"{name} {{}}" for name in given)
+    listed = ", ".join(f"{name} {{}}" for name in shapes)
     advice = "Each needs a row for every box, and masks the size of the image."
     classes, places = fields["classes"], [fields[name] for name in ("boxes", "keypoints") if name in fields]
     return first_problem(
@@ -112,7 +116,7 @@ def _disagreement(fields: Tensors, given: Tensors, num_classes: int) -> tf.Tenso
             tf.reduce_any(wrong),
             tf.strings.format(
                 f"transform returned fields whose shapes disagree: {listed}. {advice}",
-                [shapes[name] for name in given],
+                list(shapes.values()),
             ),
         ),
         (

@@ -12,18 +12,17 @@ from PIL import Image
 from tfinput import allocator
 from tfinput.detection.config import DetectionConfig, Recipe
 from tfinput.detection.layouts.layout import layout_of
-from tfinput.detection.preview import draw_batch
 from tfinput.detection.records.facts import DetectionRecords
-from tfinput.detection.serving.names import class_names, file_names
+from tfinput.detection.serving.names import file_names
 from tfinput.detection.serving.outputs import read_outputs
 from tfinput.detection.serving.postprocess import detections_of
-from tfinput.detection.task import BoundDetection, DetectionTask
+from tfinput.detection.task import BoundDetection, DetectionTask, has_files
 from tfinput.errors import ConfigError, nearest, nearest_hint
 from tfinput.image.files.photos import Photos
 from tfinput.image.preprocess import preprocessor
 from tfinput.pipeline.input_fn import Request
 from tfinput.pipeline.pipeline import Pipeline
-from tfinput.settings import Mode, as_mode, whole_number
+from tfinput.settings import Mode, as_mode
 from tfinput.tensors import Example, Tensors
 from tfinput.tracing import without_autograph
 
@@ -50,12 +49,16 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection]):
     @property
     def num_classes(self) -> int:
         """With the background."""
-        return self.task.num_classes(self._labelled_records())
+        options = self.task.recipe.objects
+        stated = self.task.labels(self._labelled_mode, self.splits).stated_classes
+        return (options.num_classes or stated) if options.use_category else 2
 
     @property
     def class_names(self) -> dict[int, str]:
         """The name of each label, as far as the records say. The background, 0, has none."""
-        return class_names(self._labelled_records(), self.task.recipe.objects, thorough=True)
+        names = self.task.labels(self._labelled_mode, self.splits).names
+        # Evaluation may have classes that training lacks.
+        return self.task.labels("eval", self.splits).names if has_files(self.splits, "eval") else names
 
     def preview(
         self, step: int = 0, mode: str = "train", *, images: int = 16, anchors: bool = True
@@ -70,26 +73,21 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection]):
         """
         if mode not in ("train", "eval"):
             raise ConfigError(f"preview draws the mode train or eval, not {mode!r}.")
-        count, request = (
-            whole_number("images", images, 1),
-            Request(as_mode(mode), start_step=whole_number("step", step, 0)),
-        )
         # Every layout is a conversion of this one.
-        recipe = dataclasses.replace(self.task.recipe, layout="sagemaker", eval_targets=True)
+        recipe = self.task.recipe
+        recipe = dataclasses.replace(
+            recipe, layout="sagemaker", eval_targets=True, anchors=recipe.anchors if anchors else None
+        )
         stream = self.config.model_copy(update={"service": None})
-        drawn = DetectionInputFn(dataclasses.replace(self.task, recipe=recipe), stream, self.joined)
-        batch = next(iter(drawn.batches(request)), None)
-        if batch is None:
-            raise ConfigError(f"The {mode} stream ends before step {step}.")
-        features, labels = tf.nest.map_structure(lambda rows: rows[:count].numpy(), batch)
-        source = drawn.splits.source(request.mode)
-        assert isinstance(source, DetectionRecords)
-        names = class_names(source, recipe.objects, thorough=False)
-        return draw_batch(features, labels, recipe, names, anchors=anchors)
+        picture = Pipeline(dataclasses.replace(self.task, recipe=recipe), stream, self.joined).preview(
+            step, mode, images=images
+        )
+        assert isinstance(picture, Image.Image)
+        return picture
 
     @without_autograph
     def preprocess(self, images: Any) -> Tensors:
-        """Returns the finished features that prediction gives for these images. It opens no data files.
+        """Returns the finished features that prediction gives for these images. It needs no data files.
 
         It also runs inside a `tf.function`, and so in a SavedModel.
 
@@ -124,7 +122,10 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection]):
 
         Records are read through once for it, and one that holds no name is left out.
         """
-        return file_names(self.splits.source(as_mode(mode)), self.task.recipe.objects.regenerate_source_id)
+        source = self.splits.source(as_mode(mode))
+        if isinstance(source, Photos):
+            return dict(zip(source.source_ids.tolist(), source.names, strict=True))
+        return file_names(dataclasses.replace(self.task.parser("predict").decoder, source=source))
 
     def batches(self, request: Request) -> tf.data.Dataset:
         dataset = super().batches(request)
@@ -147,18 +148,13 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection]):
 
     @functools.cached_property
     def _preprocess(self) -> Callable[[Any], Tensors]:
-        parser = self.task.parser("predict")
+        parser = self.task.photo_parser(self.splits)
         return preprocessor(parser.composer, parser.features_of, self.task.finish)
 
-    def _labelled_records(self) -> DetectionRecords:
+    @property
+    def _labelled_mode(self) -> Mode:
         files = self.config.files
-        mode: Mode = "train" if files.train else "eval" if files.eval else "predict"
-        source = self.splits.source(mode)
-        if not isinstance(source, DetectionRecords):
-            raise ConfigError(
-                "Photos do not say what the classes are. Add the train or eval records to files."
-            )
-        return source
+        return "train" if files.train else "eval" if files.eval else "predict"
 
 
 @without_autograph

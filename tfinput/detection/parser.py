@@ -8,8 +8,10 @@ from tfinput.detection.config import Recipe
 from tfinput.detection.hook import Hook
 from tfinput.detection.objects.labels import MAX_CUT_BOXES, Labeller
 from tfinput.detection.objects.objects import Objects
+from tfinput.detection.objects.options import USUAL_INSTANCES
 from tfinput.detection.objects.patches import cut_to_patches
 from tfinput.detection.records.decoder import Decoder
+from tfinput.image.augment import Fit
 from tfinput.image.canvas import Canvas
 from tfinput.image.composer import Composer, Composition
 from tfinput.image.sample import LazyImage
@@ -39,26 +41,37 @@ class Parser:
     hook: Hook | None = None
 
     @classmethod
-    def for_any_data(
-        cls, recipe: Recipe, decoder: Decoder, *, training: bool, targets: bool, groundtruth: bool
-    ) -> "Parser":
+    def for_any_data(cls, recipe: Recipe, *, training: bool, targets: bool, groundtruth: bool) -> "Parser":
         recipe = recipe if training else recipe.unaugmented()
-        frame, objects = recipe.frame, recipe.objects
-        composer = Composer(frame, recipe.augmentation, Canvas.for_any_image(frame))
-        labeller = Labeller(objects, frame, MAX_CUT_BOXES if recipe.anchors else 0, objects.max_num_instances)
+        frame, objects, limit = (
+            recipe.frame,
+            recipe.objects,
+            recipe.objects.max_num_instances or USUAL_INSTANCES,
+        )
+        decoder = Decoder(
+            objects,
+            frame,
+            reads_objects=targets or groundtruth,
+            keeps_crowds=groundtruth or not objects.skips_crowds,
+            marks_difficult=targets and objects.skips_crowds and recipe.anchors is not None,
+            defers_jpegs=frame.antialias,
+        )
+        composer = Composer(Fit(frame, recipe.augmentation), Canvas.for_any_image(frame))
+        cut_boxes, logs_cuts = MAX_CUT_BOXES if recipe.anchors else 0, objects.max_num_instances is not None
+        labeller = Labeller(objects, frame, limit, cut_boxes, masks=limit, logs_cuts=logs_cuts)
         return cls(recipe, decoder, composer, labeller, training, targets, groundtruth)
 
     def loop(self) -> RecordLoop:
         return self.composer.loop(self.decode, self.label, self.labeller.padding, self.diagnose)
 
-    def decode(self, serialized: tf.Tensor, seed: tf.Tensor) -> tuple[LazyImage, Objects]:
-        image, objects = self.decoder(serialized)
-        if self.hook:
-            return self.hook(image, objects, seed)
-        recipe = self.recipe
+    def decode(self, serialized: tf.Tensor, seed: tf.Tensor, number: tf.Tensor) -> tuple[LazyImage, Objects]:
+        image, objects, problem = self._transformed(serialized, seed, number)
+        if problem is not None:
+            with tf.control_dependencies([tf.debugging.Assert(tf.equal(problem, ""), [problem])]):
+                image = image._replace(size=tf.identity(image.size))
         if (
-            recipe.augmentation.has_partners
-            and recipe.objects.use_instance_mask
+            self.recipe.augmentation.has_partners
+            and self.recipe.objects.use_instance_mask
             and not self.decoder.converted
         ):
             # This finds a damaged mask while that is still the fault of its own record.
@@ -74,8 +87,8 @@ class Parser:
             features[WANTS_ORIGINALS] = tf.constant(1)
         if self.groundtruth:
             labels = self.labeller.groundtruth(objects, composition.own)
-            if recipe.objects.skip_crowd_during_training:
-                scene = dataclasses.replace(composition.scene, annotations=[objects.where(~objects.crowds)])
+            if recipe.objects.skips_crowds:
+                scene = dataclasses.replace(composition.scene, annotations=[objects.without_true_crowds()])
                 composition = dataclasses.replace(composition, scene=scene)
         more, targets = self.labeller.targets(composition) if self.targets else ({}, {})
         return features | more, labels | targets
@@ -84,11 +97,29 @@ class Parser:
         """Returns the compact features of a photo, in prediction."""
         return self.label(self.composer.alone(image, Objects.none(), tf.zeros([2], tf.int64)))[0]
 
-    def diagnose(self, serialized: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    def diagnose(self, serialized: tf.Tensor, seed: tf.Tensor, number: tf.Tensor) -> tf.Tensor:
         """Returns why a record cannot be parsed, or an empty string if that is not known."""
-        problem, hook = self.decoder.read(serialized).problem, self.hook
-        if hook is None:
+        problem = self.decoder.problem(serialized, number)
+        if self.hook is None:
             return problem
         return tf.cond(
-            tf.equal(problem, ""), lambda: hook.problem(*self.decoder(serialized), seed), lambda: problem
+            tf.equal(problem, ""), lambda: self._transformed(serialized, seed, number)[2], lambda: problem
+        )
+
+    def _transformed(
+        self, serialized: tf.Tensor, seed: tf.Tensor, number: tf.Tensor
+    ) -> tuple[LazyImage, Objects, tf.Tensor | None]:
+        """Returns the record after any transform, and what is wrong with that, unless nothing can be."""
+        image, objects = self.decoder(serialized, number)
+        image, objects, problem = self.hook(image, objects, seed) if self.hook else (image, objects, None)
+        is_counted = self.decoder.source is not None and self.hook is None
+        if is_counted or self.recipe.objects.max_num_instances or not self.decoder.reads_objects:
+            return image, objects, problem
+        most = self.labeller.limit // self.recipe.augmentation.most_sources
+        message = f"it has more than {most} objects, for which there is no room. Set max_num_instances."
+        problem = "" if problem is None else problem
+        return (
+            image,
+            objects,
+            tf.where(tf.equal(problem, "") & (tf.size(objects.labels) > most), message, problem),
         )

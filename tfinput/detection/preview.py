@@ -17,12 +17,10 @@ _MASK_OPACITY = 110
 _POINT_RADIUS = 3
 
 
-def draw_batch(
-    features: Batch, labels: Batch, recipe: Recipe, names: Mapping[int, str], *, anchors: bool
-) -> Image.Image:
+def draw_batch(features: Batch, labels: Batch, recipe: Recipe, names: Mapping[int, str]) -> Image.Image:
     """Returns the images of a `sagemaker` batch in a grid, with its objects and, in white, positive anchors."""
     recipe = recipe if features["images"].shape[1:3] == recipe.frame.padded_size else recipe.turned()
-    anchors, cells = anchors and recipe.anchors is not None, []
+    anchors, cells = recipe.anchors is not None, []
     for row, image in enumerate(features["images"]):
         targets = {key: value[row] for key, value in labels.items()}
         picture, zoom = as_picture(image, recipe.frame)
@@ -31,8 +29,6 @@ def draw_batch(
         caption = f"image {features['source_ids'][row]}: objects {objects}"
         if anchors:
             caption += f", positive anchors {len(positives)}"
-        if "valid" in features and not features["valid"][row]:
-            caption += " (padding row)"
         cells.append((picture, caption))
     return contact_sheet(cells)
 

@@ -8,15 +8,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.detection.config import Recipe
-from tfinput.detection.records import faults
-from tfinput.detection.records.checks import describe_faults
+from tfinput.detection.records import checks, faults
 from tfinput.detection.records.decoder import Decoder
 from tfinput.detection.records.facts import DetectionRecords
 from tfinput.detection.targets.matching import Boxes, best_anchors
 from tfinput.detection.targets.options import AnchorOptions
 from tfinput.errors import DataError, escaped
 from tfinput.image.files.decoding import image_size
-from tfinput.settings import Mode
 from tfinput.sources.cache import Arrays
 from tfinput.sources.tfrecord.survey import survey
 from tfinput.tensors import Tensors
@@ -30,23 +28,20 @@ _SIZES = {
 # Below this IoU an object trains only on the one anchor that it claims, and that one fits badly.
 _POOR_IOU = 0.4
 _POOR_FRACTION = 0.3
-_BOXES_A_CALL = 1 << 16
+_BOXES_PER_CALL = 1 << 16
 
 
-def describe_records(
-    source: DetectionRecords, recipe: Recipe, num_classes: int, mode: Mode, *, anchors: bool
-) -> Iterator[str]:
-    """Yields lines. Raises DataError after them if a record cannot be read at all."""
-    decoder = Decoder(
-        recipe.objects, num_classes, reads_objects=True, keeps_crowds=True, tfds=source.tfds_names is not None
+def describe_records(loading: Decoder, recipe: Recipe, *, anchors: bool) -> Iterator[str]:
+    """Yields lines about the decoder's records. Raises DataError after them if one cannot be read at all."""
+    source, labels = loading.source, loading.labels
+    assert source is not None and labels
+    data, unreadable = _gather(
+        source, dataclasses.replace(loading, reads_objects=True, keeps_crowds=True), loading
     )
-    keeps_crowds = mode == "eval" or not recipe.objects.skip_crowd_during_training
-    loading = dataclasses.replace(decoder, reads_objects=mode != "predict", keeps_crowds=keeps_crowds)
-    data, unreadable = _gather(source, decoder, loading)
     problems = list(_describe_problems(source, loading, data, unreadable))
     if data:
-        yield from _describe_contents(data, _class_names(source, recipe), recipe.objects.max_num_instances)
-        yield from (f"Warning: {text}" for text in describe_faults(source, recipe.objects, thorough=True))
+        yield from _describe_contents(data, labels.names, recipe.objects.max_num_instances)
+        yield from (f"Warning: {text}" for text in checks.mended_faults(source))
     if unreadable.size or not data:
         raise DataError("\n".join(problems) or f"{', '.join(source.paths)}: there are no records.")
     yield from problems
@@ -62,12 +57,12 @@ def _gather(source: DetectionRecords, decoder: Decoder, loading: Decoder) -> tup
     """
 
     def facts_of(number: tf.Tensor, serialized: tf.Tensor) -> Tensors:
-        record = decoder.read(serialized)
+        record = decoder.read(serialized, number)
         objects = faults.mend(record.objects)
         return {
             "number": number[None],
             "sizes": image_size(record.encoded)[None],
-            "problem": loading.read(serialized).problem[None],
+            "problem": loading.read(serialized, number).problem[None],
             "objects": tf.shape(objects.labels),
             "boxes": objects.boxes,
             "labels": objects.labels,
@@ -76,6 +71,8 @@ def _gather(source: DetectionRecords, decoder: Decoder, loading: Decoder) -> tup
 
     data, unreadable = survey(source, facts_of)
     if data:
+        # These are of the images as they are turned.
+        data["sizes"] = source.census.sizes[data["number"]]
         data["row"] = np.repeat(np.arange(len(data["number"])), data["objects"])
     return data, unreadable
 
@@ -88,7 +85,10 @@ def _describe_problems(
     if unreadable.size:
         told, _ = survey(
             source,
-            lambda number, record: {"number": number[None], "problem": decoder.read(record).problem[None]},
+            lambda number, record: {
+                "number": number[None],
+                "problem": decoder.read(record, number).problem[None],
+            },
             unreadable,
         )
         problems |= dict.fromkeys(unreadable.tolist(), b"it is damaged or could not be parsed.")
@@ -101,16 +101,7 @@ def _describe_problems(
         yield f"Records that stop loading: {count:,}, such as {escaped(first)}: {problem.decode()}"
 
 
-def _class_names(source: DetectionRecords, recipe: Recipe) -> dict[int, str]:
-    if not recipe.objects.use_category:
-        return {1: "object"}
-    stated = source.findings(thorough=True).names
-    return {
-        label + recipe.objects.label_offset: ", ".join(names) for label, names in stated.items()
-    } | source.class_names
-
-
-def _describe_contents(data: Arrays, names: dict[int, str], max_num_instances: int) -> Iterator[str]:
+def _describe_contents(data: Arrays, names: dict[int, str], max_num_instances: int | None) -> Iterator[str]:
     sizes, labels = data["sizes"], data["labels"]
     per_image = data["objects"]
     empty, portrait = (per_image == 0).sum(), (sizes[:, 0] > sizes[:, 1]).sum()
@@ -118,8 +109,9 @@ def _describe_contents(data: Arrays, names: dict[int, str], max_num_instances: i
     yield f"Objects: {len(labels):,}, of which {data['crowds'].sum():,} crowds"
     for name, values in (("Height", sizes[:, 0]), ("Width", sizes[:, 1]), ("Objects an image", per_image)):
         yield f"{name}: least {values.min()}, median {np.median(values):g}, most {values.max()}"
-    crowded = (per_image > max_num_instances).sum()
-    yield f"Images with more than max_num_instances ({max_num_instances}) objects: {crowded:,}"
+    if max_num_instances:
+        crowded = (per_image > max_num_instances).sum()
+        yield f"Images with more than max_num_instances ({max_num_instances}) objects: {crowded:,}"
     found, counts = np.unique(labels, return_counts=True)
     yield f"Classes with objects: {len(found)}"
     for index in np.argsort(-counts, kind="stable"):
@@ -128,7 +120,7 @@ def _describe_contents(data: Arrays, names: dict[int, str], max_num_instances: i
 
 def _describe_anchor_fit(data: Arrays, recipe: Recipe) -> Iterator[str]:
     """Judges the objects that training keeps, at the fitting scale and without augmentation."""
-    kept = ~(data["crowds"] & recipe.objects.skip_crowd_during_training)
+    kept = ~(data["crowds"] & recipe.objects.skips_crowds)
     if not kept.any():
         return
     sizes, boxes = data["sizes"][data["row"][kept]], data["boxes"][kept]
@@ -139,7 +131,7 @@ def _describe_anchor_fit(data: Arrays, recipe: Recipe) -> Iterator[str]:
     scaled = (boxes * np.tile(np.floor(sizes * scale[:, None]), 2)).astype(np.float32)
     ious, anchors = np.zeros(len(boxes)), recipe.grid.options
     for chosen, grid in ((~turned, recipe.grid), (turned, recipe.turned().grid)):
-        for rows in np.array_split(np.flatnonzero(chosen), len(boxes) // _BOXES_A_CALL + 1):
+        for rows in np.array_split(np.flatnonzero(chosen), len(boxes) // _BOXES_PER_CALL + 1):
             ious[rows] = best_anchors(grid, Boxes.of(scaled[rows]))[1]
 
     sides = np.sqrt(np.prod(np.maximum(boxes[:, 2:] - boxes[:, :2], 0) * sizes, axis=1))

@@ -16,7 +16,7 @@ from tfinput.pipeline.partners import LARGEST_GROUP
 class Draws(NamedTuple):
     """One example's uniform draws from 0..1. Each choice has its own, so turning one off moves no other.
 
-    The three `chances` are for mosaic, copy-paste and mixup, and the two `partners` for the last two.
+    `mosaic` decides whether there is one. `copy_paste` and `mixup` decide that too, and then the partner.
     """
 
     flip: tf.Tensor
@@ -27,13 +27,28 @@ class Draws(NamedTuple):
     colour: tf.Tensor
     shift: tf.Tensor
     angles: tf.Tensor
-    chances: tf.Tensor
-    partners: tf.Tensor
+    mosaic: tf.Tensor
+    copy_paste: tf.Tensor
+    mixup: tf.Tensor
     meeting_point: tf.Tensor
     tile_order: tf.Tensor
 
 
-_DRAW_COUNTS = Draws(2, 1, 1, 2, 1, 4, 2, 3, 3, 2, 2, LARGEST_GROUP)
+_DRAW_COUNTS = Draws(
+    flip=2,
+    scale=1,
+    short_edge=1,
+    offset=2,
+    noise=1,
+    colour=4,
+    shift=2,
+    angles=3,
+    mosaic=1,
+    copy_paste=2,
+    mixup=2,
+    meeting_point=2,
+    tile_order=LARGEST_GROUP,
+)
 
 
 def draw(seed: tf.Tensor) -> tf.Tensor:
@@ -41,7 +56,7 @@ def draw(seed: tf.Tensor) -> tf.Tensor:
     return tf.random.stateless_uniform([sum(_DRAW_COUNTS)], seed)
 
 
-def named(drawn: tf.Tensor) -> Draws:
+def draws_of(drawn: tf.Tensor) -> Draws:
     return Draws(*tf.split(drawn, list(_DRAW_COUNTS)))
 
 

@@ -26,7 +26,7 @@ class Stored(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Canvas:
-    """It changes the bytes of a compact example, and never its finished values.
+    """The room for an image. It changes the bytes of a compact example, and never its finished values.
 
     Attributes:
         size: The (height, width) that holds any source that is not shrunk on the host.
@@ -43,8 +43,8 @@ class Canvas:
         return cls(frame.padded_size, frame.turned().padded_size)
 
     @classmethod
-    def fitted(cls, frame: Frame, sizes: np.ndarray) -> "Canvas":
-        """Returns the smallest for images of these [n, 2] sizes."""
+    def smallest(cls, frame: Frame, sizes: np.ndarray) -> "Canvas":
+        """Returns the one for images of these [n, 2] sizes."""
         full = cls.for_any_image(frame)
         if frame.antialias and frame.resize == "stretch":
             return full  # An image that is averaged along one axis may grow along the other.

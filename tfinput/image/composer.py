@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 import tensorflow as tf
 
-from tfinput.image.augment import Fit, colour_factors, draw, named, oriented
+from tfinput.image.augment import Fit, colour_factors, draw, draws_of, oriented
 from tfinput.image.canvas import Canvas, on_canvas, store
 from tfinput.image.options import AugmentationOptions, Frame
 from tfinput.image.rendering.packed import FULL_WEIGHT
@@ -19,6 +19,7 @@ from tfinput.image.scene import AnnotationsT, Member, Scene, scene_of
 from tfinput.pipeline.partners import Group, Partners
 from tfinput.pipeline.record_loop import RecordLoop
 from tfinput.pipeline.stacking import Padding
+from tfinput.randomness import MIXUP_WEIGHT
 from tfinput.tensors import Example, Tensors
 
 RecordT = TypeVar("RecordT")
@@ -53,9 +54,18 @@ class Composition(Generic[AnnotationsT]):
 
 @dataclasses.dataclass(frozen=True)
 class Composer:
-    frame: Frame
-    augmentation: AugmentationOptions
+    """`fit` draws each image's geometry. A task that crops in its own way gives a subclass."""
+
+    fit: Fit
     canvas: Canvas
+
+    @property
+    def frame(self) -> Frame:
+        return self.fit.frame
+
+    @property
+    def augmentation(self) -> AugmentationOptions:
+        return self.fit.augmentation
 
     @property
     def padding(self) -> dict[str, Padding]:
@@ -64,23 +74,23 @@ class Composer:
 
     def loop(
         self,
-        decode: Callable[[RecordT, tf.Tensor], tuple[LazyImage, AnnotationsT]],
+        decode: Callable[[RecordT, tf.Tensor, tf.Tensor], tuple[LazyImage, AnnotationsT]],
         label: Callable[[Composition[AnnotationsT]], Example],
         label_padding: dict[str, Padding],
-        diagnose: Callable[[RecordT, tf.Tensor], tf.Tensor],
+        diagnose: Callable[[RecordT, tf.Tensor, tf.Tensor], tf.Tensor],
     ) -> RecordLoop:
-        """Returns the loop of a task. `decode` and `diagnose` take a record and its seed.
+        """Returns the loop of a task. `decode` and `diagnose` take a record, its seed and its number.
 
         With partners `label` must not fail on what `decode` accepted, or the error would fall inside a batch.
         """
         options, padding = self.augmentation, (self.padding, label_padding)
 
-        def member(record: RecordT, seed: tf.Tensor) -> tuple[Member, AnnotationsT]:
-            image, annotations = decode(record, seed)
+        def member(record: RecordT, seed: tf.Tensor, number: tf.Tensor) -> tuple[Member, AnnotationsT]:
+            image, annotations = decode(record, seed, number)
             return self._member(image, seed), annotations
 
-        def example(record: RecordT, seed: tf.Tensor) -> Example:
-            return label(self.alone(*decode(record, seed), seed))
+        def example(record: RecordT, seed: tf.Tensor, number: tf.Tensor) -> Example:
+            return label(self.alone(*decode(record, seed, number), seed))
 
         if not options.has_partners:
             return RecordLoop(example, padding, diagnose, pads_to_fixed_shapes=True)
@@ -99,10 +109,6 @@ class Composer:
         return self._compose(Group.alone((self._member(image, seed), annotations)))
 
     @property
-    def _fit(self) -> Fit:
-        return Fit(self.frame, self.augmentation)
-
-    @property
     def _stacking_pads(self) -> bool:
         # Stacking pads to one shape, and turned batches have two.
         return not (self.frame.group_by_orientation or self.augmentation.has_partners)
@@ -112,15 +118,14 @@ class Composer:
 
     def _member(self, image: LazyImage, seed: tf.Tensor) -> Member:
         options, room = self.augmentation, self._canvas_size(image.portrait)
-        # A user's transform gets the third.
         draw_seed, later_seed = tf.unstack(tf.random.experimental.stateless_split(seed))
         drawn = draw(draw_seed)
-        draws, fitted_size = named(drawn), None
-        needed = geometry = self._fit(image, draws)
+        draws, fitted_size = draws_of(drawn), None
+        needed = geometry = self.fit(image, draws)
         if options.moves:
             largest = geometry.scaled_size
             if options.makes_mosaics:
-                fitted_size = self._fit.fitting_scale(image, draws) * tf.cast(image.size, tf.float32)
+                fitted_size = self.fit.fitting_scale(image, draws) * tf.cast(image.size, tf.float32)
                 largest = tf.cast(tf.math.ceil(fitted_size * options.scale_range[1]), tf.int32)
             # Each axis alone, since a tile is scaled to a size of its own anyway.
             needed = geometry.whole(tf.minimum(tf.minimum(image.size, room), largest))
@@ -139,25 +144,25 @@ class Composer:
 
     def _compose(self, group: Group) -> Composition[AnnotationsT]:
         options, (own, _) = self.augmentation, group.member(group.place)
-        draws, features = named(own.draws), {"source_ids": own.source_id, "seed": own.seed}
-        scenes: list[Scene[AnnotationsT]] = [scene_of(group.place, group, self._fit)]
+        draws, features = draws_of(own.draws), {"source_ids": own.source_id, "seed": own.seed}
+        scenes: list[Scene[AnnotationsT]] = [scene_of(group.place, group, self.fit)]
         places, views = [group.place], [scenes[0].view]
 
-        def add_partner(which: int, schedule: str) -> tf.Tensor:
+        def add_partner(schedule: str, drawn: tf.Tensor) -> tf.Tensor:
             """Adds another member's scene, and returns whether this example uses it."""
-            used = (draws.chances[1 + which] < group.scheduled[schedule]) & (group.size > 1)
-            ahead = 1 + tf.cast(draws.partners[which] * (group.size - 1), tf.int32)
+            used = (drawn[0] < group.scheduled[schedule]) & (group.size > 1)
+            ahead = 1 + tf.cast(drawn[1] * (group.size - 1), tf.int32)
             places.append((group.place + ahead) % group.size)
-            scenes.append(scene_of(places[-1], group, self._fit).used_if(used))
+            scenes.append(scene_of(places[-1], group, self.fit).used_if(used))
             views.append(tf.where(used, scenes[-1].view, 0))
             return used
 
         if options.pastes:
-            add_partner(0, "copy_paste")
+            add_partner("copy_paste", draws.copy_paste)
         if options.mixes_up:
-            first, second = tf.unstack(tf.random.stateless_gamma([2], own.seed + 1, _MIXUP_ALPHA))
+            first, second = tf.unstack(tf.random.stateless_gamma([2], own.seed + MIXUP_WEIGHT, _MIXUP_ALPHA))
             weight = tf.cast(first / (first + second) * FULL_WEIGHT + 0.5, tf.int32)
-            features["mixup_weight"] = tf.where(add_partner(1, "mixup"), weight, 0)
+            features["mixup_weight"] = tf.where(add_partner("mixup", draws.mixup), weight, 0)
         if options.jitters_colour:
             features["colour"] = colour_factors(draws, options)
         features |= self._sources(group, own) | _layout(scenes)
@@ -189,7 +194,7 @@ class Composer:
             canvas = tf.ensure_shape(canvas, [carried, *sides, 3])
         if not options.adds_noise:
             return {"canvas": canvas}
-        noisy = tf.concat([named(each.draws).noise for each in members], 0) < options.noise_probability
+        noisy = tf.concat([draws_of(each.draws).noise for each in members], 0) < options.noise_probability
         strengths = tf.where(tf.stack([each.stored.shrunk for each in members]), _AVERAGED_NOISE, 1.0)
         seeds = tf.stack([each.seed for each in members])
         return {"canvas": canvas, "noise": tf.where(noisy, strengths, 0.0), "noise_seeds": seeds}

@@ -57,7 +57,12 @@ class Placement(NamedTuple):
     def take(self, rows: tf.Tensor) -> "Placement":
         if self.corner.shape.rank == 1:
             return self
-        return self._replace(**{name: tf.gather(getattr(self, name), rows) for name in self._fields[:4]})
+        return self._replace(
+            **{
+                name: tf.gather(getattr(self, name), rows)
+                for name in ("source_size", "scaled_size", "corner", "flip")
+            }
+        )
 
     @property
     def mirrors(self) -> tf.Tensor:

@@ -1,7 +1,7 @@
 """Calls a user's own transform on a sample, and checks what it gives back as far as that holds for every task."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import tensorflow as tf
@@ -28,13 +28,22 @@ class ImageSample:
 
 
 def transformed(
-    function: Callable[[SampleT, tf.Tensor], SampleT], kind: type[SampleT], given: Tensors, seed: tf.Tensor
+    function: Callable[[SampleT, tf.Tensor], SampleT],
+    kind: type[SampleT],
+    given: Tensors,
+    seed: tf.Tensor,
+    costly: Mapping[str, Callable[[], tf.Tensor]],
 ) -> Tensors:
-    """Returns the fields of `function(kind(**given), seed)`. Those from tf.numpy_function have no static shape."""
+    """Returns the fields of `function(kind(**given), seed)`. Those from tf.numpy_function have no static shape.
+
+    The `costly` fields are made only if the function reads them, and left out of the result if it passes them on.
+    """
     complaints: list[str] = []
 
     def call(fields: Tensors, own_seed: tf.Tensor) -> Tensors:
-        return _fields_of(function(kind(**fields), own_seed), kind, given, complaints)
+        made = {name: without_autograph(make)() for name, make in costly.items()}
+        result = _fields_of(function(kind(**fields | made), own_seed), kind, given | made, complaints)
+        return {name: value for name, value in result.items() if value is not made.get(name)}
 
     # The composer draws from the first two of these seeds.
     third_seed = tf.random.experimental.stateless_split(seed, 3)[2]

@@ -28,9 +28,11 @@ class ImageOptions(Settings):
 
     image_size: Size = (832, 1344)
     resize: Literal["fit", "stretch"] = "fit"
-    antialias: bool = False
+    antialias: bool = True
     short_edges: Annotated[tuple[Side, ...], pydantic.Field(min_length=1)] | None = None
     group_by_orientation: bool = False
+    exif: Literal["apply", "ignore"] | None = None
+    value_range: tuple[float, float] | None = None
     pad_value: Annotated[Natural, pydantic.Field(le=255)] | None = None
     dtype: Literal["float32", "bfloat16", "float16", "uint8"] = "float32"
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
@@ -50,6 +52,8 @@ class ImageOptions(Settings):
     def _check_resizing(self) -> "ImageOptions":
         if self.short_edges and self.resize == "stretch":
             raise ValueError("short_edges keeps an image's shape, and resize: stretch does not. Remove one.")
+        if self.value_range and self.value_range[0] >= self.value_range[1]:
+            raise ValueError(f"value_range is [low, high], not {list(self.value_range)}.")
         return self
 
 

@@ -9,6 +9,8 @@ import tensorflow as tf
 from tfinput.errors import ConfigError
 from tfinput.image.composer import Composer
 from tfinput.image.files import ids
+from tfinput.image.files.decoding import FEW_LEVELS, needs_value_range
+from tfinput.image.files.exif import turn_of
 from tfinput.image.files.photos import UNDECODABLE
 from tfinput.image.sample import LazyImage
 from tfinput.pipeline.record_loop import RecordLoop
@@ -24,10 +26,14 @@ _MIXED = "With group_by_orientation, portrait and landscape images have two shap
 def photo_loop(composer: Composer, features_of: Callable[[LazyImage], Tensors]) -> RecordLoop:
     """Returns the loop over `Photos`. `features_of` gives the compact features that prediction has for an image."""
 
-    def parse(record: Tensors, seed: tf.Tensor) -> Example:
+    def parse(record: Tensors, seed: tf.Tensor, number: tf.Tensor) -> Example:
         return features_of(_photo(record["contents"], record["source_id"], composer)), {}
 
-    return RecordLoop(parse, (composer.padding, {}), lambda record, seed: tf.constant(UNDECODABLE))
+    def diagnose(record: Tensors, seed: tf.Tensor, number: tf.Tensor) -> tf.Tensor:
+        few_levels = False if composer.frame.value_range else needs_value_range(record["contents"])
+        return tf.where(few_levels, FEW_LEVELS, UNDECODABLE)
+
+    return RecordLoop(parse, (composer.padding, {}), diagnose)
 
 
 def preprocessor(
@@ -52,7 +58,11 @@ def preprocessor(
 
 
 def _photo(encoded: tf.Tensor, source_id: tf.Tensor, composer: Composer) -> LazyImage:
-    return LazyImage.of_file(encoded, source_id, defers_jpeg=composer.frame.antialias, upright=True)
+    frame = composer.frame
+    turn = None if frame.exif == "ignore" else turn_of(encoded)
+    return LazyImage.of_file(
+        encoded, source_id, defers_jpeg=frame.antialias, turn=turn, value_range=frame.value_range
+    )
 
 
 def _as_batch(images: Any) -> tf.Tensor:

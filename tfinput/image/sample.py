@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfinput.image.files.decoding import decode_image
-from tfinput.image.files.exif import decode_upright, is_upright_jpeg
+from tfinput.image.files.decoding import ValueRange, decode_image
+from tfinput.image.files.exif import turned
 
 
 class LazyImage(NamedTuple):
@@ -34,21 +34,32 @@ class LazyImage(NamedTuple):
 
     @classmethod
     def of_file(
-        cls, encoded: tf.Tensor, source_id: tf.Tensor, *, defers_jpeg: bool, upright: bool = False
+        cls,
+        encoded: tf.Tensor,
+        source_id: tf.Tensor,
+        *,
+        defers_jpeg: bool,
+        turn: tf.Tensor | None = None,
+        value_range: ValueRange | None = None,
     ) -> "LazyImage":
-        """`defers_jpeg` lets `antialias` decode it smaller. `upright` turns it by its EXIF."""
-        decode = decode_upright if upright else decode_image
+        """`defers_jpeg` lets `antialias` decode it smaller. `turn` is what `exif.turn_of` gives."""
+
+        def decode() -> tf.Tensor:
+            pixels = decode_image(encoded, value_range)
+            return pixels if turn is None else turned(pixels, turn)
+
         if not defers_jpeg:
-            return cls.of_pixels(decode(encoded), source_id)
+            return cls.of_pixels(decode(), source_id)
 
         def now() -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-            pixels = decode(encoded)
+            pixels = decode()
             return pixels, tf.shape(pixels)[:2], tf.constant("")
 
         def later() -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
             return tf.zeros([0, 0, 3], tf.uint8), tf.io.extract_jpeg_shape(encoded)[:2], encoded
 
-        pixels, size, jpeg = tf.cond((is_upright_jpeg if upright else tf.io.is_jpeg)(encoded), later, now)
+        waits = tf.io.is_jpeg(encoded) if turn is None else tf.io.is_jpeg(encoded) & ~tf.reduce_any(turn)
+        pixels, size, jpeg = tf.cond(waits, later, now)
         return cls(pixels, size, source_id, size[0] > size[1], jpeg)
 
     def decoded(self) -> tf.Tensor:

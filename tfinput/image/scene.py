@@ -6,16 +6,14 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from tfinput.image.augment import Draws, Fit, named, warp_matrix
+from tfinput.image.augment import Draws, Fit, draws_of, warp_matrix
 from tfinput.image.canvas import Stored
 from tfinput.image.geometry import Geometry, Placement
+from tfinput.image.rendering.taps import before_corner
 from tfinput.pipeline.partners import Group
 
 # What a task hangs on an image: any structure of tensors.
 AnnotationsT = TypeVar("AnnotationsT")
-
-# For each tile of a mosaic, whether it lies above the meeting point, and whether to its left.
-_BEFORE = np.array([[1, 1], [1, 0], [0, 1], [0, 0]], np.int32)
 
 
 class Member(NamedTuple):
@@ -66,14 +64,14 @@ class Scene(Generic[AnnotationsT]):
 def scene_of(place: tf.Tensor, group: Group, fit: Fit) -> Scene[AnnotationsT]:
     """Returns the scene of the member at `place`, in a group of (Member, annotations)."""
     options, (own, own_annotations) = fit.augmentation, group.member(place)
-    draws, geometry = named(own.draws), own.geometry
+    draws, geometry = draws_of(own.draws), own.geometry
     places, members, annotations, is_mosaic, shown = place[None], [own], [own_annotations], None, None
     sizes, corner, view = geometry.scaled_size[None], -geometry.offset, geometry.view_size
     if options.makes_mosaics:
         places = (place + _tile_offsets(draws, group.size)) % group.size
         others = [group.member(each) for each in tf.unstack(places, 4)[:3]]
         members, annotations = (list(each) for each in zip(*others, (own, own_annotations), strict=True))
-        is_mosaic = draws.chances[0] < group.scheduled["mosaic"]
+        is_mosaic = draws.mosaic[0] < group.scheduled["mosaic"]
         shown = is_mosaic | [False, False, False, True]
         jitter, frame = fit.jitter(draws), fit.target(own.portrait)
         tiled = tf.maximum(_rounded(tf.stack([member.fitted_size for member in members]) * jitter), 1)
@@ -88,7 +86,13 @@ def scene_of(place: tf.Tensor, group: Group, fit: Fit) -> Scene[AnnotationsT]:
     if options.makes_mosaics:
         source_sizes = tf.stack([member.geometry.source_size for member in members])
         fields = [
-            each[:, None] for each in (source_sizes, tf.maximum(sizes, 1), corner - sizes * _BEFORE, flips)
+            each[:, None]
+            for each in (
+                source_sizes,
+                tf.maximum(sizes, 1),
+                corner - sizes * before_corner(2).reshape(4, 2),
+                flips,
+            )
         ]
     else:
         fields = [geometry.source_size, geometry.scaled_size, corner, geometry.flip]
@@ -101,7 +105,8 @@ def scene_of(place: tf.Tensor, group: Group, fit: Fit) -> Scene[AnnotationsT]:
         view=tf.cast(view, tf.float32),
         warp=warp_matrix(draws, options) if options.warps else None,
         untruncated_scale=geometry.scale if as_sagemaker else None,
-        cuts=options.moves or options.jitters_scale,
+        # A pasted box must lie within the cover, also where it passes the image's edge by a rounding error.
+        cuts=options.moves or options.jitters_scale or options.pastes,
     )
     if not options.moves:
         # The host may have sent the view alone.

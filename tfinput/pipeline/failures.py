@@ -83,9 +83,10 @@ class Recovery(Generic[RecordT]):
 
         others = _only_if(is_own, Dataset.from_tensor_slices(self.following(row, LONGEST_BAD_RUN - 1)))
         filler = row._replace(valid=tf.zeros_like(row.valid))
-        parsed = (
-            others.flat_map(self.reader.record).map(lambda record: self.parse(record, filler)).ignore_errors()
-        )
+        numbered = others.flat_map(lambda number: self.reader.record(number).enumerate(number))
+        parsed = numbered.map(
+            lambda number, record: self.parse(record, filler._replace(record=number))
+        ).ignore_errors()
         return parsed.map(logged).concatenate(single(message + tf.where(is_own, _LONG_RUN, "")).map(_raise))
 
 

@@ -30,7 +30,7 @@ _THREADS_THAT_PAD_EARLY = 16
 
 @dataclasses.dataclass(frozen=True)
 class RecordLoop(Generic[RecordT]):
-    """`parse` and `diagnose` are graph functions of a record and its seed, int64 [2].
+    """`parse` and `diagnose` are graph functions of a record, its seed, int64 [2], and its number in the source.
 
     Attributes:
         parse: Gives (features, labels), or with `partners` any tensors that those then combine.
@@ -39,9 +39,9 @@ class RecordLoop(Generic[RecordT]):
         pads_to_fixed_shapes: Whether `padding` gives each size and fill, so that a record can be padded alone.
     """
 
-    parse: Callable[[RecordT, tf.Tensor], Any]
+    parse: Callable[[RecordT, tf.Tensor, tf.Tensor], Any]
     padding: Paddings
-    diagnose: Callable[[RecordT, tf.Tensor], tf.Tensor]
+    diagnose: Callable[[RecordT, tf.Tensor, tf.Tensor], tf.Tensor]
     partners: Partners | None = None
     pads_to_fixed_shapes: bool = False
 
@@ -53,7 +53,7 @@ class RecordLoop(Generic[RecordT]):
 
         @traced_once
         def parse(record: RecordT, row: Rows) -> tf.Tensor:
-            parsed = self.parse(record, row.seed)
+            parsed = self.parse(record, row.seed, row.record)
             if pads_early:
                 parsed = tuple(map(padded, parsed, self.padding))
             result, spec = as_variant((parsed, row) if partners else feed.completed(parsed, row))
@@ -88,7 +88,9 @@ class RecordLoop(Generic[RecordT]):
         """
         size, skips = feed.batch_size, feed.config.skip_bad_records
         following = feed.plan.following() if skips else None
-        recovery = Recovery(reader, parse, lambda record, row: self.diagnose(record, row.seed), following)
+        recovery = Recovery(
+            reader, parse, lambda record, row: self.diagnose(record, row.seed, row.record), following
+        )
 
         def rows_of(batch: Attempt, first_row: tf.Tensor, is_new: tf.Tensor | None = None) -> Dataset:
             def spread(results: tf.Tensor) -> Dataset:

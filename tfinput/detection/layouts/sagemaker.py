@@ -11,19 +11,18 @@ from tfinput.xla import dimensions
 
 def arrange(features: Tensors, labels: Tensors, recipe: Recipe) -> Example:
     """Takes finished features, and a compact batch's labels with the anchor targets among them."""
-    labels, rows = dict(labels), recipe.objects.max_num_instances
+    labels = dict(labels)
     if "boxes" in labels:
-        labels["gt_boxes"], counts = labels.pop("boxes")[:, :rows], labels.pop("num_boxes")
+        rows = labels["gt_classes"].shape[1]
+        labels["gt_boxes"] = labels.pop("boxes")[:, :rows]
         if recipe.objects.use_instance_mask:
-            labels["cropped_gt_masks"] = _finished_masks(labels, "", counts, rows)
+            labels["cropped_gt_masks"] = _finished_masks(labels, "", labels["gt_classes"])
         if "instance_masks" in labels:
             masks = labels.pop("instance_masks")
             masks = tf.reshape(masks, [*dimensions(masks)[:2], *recipe.objects.mask_grid(recipe.frame)])
             labels["gt_instance_masks"] = tf.pad(masks, [[0, 0], [0, rows - masks.shape[1]], [0, 0], [0, 0]])
     if recipe.objects.use_instance_mask and "groundtruth_boxes" in labels:
-        labels["groundtruth_masks"] = _finished_masks(
-            labels, "groundtruth_", labels["num_groundtruth_labels"], rows
-        )
+        labels["groundtruth_masks"] = _finished_masks(labels, "groundtruth_", labels["groundtruth_classes"])
     return features, labels
 
 
@@ -32,8 +31,9 @@ def view_size(features: Tensors, recipe: Recipe) -> tf.Tensor:
     return tf.minimum(features["image_info"][:, :2], recipe.frame.image_size)
 
 
-def _finished_masks(labels: Tensors, prefix: str, counts: tf.Tensor, rows: int) -> tf.Tensor:
-    """Takes compact masks out of `labels`. Returns float32 [B, rows, M + 4, M + 4]: 0..1, or -1 past `counts`."""
+def _finished_masks(labels: Tensors, prefix: str, classes: tf.Tensor) -> tf.Tensor:
+    """Takes compact masks out of `labels`. Returns float32 [B, N, M + 4, M + 4]: 0..1, or -1 as [B, N, 1] `classes`."""
+    rows = classes.shape[1]
 
     def popped(key: str, border: int = 0) -> tf.Tensor:
         masks = labels.pop(prefix + key)
@@ -43,11 +43,11 @@ def _finished_masks(labels: Tensors, prefix: str, counts: tf.Tensor, rows: int) 
         masks = tf.cast(popped("mask_crops", MASK_BORDER), tf.float32)
     else:
         masks = blend_taps(popped("mask_bits"), popped("mask_fractions"))
-    return tf.where((tf.range(rows) < counts[:, None])[:, :, None, None], masks / 255.0, -1.0)
+    return tf.where(classes[..., None] >= 0, masks / 255.0, -1.0)
 
 
 def spec(parser: Parser, rows: int | None) -> ExampleSpec:
-    recipe, objects = parser.recipe, parser.recipe.objects.max_num_instances
+    recipe, objects = parser.recipe, parser.labeller.limit
 
     def tensor(*shape: int | None, dtype: str = "float32") -> tf.TensorSpec:
         return tf.TensorSpec([rows, *shape], dtype)

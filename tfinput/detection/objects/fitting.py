@@ -22,7 +22,7 @@ class Paste(NamedTuple):
     cover: tf.Tensor
 
 
-def fitted(placed: Placed, paste: Paste | None = None) -> Placed:
+def fit_boxes(placed: Placed, paste: Paste | None = None) -> Placed:
     """An object of whose mask nothing is left gets visibility 0. An upright one that is untouched keeps its box."""
     if placed.placement.warp is not None:
         return _by_sampling(placed, tf.ones_like(placed.whole), paste.cover if paste else None)

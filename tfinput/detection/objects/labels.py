@@ -6,7 +6,7 @@ import math
 import tensorflow as tf
 
 from tfinput.detection.objects import rasters
-from tfinput.detection.objects.fitting import Paste, fitted
+from tfinput.detection.objects.fitting import Paste, fit_boxes
 from tfinput.detection.objects.mask_taps import pick_taps, tap_shapes
 from tfinput.detection.objects.objects import Objects
 from tfinput.detection.objects.options import ObjectOptions
@@ -18,19 +18,21 @@ from tfinput.image.options import Frame
 from tfinput.image.rendering.render import COVER
 from tfinput.image.scene import Member, Scene
 from tfinput.pipeline.stacking import Padding
+from tfinput.randomness import PASTED_OBJECTS
 from tfinput.tensors import Example, Tensors
 
-# Objects past max_num_instances keep a box each, up to this many, so that no anchor on them is a negative.
-# The last box then encloses all the rest.
+# Difficult objects, and those past max_num_instances, keep a box each, up to this many, so that no anchor on them
+# is a negative. The last box then encloses all the rest.
 MAX_CUT_BOXES = 256
 
 
 @dataclasses.dataclass(frozen=True)
 class Labeller:
-    """Room changes the bytes of a compact example, and never its finished values.
+    """Makes the labels. Its room changes the bytes of a compact example, and never its finished values.
 
     Attributes:
-        cut_boxes: Room for the boxes of objects past max_num_instances.
+        limit: How many objects an example keeps.
+        cut_boxes: Room for the boxes of later objects, and of difficult ones.
         masks: Room for masks.
         num_keypoints: How many each object has.
         flip_indices: The keypoint that each one becomes in a mirror, if that matters.
@@ -39,6 +41,7 @@ class Labeller:
 
     options: ObjectOptions
     frame: Frame
+    limit: int
     cut_boxes: int
     masks: int
     num_keypoints: int = 0
@@ -48,7 +51,7 @@ class Labeller:
     @property
     def padding(self) -> dict[str, Padding]:
         """The static shapes of the labels, which are made only as large as their content."""
-        options, limit = self.options, self.options.max_num_instances
+        options, limit = self.options, self.limit
         column, mask_size = Padding((limit, 1), -1), options.gt_mask_size
         masks = {"mask_crops": (mask_size, mask_size), **tap_shapes(mask_size)}
         masks |= {f"groundtruth_{key}": shape for key, shape in masks.items()}
@@ -63,30 +66,43 @@ class Labeller:
             "groundtruth_area": column,
         }
 
-    def with_room_for(self, objects: int) -> "Labeller":
+    def with_room_for(self, objects: int, difficult: bool) -> "Labeller":
         """Returns one with less room, if no example has more than that many objects."""
-        cut = max(objects - self.options.max_num_instances, 0)
-        return dataclasses.replace(self, cut_boxes=min(cut, self.cut_boxes), masks=min(objects, self.masks))
+        cut = objects if difficult else max(objects - self.limit, 0)
+        return dataclasses.replace(self, cut_boxes=min(cut, self.cut_boxes), masks=min(objects, self.limit))
 
     def targets(self, composition: Composition[Objects]) -> Example:
         """Returns the feature that copy-paste adds, if any, and the labels of training."""
-        own, limit = composition.own, self.options.max_num_instances
-        features, paste, layers = {}, None, []
+        own, limit = composition.own, self.limit
+        features, paste, layers, ignored = {}, None, [], []
+
+        def trained(scene: Scene[Objects]) -> Placed:
+            placed = self._placed(scene)
+            if placed.objects.difficult is None:
+                return placed
+            ignored.append(tf.boolean_mask(placed.objects.boxes, placed.objects.difficult))
+            return placed.where(~placed.objects.difficult)
+
         if composition.pasted:
-            pasted = self._fitted(_random_part(self._placed(composition.pasted), own.seed + 2))
+            pasted = self._fitted_to_masks(
+                _random_part(self._placed(composition.pasted), own.seed + PASTED_OBJECTS)
+            )
             cover = rasters.cover_of(pasted, oriented(self.frame, own.portrait, self.frame.padded_size))
             features[COVER] = tf.reshape(cover, [math.prod(self.frame.padded_size)])
             paste, layers = Paste(pasted.objects.boxes, cover), [pasted]
-        layers.insert(0, self._fitted(self._placed(composition.scene), paste))
+        layers.insert(0, self._fitted_to_masks(trained(composition.scene), paste))
         if composition.mixed:
-            layers.append(self._fitted(self._placed(composition.mixed)))
+            layers.append(self._fitted_to_masks(trained(composition.mixed)))
 
-        objects, room = Objects.joined([layer.objects for layer in layers]), limit + self.cut_boxes
-        boxes = _with_enclosure(objects.boxes, room) if self.cut_boxes else objects.boxes[:room]
-        count = tf.shape(boxes)[0]
+        objects = Objects.joined([layer.objects for layer in layers])
+        boxes, room = objects.boxes, limit + self.cut_boxes
         if self.logs_cuts:
-            count = _logged_if_cut(count, tf.size(objects.labels), limit, own.source_id)
-        labels = {"num_boxes": count, "boxes": boxes, "gt_classes": _column(objects.labels[:limit])}
+            boxes = _logged_if_cut(boxes, limit, own.source_id)
+        if ignored:
+            spare = tf.maximum(limit - tf.size(objects.labels), 0)
+            boxes = tf.concat([boxes, tf.fill([spare, 4], -1.0), *ignored], 0)
+        boxes = _with_enclosure(boxes, room) if self.cut_boxes else boxes[:room]
+        labels = {"boxes": boxes, "gt_classes": _column(objects.labels[:limit])}
         if objects.keypoints is not None:
             labels["gt_keypoints"] = objects.keypoints[:limit]
         if self.options.use_instance_mask:
@@ -100,7 +116,7 @@ class Labeller:
         return features, labels
 
     def groundtruth(self, objects: Objects, own: Member) -> Tensors:
-        objects, source_size = objects.first(self.options.max_num_instances), own.geometry.source_size
+        objects, source_size = objects.first(self.limit), own.geometry.source_size
         size = source_size if own.original_size is None else own.original_size
         sides = (objects.boxes[:, 2:] - objects.boxes[:, :2]) * tf.cast(size, tf.float32)
         labels = {
@@ -132,10 +148,10 @@ class Labeller:
         may_drop = scene.placement.cuts or self.options.min_box_size
         return placed.where(placed.large_enough(self.options)) if may_drop else placed
 
-    def _fitted(self, placed: Placed, paste: Paste | None = None) -> Placed:
+    def _fitted_to_masks(self, placed: Placed, paste: Paste | None = None) -> Placed:
         if not self.options.use_instance_mask or not (placed.placement.cuts or paste):
             return placed
-        placed = fitted(placed, paste)
+        placed = fit_boxes(placed, paste)
         return placed.where(placed.large_enough(self.options))
 
     def _masks(self, placed: Placed, own: Member, cover: tf.Tensor | None, *, as_taps: bool) -> Tensors:
@@ -168,15 +184,16 @@ def _with_enclosure(boxes: tf.Tensor, room: int) -> tf.Tensor:
     return tf.concat([boxes[: room - 1], enclosure[None]], axis=0)[: tf.shape(boxes)[0]]
 
 
-def _logged_if_cut(passed: tf.Tensor, count: tf.Tensor, limit: int, source_id: tf.Tensor) -> tf.Tensor:
-    """Returns `passed`, after a line in the log if `count` objects are too many."""
+def _logged_if_cut(boxes: tf.Tensor, limit: int, source_id: tf.Tensor) -> tf.Tensor:
+    """Returns the boxes, after a line in the log if they are too many."""
+    count = tf.shape(boxes)[0]
 
     def log() -> tf.Tensor:
         kept = f"objects once augmented, and keeps its first {limit} (max_num_instances)."
         with tf.control_dependencies([tf.print("Image", source_id, "has", count, kept)]):
-            return tf.identity(passed)
+            return tf.identity(boxes)
 
-    return tf.cond(count > limit, log, lambda: passed)
+    return tf.cond(count > limit, log, lambda: boxes)
 
 
 def _column(values: tf.Tensor) -> tf.Tensor:

@@ -14,7 +14,7 @@ from tfinput.xla import dimensions, gatherable
 
 # Rows and columns of zeros around each finished mask.
 MASK_BORDER = 2
-_BITS_A_WORD = 16
+_BITS_PER_WORD = 16
 _OUTSIDE = -1.0
 
 
@@ -28,7 +28,7 @@ def tap_shapes(size: int) -> dict[str, tuple[int, ...]]:
     `mask_fractions`, float32: how far between the two each row and each column lies, or -1 outside the mask.
     """
     side = size + 2 * MASK_BORDER
-    return {"mask_bits": (-(-2 * side // _BITS_A_WORD), 2 * side), "mask_fractions": (2, side)}
+    return {"mask_bits": (-(-2 * side // _BITS_PER_WORD), 2 * side), "mask_fractions": (2, side)}
 
 
 def pick_taps(placed: Placed, size: int) -> Tensors:
@@ -50,9 +50,9 @@ def pick_taps(placed: Placed, size: int) -> Tensors:
     rows, columns = tf.unstack(
         tf.cast(tf.clip_by_value(pixels - origins, 0.0, sizes - 1.0), tf.int32), axis=1
     )
-    if spare := words * _BITS_A_WORD - taps:
+    if spare := words * _BITS_PER_WORD - taps:
         rows = tf.pad(rows, [[0, 0], [0, spare]])
-    bit_values = 2 ** np.arange(_BITS_A_WORD, dtype=np.float32)[None]
+    bit_values = 2 ** np.arange(_BITS_PER_WORD, dtype=np.float32)[None]
 
     # Packing the rows leaves few values to pick from each column. Each op is paid for every object, and a
     # transpose, to pick whole columns, is slow under oneDNN.
@@ -60,7 +60,7 @@ def pick_taps(placed: Placed, size: int) -> Tensors:
         lines = tf.gather(
             tf.io.decode_png(tf.gather(patches.pngs, index), channels=1), tf.gather(rows, index)
         )
-        packed = tf.matmul(bit_values, tf.reshape(tf.cast(as_bits(lines), tf.float32), [_BITS_A_WORD, -1]))
+        packed = tf.matmul(bit_values, tf.reshape(tf.cast(as_bits(lines), tf.float32), [_BITS_PER_WORD, -1]))
         sums = tf.gather(tf.reshape(packed, [words, -1]), tf.gather(columns, index), axis=1)
         return index + 1, picked.write(index, sums)
 

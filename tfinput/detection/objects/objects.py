@@ -12,6 +12,7 @@ class Objects(NamedTuple):
     `masks` holds PNGs, empty where an object has none, and `mask_origins` [n, 2] the (y, x) of each PNG in
     the image, or -1 for a PNG that spans it. `areas` are in source pixels, or -1 if unknown. `keypoints`
     [n, K, 3] are (y, x, visibility), in the units of the boxes, and None unless the recipe uses them.
+    `difficult` marks the crowds on which no anchor is a negative. It is None where there are none, or no anchors.
     """
 
     boxes: tf.Tensor
@@ -21,6 +22,7 @@ class Objects(NamedTuple):
     masks: tf.Tensor
     mask_origins: tf.Tensor
     keypoints: tf.Tensor | None = None
+    difficult: tf.Tensor | None = None
 
     @classmethod
     def none(cls) -> "Objects":
@@ -45,6 +47,9 @@ class Objects(NamedTuple):
 
     def where(self, keep: tf.Tensor) -> "Objects":
         return self.take(tf.where(keep)[:, 0])
+
+    def without_true_crowds(self) -> "Objects":
+        return self.where(~self.crowds if self.difficult is None else ~self.crowds | self.difficult)
 
     def _each(self, change: Callable[[tf.Tensor], tf.Tensor]) -> "Objects":
         return Objects(*(None if field is None else change(field) for field in self))

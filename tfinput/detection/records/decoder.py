@@ -8,108 +8,129 @@ from tfinput.detection.objects.objects import Objects
 from tfinput.detection.objects.options import ObjectOptions
 from tfinput.detection.records import decoding, faults
 from tfinput.detection.records.decoding import Record
+from tfinput.detection.records.facts import DetectionRecords
+from tfinput.detection.records.labels import Labels
+from tfinput.image.files import ids
+from tfinput.image.files.decoding import FEW_LEVELS, needs_value_range
+from tfinput.image.options import ImageOptions
 from tfinput.image.sample import LazyImage
 
 
 @dataclasses.dataclass(frozen=True)
 class Decoder:
-    """What is known of the records decides how much of each is checked.
+    """What is known of the records decides how much of each is read and checked.
+
+    Each op costs the host some microseconds, even in a branch that is not taken.
 
     Attributes:
-        num_classes: What labels must be below, if that is known.
         reads_objects: False in prediction, where no fault of an object matters.
-        keeps_crowds: Whether crowds are among the objects.
-        logs_over: For records that cannot be counted beforehand. Logs each image with more objects than this,
-            and each that loses a box to `faults.mend`.
-        tfds: Whether the keys are those of TensorFlow Datasets.
-        converted: Whether manifests list all the records, which were checked as they were written.
-        may_be_shrunk: False if those manifests say that every image has its original size.
-        num_keypoints: How many each object has, by the manifests. 0 reads none.
+        keeps_crowds: Whether true crowds are among the objects.
+        marks_difficult: Whether difficult objects stay, and are marked, for the anchors' sake.
         defers_jpegs: Whether a JPEG stays encoded, for `antialias` to decode it smaller.
+        source, labels: The records and their classes, or None for any records.
+        num_keypoints: How many each object has, by the manifests. 0 reads none.
     """
 
     options: ObjectOptions
-    num_classes: int | None
+    image_options: ImageOptions
     reads_objects: bool
     keeps_crowds: bool
-    logs_over: int | None = None
-    tfds: bool = False
-    converted: bool = False
-    may_be_shrunk: bool = True
-    num_keypoints: int = 0
+    marks_difficult: bool = False
     defers_jpegs: bool = False
+    source: DetectionRecords | None = None
+    labels: Labels | None = None
+    num_keypoints: int = 0
 
-    def __call__(self, serialized: tf.Tensor) -> tuple[LazyImage, Objects]:
-        record = self._read_converted(serialized) if self.converted else self._read_checked(serialized)
-        source_id = decoding.source_id(record, self.options.regenerate_source_id)
-        image = LazyImage.of_file(record.encoded, source_id, defers_jpeg=self.defers_jpegs)
+    @property
+    def num_classes(self) -> int | None:
+        """What labels must be below, if that is known."""
+        stated = self.labels.stated_classes if self.labels else None
+        return (self.options.num_classes or stated) if self.options.use_category else stated
+
+    @property
+    def converted(self) -> bool:
+        """Whether manifests list all the records, which were checked as they were written."""
+        if self.source is None or self.labels is None or not self.source.listed:
+            return False
+        # A num_classes below the manifests' leaves the labels to be checked.
+        return (self.num_classes or 0) >= self.labels.stated_classes
+
+    def __call__(self, serialized: tf.Tensor, number: tf.Tensor) -> tuple[LazyImage, Objects]:
+        record = (self._read_converted if self.converted else self._read_checked)(serialized, number)
+        turn, value_range = None, self.image_options.value_range
+        if self.source is None or self.source.findings.turned:
+            turn = decoding.read_turn(serialized, record.encoded, self.image_options.exif != "ignore")
+        source_id = self.source_id(record, number)
+        image = LazyImage.of_file(
+            record.encoded, source_id, defers_jpeg=self.defers_jpegs, turn=turn, value_range=value_range
+        )
         if (stated := record.original_size) is not None:
             image = image._replace(original_size=tf.where(stated > 0, tf.cast(stated, tf.int32), image.size))
         return image, record.objects
 
-    def read(self, serialized: tf.Tensor) -> Record:
+    def read(self, serialized: tf.Tensor, number: tf.Tensor) -> Record:
         """Returns the record, whose `problem` says if it cannot be used with these options. It is not mended."""
         record = decoding.read_record(
-            serialized, masks=self._reads_masks, tfds=self.tfds, label_offset=self.options.label_offset
+            serialized,
+            masks=self._reads_masks,
+            flags=self.source is None or self.source.has_flags,
+            tfds=None if self.source is None else self.source.tfds,
+            label_offset=self.options.label_offset or 0,
         )
         if not self.reads_objects:
             return record
-        objects = self._wanted(record.objects, serialized)
+        objects = self._wanted(record.objects, serialized, number)
         problem = decoding.object_problem(objects, self.num_classes, self._reads_masks)
         return record._replace(
             objects=objects, problem=tf.where(tf.equal(record.problem, ""), problem, record.problem)
         )
 
+    def problem(self, serialized: tf.Tensor, number: tf.Tensor) -> tf.Tensor:
+        """Returns why a record cannot be used, or an empty string if that is not known."""
+        record = self.read(serialized, number)
+        if self.image_options.value_range:
+            return record.problem
+        return tf.where(needs_value_range(record.encoded), FEW_LEVELS, record.problem)
+
+    def source_id(self, record: Record, number: tf.Tensor) -> tf.Tensor:
+        """An image whose id another has taken gets the hash of its bytes."""
+        stated = decoding.source_id(record, self.options.regenerate_source_id)
+        if self.source is None or not (repeated := self.source.repeated_ids).size:
+            return stated
+        place = tf.minimum(tf.searchsorted(repeated, number[None])[0], repeated.size - 1)
+        return tf.where(tf.equal(tf.gather(repeated, place), number), ids.hashed(record.encoded), stated)
+
     @property
     def _reads_masks(self) -> bool:
         return self.options.use_instance_mask and self.reads_objects
 
-    def _read_checked(self, serialized: tf.Tensor) -> Record:
-        record = self.read(serialized)
-        checks = [
-            tf.debugging.Assert(tf.equal(record.problem, ""), ["Image", record.source_id, record.problem])
-        ]
-        if self.reads_objects:
-            stored = tf.size(record.objects.labels)
-            record = record._replace(objects=faults.mend(record.objects))
-            if self.logs_over:
-                checks += _logs(record, stored, self.logs_over)
-        with tf.control_dependencies(checks):
-            return record._replace(encoded=tf.identity(record.encoded))
+    def _read_checked(self, serialized: tf.Tensor, number: tf.Tensor) -> Record:
+        record = self.read(serialized, number)
+        check = tf.debugging.Assert(tf.equal(record.problem, ""), ["Image", record.source_id, record.problem])
+        with tf.control_dependencies([check]):
+            return record._replace(encoded=tf.identity(record.encoded), objects=faults.mend(record.objects))
 
-    def _read_converted(self, serialized: tf.Tensor) -> Record:
+    def _read_converted(self, serialized: tf.Tensor, number: tf.Tensor) -> Record:
+        assert self.source is not None
         record = decoding.read_converted(
-            serialized, masks=self._reads_masks, original_size=self.may_be_shrunk
+            serialized,
+            masks=self._reads_masks,
+            flags=self.source.has_flags,
+            original_size=self.source.may_be_shrunk,
         )
-        return record._replace(objects=self._wanted(record.objects, serialized))
+        return record._replace(objects=self._wanted(record.objects, serialized, number))
 
-    def _wanted(self, objects: Objects, serialized: tf.Tensor) -> Objects:
+    def _wanted(self, objects: Objects, serialized: tf.Tensor, number: tf.Tensor) -> Objects:
         if self.num_keypoints:
             objects = objects._replace(keypoints=decoding.read_keypoints(serialized, self.num_keypoints))
+        if not self.marks_difficult:
+            objects = objects._replace(difficult=None)
         if not self.keeps_crowds:
-            objects = objects.where(~objects.crowds)
+            objects = objects.without_true_crowds()
+        if not self.options.use_category:
+            return objects._replace(labels=tf.minimum(objects.labels, 1))
         return (
-            objects if self.options.use_category else objects._replace(labels=tf.minimum(objects.labels, 1))
+            objects._replace(labels=self.labels.renumbered(objects.labels, number[None]))
+            if self.labels
+            else objects
         )
-
-
-def _logs(record: Record, stored: tf.Tensor, limit: int) -> list[tf.Tensor]:
-    """`stored` is how many objects the record had before it was mended."""
-    count = tf.size(record.objects.labels)
-
-    def log_if(condition: tf.Tensor, number: tf.Tensor, text: str) -> tf.Tensor:
-        def log() -> tf.Tensor:
-            words = "Image", record.source_id, "has", number, f"{text} `tfinput inspect` counts such images."
-            with tf.control_dependencies([tf.print(*words)]):
-                return tf.identity(count)
-
-        return tf.cond(condition, log, lambda: count)
-
-    return [
-        log_if(count > limit, count, f"objects, and keeps its first {limit} (max_num_instances)."),
-        log_if(
-            stored > count,
-            stored - count,
-            "boxes that are inverted, empty or outside it, which are left out.",
-        ),
-    ]

@@ -6,8 +6,10 @@ import tensorflow as tf
 
 from tfinput.detection.objects.objects import Objects
 from tfinput.image.files import ids
-from tfinput.image.files.decoding import is_png
+from tfinput.image.files.decoding import image_size, is_png
+from tfinput.image.files.exif import turn_of
 from tfinput.sources.tfrecord import schema
+from tfinput.sources.tfrecord.tfds import Objects as TfdsObjects
 
 
 class Record(NamedTuple):
@@ -35,15 +37,19 @@ _PATCH_LISTS = {
     schema.MASK_PATCH: list_of(tf.string),
     **{key: list_of(tf.int64) for key in (schema.MASK_PATCH_TOP, schema.MASK_PATCH_LEFT)},
 }
+FLAGS = {key: list_of(tf.int64) for key in (schema.DIFFICULT, "image/object/group_of")}
 _ORIGINAL_SIZE = {key: tf.io.FixedLenFeature([], tf.int64, 0) for key in schema.ORIGINAL_SIZE}
 
 
-def read_record(serialized: tf.Tensor, *, masks: bool, tfds: bool = False, label_offset: int = 0) -> Record:
+def read_record(
+    serialized: tf.Tensor, *, masks: bool, flags: bool, tfds: TfdsObjects | None = None, label_offset: int = 0
+) -> Record:
     """Reads the Object Detection API's keys, or with `tfds` those of TensorFlow Datasets' coco/2017.
 
-    `label_offset` is added only to other converters' labels, since ours and TFDS's are known to count from 1.
+    `flags` makes crowds of objects that are marked difficult or group_of. `label_offset` is added only to other
+    converters' labels, since ours and TFDS's are known to count from 1.
     """
-    stored = _tfds_fields(serialized) if tfds else _fields(serialized, masks)
+    stored = _tfds_fields(serialized, tfds.bbox_format) if tfds else _fields(serialized, masks, flags)
     if label_offset and not tfds:
         stored[schema.LABEL] += label_offset * tf.cast(tf.equal(stored[schema.VERSION], 0), tf.int64)
     count = tf.size(stored[schema.LABEL])
@@ -67,9 +73,17 @@ def read_record(serialized: tf.Tensor, *, masks: bool, tfds: bool = False, label
             [fitted(schema.MASK_PATCH_TOP, -1), fitted(schema.MASK_PATCH_LEFT, -1)], axis=1
         ),
     )
+    if schema.DIFFICULT in stored:
+        difficult, groups = (fitted(key, 0) > 0 for key in FLAGS)
+        objects = objects._replace(crowds=objects.crowds | difficult | groups, difficult=difficult)
     box_counts = tf.stack([tf.size(stored[key]) for key in schema.BOX])
     other_counts = tf.stack(
         [tf.size(stored[key]) for key in (schema.IS_CROWD, schema.AREA, schema.MASK) if key in stored]
+        + [
+            tf.size(stored[key]) * tf.cast(tf.reduce_any(stored[key] > 0), tf.int32)
+            for key in FLAGS
+            if key in stored
+        ]
     )
     uneven = tf.reduce_any(
         tf.not_equal(tf.concat([box_counts, tf.where(other_counts > 0, other_counts, count)], 0), count)
@@ -82,11 +96,11 @@ def read_record(serialized: tf.Tensor, *, masks: bool, tfds: bool = False, label
     return Record(stored[schema.ENCODED], stored[schema.SOURCE_ID], objects, problem, _original_size(stored))
 
 
-def read_converted(serialized: tf.Tensor, *, masks: bool, original_size: bool) -> Record:
+def read_converted(serialized: tf.Tensor, *, masks: bool, flags: bool, original_size: bool) -> Record:
     """Reads a record that a manifest vouches for. Its lists are complete, so it takes fewer ops."""
     features = {key: tf.io.FixedLenFeature([], tf.string) for key in (schema.ENCODED, schema.SOURCE_ID)}
     features |= _LISTS | (_PATCH_LISTS if masks else {}) | (_ORIGINAL_SIZE if original_size else {})
-    stored = tf.io.parse_single_example(serialized, features)
+    stored = tf.io.parse_single_example(serialized, features | (FLAGS if flags else {}))
     labels = stored[schema.LABEL]
     objects = Objects(
         boxes=tf.stack([stored[key] for key in schema.BOX], axis=1),
@@ -102,6 +116,11 @@ def read_converted(serialized: tf.Tensor, *, masks: bool, original_size: bool) -
             axis=1,
         ),
     )
+    if flags:
+        # The list is left out where it would be all zeros.
+        objects = objects._replace(
+            difficult=tf.concat([stored[schema.DIFFICULT], 0 * labels], 0)[: tf.size(labels)] > 0
+        )
     return Record(
         stored[schema.ENCODED], stored[schema.SOURCE_ID], objects, tf.constant(""), _original_size(stored)
     )
@@ -120,20 +139,21 @@ def _original_size(stored: dict[str, tf.Tensor]) -> tf.Tensor | None:
     return tf.stack(sides) if sides else None
 
 
-def _fields(serialized: tf.Tensor, masks: bool) -> dict[str, tf.Tensor]:
+def _fields(serialized: tf.Tensor, masks: bool, flags: bool) -> dict[str, tf.Tensor]:
     features = {
         schema.VERSION: tf.io.FixedLenFeature([], tf.int64, 0),
         schema.ENCODED: tf.io.FixedLenFeature([], tf.string, ""),
         schema.SOURCE_ID: tf.io.FixedLenFeature([], tf.string, ""),
         **_LISTS,
         **_ORIGINAL_SIZE,
+        **(FLAGS if flags else {}),
     }
     if masks:
         features |= {schema.MASK: list_of(tf.string), **_PATCH_LISTS}
     return tf.io.parse_single_example(serialized, features)
 
 
-def _tfds_fields(serialized: tf.Tensor) -> dict[str, tf.Tensor]:
+def _tfds_fields(serialized: tf.Tensor, bbox_format: str) -> dict[str, tf.Tensor]:
     stored = tf.io.parse_single_example(
         serialized,
         {
@@ -143,15 +163,39 @@ def _tfds_fields(serialized: tf.Tensor) -> dict[str, tf.Tensor]:
             **{f"objects/{key}": list_of(tf.int64) for key in ("label", "area", "is_crowd")},
         },
     )
+    corners = tf.reshape(stored["objects/bbox"], [-1, 2, 2])
+    if bbox_format == "XYWH":
+        corners = tf.cumsum(corners, axis=1)
+    if bbox_format.removeprefix("REL_").startswith("X"):
+        corners = tf.reverse(corners, [2])
+    if not bbox_format.startswith("REL_"):
+        corners /= tf.cast(image_size(stored["image"]), tf.float32)
     return {
         schema.ENCODED: stored["image"],
         schema.SOURCE_ID: tf.strings.as_string(stored["image/id"]),
-        **{key: stored["objects/bbox"][side::4] for side, key in enumerate(schema.BOX)},
+        **dict(zip(schema.BOX, tf.unstack(tf.reshape(corners, [-1, 4]), axis=1), strict=True)),
         # TFDS numbers classes from 0, which here is the background.
         schema.LABEL: stored["objects/label"] + 1,
         schema.AREA: tf.cast(stored["objects/area"], tf.float32),
         schema.IS_CROWD: stored["objects/is_crowd"],
     }
+
+
+def read_turn(serialized: tf.Tensor, encoded: tf.Tensor, unless_told: bool) -> tf.Tensor:
+    """Returns the turn by the image's EXIF, or none if the stated size fits only the image as it is stored.
+
+    `unless_told` says whether to turn where that size cannot tell.
+    """
+    turn, size, stated = turn_of(encoded), image_size(encoded), stated_size(serialized)
+    tells = turn[0] & tf.reduce_all(stated > 0) & tf.not_equal(size[0], size[1])
+    return turn & tf.where(tells, tf.not_equal(stated[0] > stated[1], size[0] > size[1]), unless_told)
+
+
+def stated_size(serialized: tf.Tensor) -> tf.Tensor:
+    """Returns int32 (height, width), or zeros if the record has none."""
+    keys = schema.HEIGHT, schema.WIDTH
+    stored = tf.io.parse_single_example(serialized, {key: list_of(tf.int64) for key in keys})
+    return tf.cast(tf.concat([*(stored[key][:1] for key in keys), [0, 0]], 0)[:2], tf.int32)
 
 
 def first_problem(*checks: tuple[tf.Tensor | bool, tf.Tensor | str]) -> tf.Tensor:

@@ -13,19 +13,15 @@ import tensorflow as tf
 from tfinput.detection.records import decoding, faults
 from tfinput.detection.records.faults import Fault
 from tfinput.errors import DataError, escaped
+from tfinput.image.files import ids
 from tfinput.image.files.decoding import image_size, is_png
+from tfinput.image.files.exif import turned_size
 from tfinput.sources.cache import Arrays, cached
 from tfinput.sources.tfrecord import schema, tfds
 from tfinput.sources.tfrecord.records import Listing, Records
 from tfinput.sources.tfrecord.survey import survey
 from tfinput.tensors import Tensors
 from tfinput.tracing import eagerly, without_autograph
-
-# Records with no manifest are read through at the first start only if there are this few bytes of them.
-_QUICK_BYTES = 1 << 30
-# More bytes than that are judged by the first records of a few files.
-_SAMPLED_FILES, _SAMPLED_RECORDS = 4, 512
-_COCO_CLASSES = 91
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,6 +32,8 @@ class Census:
         sizes: [n, 2], each image's (height, width).
         objects, crowds: [n], how many it has. Crowds are objects too.
         labels: [m, 2], the distinct (record, label) pairs outside crowds.
+        crowd_labels: [k, 2], such a pair for each crowd. A manifest tells only those of classes that have nothing
+            else, and not their records, so they count for one of its own.
         failed: The numbers of the records whose image or objects cannot be read.
     """
 
@@ -43,35 +41,42 @@ class Census:
     objects: np.ndarray
     crowds: np.ndarray
     labels: np.ndarray
+    crowd_labels: np.ndarray
     failed: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Findings:
-    """What is wrong with the records that were looked at.
+    """What a pass found in records that no manifest vouches for.
 
     Attributes:
-        examined: How many those are.
         faults: For each fault that was met, how many cases it has, and the first record with one.
-        names: The names that the records give each label, before any label_offset.
+        names: By a file's number, the distinct names that its records give each label, before any label_offset.
+        converted: The numbers of the files that `tfinput convert` wrote.
+        turned, flagged: Whether any image is turned by its EXIF, and any object is marked difficult or group_of.
     """
 
-    examined: int
-    faults: dict[Fault, tuple[int, int]]
-    names: dict[int, list[str]]
+    faults: dict[Fault, tuple[int, int]] = dataclasses.field(default_factory=dict)
+    names: dict[int, dict[int, list[str]]] = dataclasses.field(default_factory=dict)
+    converted: Sequence[int] = ()
+    turned: bool = False
+    flagged: bool = False
 
     @classmethod
     def of(cls, arrays: Arrays) -> "Findings":
-        counts, numbers = arrays["fault_counts"], arrays["examined"]
         met = {
-            fault: (int(column.sum()), int(numbers[column > 0].min()))
-            for fault, column in zip(Fault, counts.T, strict=True)
+            fault: (int(column.sum()), int(arrays["number"][column > 0].min()))
+            for fault, column in zip(Fault, arrays["fault_counts"].reshape(-1, len(Fault)).T, strict=True)
             if column.any()
         }
-        names: dict[int, list[str]] = {}
-        for label, _, name in (pair.partition(" ") for pair in arrays["named_labels"].tolist()):
-            names.setdefault(int(label), []).append(name)
-        return cls(len(numbers), met, names)
+        names: dict[int, dict[int, list[str]]] = {}
+        for file, label, name in (each.split(" ", 2) for each in arrays["named_labels"].tolist()):
+            known = names.setdefault(int(file), {}).setdefault(int(label), [])
+            if name and name.casefold() not in map(str.casefold, known):
+                known.append(name)
+        named = {file: {label: each for label, each in own.items() if each} for file, own in names.items()}
+        flags = (bool(arrays[key].any()) for key in ("turned", "flagged"))
+        return cls(met, named, np.unique(arrays["converted"]).tolist(), *flags)
 
 
 class DetectionRecords(Records):
@@ -80,56 +85,34 @@ class DetectionRecords(Records):
     Attributes:
         contents: The content of each manifest, by its path.
         listed: Whether every file has a manifest.
-        tfds_names: The class names of a TensorFlow Datasets folder, or None for any other records.
+        tfds: What a TensorFlow Datasets folder says of its objects, or None for any other records.
+        ignores_exif: Whether an image stays as it is stored where its record's size cannot tell.
     """
 
-    def __init__(self, paths: Sequence[str]) -> None:
+    def __init__(self, paths: Sequence[str], ignores_exif: bool = False) -> None:
         super().__init__(paths)
         listings = dict.fromkeys(file.listing for file in self.files)
         self.contents = {listing.path: _content(listing) for listing in listings if listing}
-        self.listed = None not in listings
-        kinds = {tfds.object_classes(folder) for folder in set(map(os.path.dirname, paths))}
+        self.listed, self.ignores_exif = None not in listings, ignores_exif
+        kinds = {tfds.objects_of(folder) for folder in set(map(os.path.dirname, paths))}
         if len(kinds) > 1:
             raise DataError(
                 f"{paths[0]} and the files with it mix a TensorFlow Datasets folder with records whose "
                 "keys or classes differ. Make them separate tasks of a mixture."
             )
-        self.tfds_names = kinds.pop()
-
-    def label_maps(self) -> dict[str, dict[int, str]]:
-        """Returns the name of each label, by the manifest or folder that says so."""
-        if self.tfds_names is not None:
-            return {os.path.dirname(self.paths[0]): dict(enumerate(self.tfds_names, start=1))}
-        return {
-            path: {category.label: category.name for category in content.categories}
-            for path, content in self.contents.items()
-        }
-
-    @property
-    def class_names(self) -> dict[int, str]:
-        return {label: name for names in self.label_maps().values() for label, name in names.items()}
-
-    @property
-    def stated_classes(self) -> int:
-        """How many classes the files say that there are, with the background. Where they do not say, COCO's."""
-        stated = [content.num_classes for content in self.contents.values()]
-        if not self.listed:
-            stated.append(_COCO_CLASSES if self.tfds_names is None else len(self.tfds_names) + 1)
-        return max(stated)
-
-    @property
-    def quick_to_count(self) -> bool:
-        return self.listed or sum(int(file.offsets.max(initial=0)) for file in self.files) < _QUICK_BYTES
+        self.tfds = kinds.pop()
 
     @property
     def may_be_shrunk(self) -> bool:
         return not self.listed or any(content.max_side for content in self.contents.values())
 
-    def findings(self, *, thorough: bool) -> Findings:
-        """Returns the faults of all the records, or unless `thorough` of a sample. Converted ones have none."""
-        if self.listed:
-            return Findings(len(self), {}, {})
-        return Findings.of(self._surveyed if thorough else self._sampled)
+    @property
+    def has_flags(self) -> bool:
+        return self.findings.flagged or any(content.difficult_objects for content in self.contents.values())
+
+    @functools.cached_property
+    def findings(self) -> Findings:
+        return Findings() if self.listed else Findings.of(self._surveyed)
 
     @functools.cached_property
     def census(self) -> Census:
@@ -139,17 +122,47 @@ class DetectionRecords(Records):
         heights, widths, objects, crowds = (
             np.array(self._listed(name), np.int64) for name in ("heights", "widths", "objects", "crowds")
         )
-        labels = np.array(pairs, np.int64).reshape(-1, 2)
-        return Census(np.stack([heights, widths], axis=1), objects, crowds, labels, np.zeros(0, np.int64))
+        firsts = {
+            file.listing: first for file, first in zip(self.files, self.firsts, strict=False) if len(file)
+        }
+        crowd_pairs = [
+            (first, label)
+            for listing, first in firsts.items()
+            if listing
+            for label in _only_crowds(self.contents[listing.path])
+        ]
+        labels, crowd_labels = (np.array(each, np.int64).reshape(-1, 2) for each in (pairs, crowd_pairs))
+        return Census(
+            np.stack([heights, widths], axis=1), objects, crowds, labels, crowd_labels, np.zeros(0, np.int64)
+        )
+
+    @functools.cached_property
+    def repeated_ids(self) -> np.ndarray:
+        """The numbers, in order, of the records whose id an earlier record has, with another image."""
+        if self.listed and len(self.contents) == 1:
+            return np.zeros(0, np.int64)
+        if self.listed and all(content.images.source_ids for content in self.contents.values()):
+            numbers, images = np.arange(len(self)), np.array(self._listed("digests"))
+            stated = eagerly(
+                lambda: ids.source_ids(tf.constant(self._listed("source_ids"), tf.string)).numpy()
+            )
+        else:
+            order = np.argsort(self._surveyed["number"])
+            numbers, stated, images = (self._surveyed[key][order] for key in ("number", "ids", "images"))
+        _, first, which = np.unique(stated, return_index=True, return_inverse=True)
+        return numbers[images != images[first][which]]
+
+    def label_offsets(self, label_offset: int | None) -> np.ndarray:
+        """Returns what is added to the labels of each file."""
+        foreign = np.array([not (file.listing or self.tfds) for file in self.files])
+        foreign[list(self.findings.converted)] = False
+        return foreign * (label_offset or 0)
 
     def place(self, number: int) -> str:
         """Returns where a record is, in the words of the errors that loading raises."""
         return eagerly(
             lambda: self.reader().name(tf.constant(number, tf.int64)).numpy().decode(errors="replace")
         )
-
-    def read(self, serialized: tf.Tensor) -> decoding.Record:
-        return decoding.read_record(serialized, masks=False, tfds=self.tfds_names is not None)
 
     def _listed(self, name: str) -> list[Any]:
         column = []
@@ -161,22 +174,26 @@ class DetectionRecords(Records):
 
     @functools.cached_property
     def _surveyed(self) -> Arrays:
-        return cached(f"detection census and {len(Fault)} faults", self.paths, self._take_census)
-
-    @functools.cached_property
-    def _sampled(self) -> Arrays:
-        return cached(f"a sample's {len(Fault)} faults", self.paths, self._take_sample)
+        purpose = f"detection census 2, with {len(Fault)} faults and ignores_exif {self.ignores_exif}"
+        return cached(purpose, self.paths, self._take_census)
 
     @without_autograph
     def _facts(
         self, number: tf.Tensor, serialized: tf.Tensor, extras: bool = True, measures: bool = True
     ) -> Tensors:
-        record = self.read(serialized)
-        size = image_size(record.encoded) if measures else tf.ones([2], tf.int32)
-        objects = faults.mend(record.objects)
-        labels = tf.unique(objects.where(~objects.crowds).labels).y
+        record = decoding.read_record(serialized, masks=False, flags=extras, tfds=self.tfds)
         # An empty string is a record with no keys.
-        lists = faults.read_extras(serialized if extras else tf.constant(""))
+        optional = serialized if extras else tf.constant("")
+        lists, size, turn = faults.read_extras(optional), tf.ones([2], tf.int32), tf.zeros([3], tf.bool)
+        if measures:
+            # TensorFlow Datasets reads its images as they are stored.
+            turn = turn if self.tfds else decoding.read_turn(optional, record.encoded, not self.ignores_exif)
+            size = turned_size(image_size(record.encoded), turn)
+        objects, file = faults.mend(record.objects), tf.searchsorted(self.firsts, number[None], "right") - 1
+        labels, crowd_labels = (
+            tf.unique(objects.where(~objects.crowds).labels).y,
+            objects.where(objects.crowds).labels,
+        )
         return {
             "number": number[None],
             "has_image": (tf.io.is_jpeg(record.encoded) | is_png(record.encoded))[None],
@@ -184,21 +201,17 @@ class DetectionRecords(Records):
             "objects": tf.shape(objects.labels),
             "crowds": tf.math.count_nonzero(objects.crowds)[None],
             "labels": tf.stack([tf.zeros_like(labels) + number, labels], axis=1),
-            "fault_counts": faults.count_faults(record, size, lists)[None],
-            "named_labels": faults.named_labels(record, lists),
+            "crowd_labels": tf.stack([tf.zeros_like(crowd_labels) + number, crowd_labels], axis=1),
+            "ids": decoding.source_id(record, False)[None],
+            "images": ids.hashed(record.encoded)[None],
+            "turned": tf.reduce_any(turn)[None],
+            "flagged": tf.reduce_any([tf.reduce_any(lists[key] > 0) for key in decoding.FLAGS])[None],
+            "converted": file[: tf.size(lists[schema.VERSION])],
+            "fault_counts": faults.count_faults(record, size, decoding.stated_size(optional), lists)[None],
+            "named_labels": tf.strings.join(
+                [tf.strings.as_string(file[0]), faults.named_labels(record, lists)], " "
+            ),
         }
-
-    def _take_sample(self) -> Arrays:
-        sequence = self.reader().sequence
-        assert sequence
-        lengths = np.diff(self.firsts)
-        files = np.flatnonzero(lengths)
-        files = files[:: len(files) // _SAMPLED_FILES + 1]
-        counts = np.minimum(lengths[files], _SAMPLED_RECORDS // len(files))
-        starts = tf.data.Dataset.from_tensor_slices((files, self.firsts[files], counts)).flat_map(
-            without_autograph(lambda file, first, count: sequence(file, 0 * first, count).enumerate(first))
-        )
-        return _fault_arrays(list(starts.map(self._facts).ignore_errors().as_numpy_iterator()))
 
     def _take_census(self) -> Arrays:
         found, failed = survey(self, self._facts)
@@ -219,24 +232,26 @@ class DetectionRecords(Records):
             for key in census.keys() & part.keys():
                 census[key][part["number"]] = part[key]
         parts = [part for part in parts if "labels" in part]
-        labels = np.concatenate([np.zeros([0, 2], np.int64), *(part["labels"] for part in parts)])
-        return {
-            **census,
-            "labels": labels,
-            "failed": failed,
-            **_fault_arrays(parts),
-        }
+        pairs = {pair.decode(errors="replace") for part in parts for pair in set(part["named_labels"])}
+
+        def joined(key: str) -> np.ndarray:
+            return np.concatenate([part[key] for part in parts]) if parts else np.zeros(0, np.int64)
+
+        kept = ("number", "ids", "images", "turned", "flagged", "converted", "fault_counts")
+        census |= {key: joined(key).reshape(-1, 2) for key in ("labels", "crowd_labels")}
+        return (
+            census
+            | {key: joined(key) for key in kept}
+            | {"failed": failed, "named_labels": np.array(sorted(pairs), str)}
+        )
 
 
-def _fault_arrays(parts: list[Arrays]) -> Arrays:
-    pairs = {pair.decode(errors="replace") for part in parts for pair in set(part["named_labels"])}
-    return {
-        "examined": np.concatenate([np.zeros(0, np.int64), *(part["number"] for part in parts)]),
-        "fault_counts": np.concatenate(
-            [np.zeros([0, len(Fault)], np.int64), *(part["fault_counts"] for part in parts)]
-        ),
-        "named_labels": np.array(sorted(pairs), str),
-    }
+def _only_crowds(content: schema.Content) -> list[int]:
+    """Returns the label of each object whose class has nothing but crowds."""
+    trained = {label for labels in content.images.labels for label in labels}
+    return [
+        each.label for each in content.categories if each.label not in trained for _ in range(each.objects)
+    ]
 
 
 def _content(listing: Listing) -> schema.Content:

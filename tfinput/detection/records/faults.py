@@ -1,4 +1,4 @@
-"""What can be wrong with another converter's record that still lets it load, and how each is mended."""
+"""What can be wrong with another converter's record and how that is counted and mended."""
 
 from enum import Enum
 
@@ -12,73 +12,69 @@ from tfinput.tensors import Tensors
 
 # A box that passes the edge by less than this fraction has only been rounded, and stays as it is.
 _ROUNDING = 1e-6
-_FLAGS = ("image/object/difficult", "image/object/group_of")
 
 
 class Fault(Enum):
-    """What is counted, and what comes of it."""
+    """What is counted, what comes of it, and whether that is sure to be right."""
 
+    INVERTED_BOX = "Inverted boxes, whose minimum is above their maximum", "The two are swapped.", True
+    EMPTY_BOX = "Boxes with no area", "They are left out.", True
+    BOX_OUTSIDE = "Boxes wholly outside their image", "They are left out.", True
+    BOX_CLIPPED = "Boxes more than a pixel past the edge", "They are clipped.", True
     LABEL_ZERO = (
         "Objects with label 0, which is the background",
-        "They are not trained as a class. If the labels count from 0, set label_offset: 1.",
+        "They would not be trained as a class. Set label_offset: 1 if the labels count from 0, and else to 0.",
+        False,
     )
-    INVERTED_BOX = "Inverted boxes, whose minimum is above their maximum", "They are left out."
-    EMPTY_BOX = "Boxes with no area", "They are left out."
-    BOX_OUTSIDE = "Boxes wholly outside their image", "They are left out."
-    BOX_CLIPPED = "Boxes more than a pixel past the edge", "They are clipped."
-    MASK_SIZE = (
-        "Masks of another size than their image",
-        "Each is stretched over the whole image, which is wrong if it was cut to its box or turned.",
+    MASK_SHAPE = (
+        "Masks of another shape than their image",
+        "Each must span the whole image, and not be cut to its box or turned. Write them again, or set "
+        "use_instance_mask: false.",
+        False,
     )
-    IMAGE_SIZE = (
-        f"Images whose size is not their record's {schema.HEIGHT} and {schema.WIDTH}",
-        "Their boxes miss the objects if the image was cropped or turned after it was labelled.",
-    )
-    FLAGGED = (
-        "Objects marked difficult or group_of",
-        f"They are trained and scored as ordinary objects. Only {schema.IS_CROWD} makes a crowd of one.",
+    IMAGE_SHAPE = (
+        f"Images whose shape is not that of their record's {schema.HEIGHT} and {schema.WIDTH}",
+        "Their boxes miss the objects if the image was cropped or turned after it was labelled. If it was only "
+        "stretched, or the record's size is wrong, set ignore_stated_size: true.",
+        False,
     )
 
-    def __init__(self, title: str, outcome: str) -> None:
-        self.title, self.outcome = title, outcome
+    def __init__(self, title: str, outcome: str, is_mended: bool) -> None:
+        self.title, self.outcome, self.is_mended = title, outcome, is_mended
 
 
 def mend(objects: Objects) -> Objects:
-    """Clips the boxes to the image, and leaves out those that then have no area, as the converter does."""
-    clipped = tf.clip_by_value(objects.boxes, 0.0, 1.0)
-    boxes = tf.where(tf.abs(clipped - objects.boxes) > _ROUNDING, clipped, objects.boxes)
+    """Puts each box's corners in order and clips it, and leaves out those of no area, as the converter does."""
+    ordered = _ordered(objects.boxes)
+    clipped = tf.clip_by_value(ordered, 0.0, 1.0)
+    boxes = tf.where(tf.abs(clipped - ordered) > _ROUNDING, clipped, ordered)
     return objects._replace(boxes=boxes).where(_has_area(clipped))
 
 
-def count_faults(record: decoding.Record, size: tf.Tensor, extras: Tensors) -> tf.Tensor:
+def count_faults(record: decoding.Record, size: tf.Tensor, stated: tf.Tensor, extras: Tensors) -> tf.Tensor:
     """Returns int64 [len(Fault)]. `size` is the image's true (height, width), and `extras` are `read_extras`'."""
-    objects, boxes = record.objects, record.objects.boxes
+    boxes = _ordered(record.objects.boxes)
     clipped = tf.clip_by_value(boxes, 0.0, 1.0)
-    inverted = tf.reduce_any(boxes[:, 2:] < boxes[:, :2], axis=1)
     excess = tf.abs(clipped - boxes) * tf.cast(tf.tile(size, [2]), tf.float32)
     masks = tf.boolean_mask(extras[schema.MASK], is_png(extras[schema.MASK]))
-    mask_sizes = png_size(masks)
-    stated = tf.cast(
-        tf.concat([extras[schema.HEIGHT][:1], extras[schema.WIDTH][:1], [0, 0]], 0)[:2], tf.int32
-    )
     cases = {
-        Fault.LABEL_ZERO: tf.equal(objects.labels, 0),
-        Fault.INVERTED_BOX: inverted,
-        Fault.EMPTY_BOX: ~inverted & ~_has_area(boxes),
+        Fault.INVERTED_BOX: tf.reduce_any(tf.not_equal(boxes, record.objects.boxes), axis=1),
+        Fault.EMPTY_BOX: ~_has_area(boxes),
         Fault.BOX_OUTSIDE: _has_area(boxes) & ~_has_area(clipped),
         Fault.BOX_CLIPPED: _has_area(clipped) & tf.reduce_any(excess > 1, axis=1),
-        Fault.MASK_SIZE: tf.reduce_any(tf.not_equal(mask_sizes, size), axis=1),
-        Fault.IMAGE_SIZE: tf.reduce_all(stated > 0) & tf.reduce_any(tf.not_equal(stated, size)),
-        Fault.FLAGGED: tf.concat([extras[key] for key in _FLAGS], 0) > 0,
+        Fault.LABEL_ZERO: tf.equal(record.objects.labels, 0),
+        Fault.MASK_SHAPE: _has_other_shape(png_size(masks), size),
+        Fault.IMAGE_SHAPE: tf.reduce_all(stated > 0) & _has_other_shape(stated[None], size),
     }
     return tf.stack([tf.math.count_nonzero(cases[fault]) for fault in Fault])
 
 
 def read_extras(serialized: tf.Tensor) -> Tensors:
     """Returns the lists that loading can do without. It fails where a converter gave one another type."""
-    features = {key: decoding.list_of(tf.int64) for key in (schema.HEIGHT, schema.WIDTH, *_FLAGS)}
-    features |= {key: decoding.list_of(tf.string) for key in (schema.MASK, schema.CLASS_TEXT)}
-    return tf.io.parse_single_example(serialized, features)
+    features = {key: decoding.list_of(tf.string) for key in (schema.MASK, schema.CLASS_TEXT)}
+    return tf.io.parse_single_example(
+        serialized, features | decoding.FLAGS | {schema.VERSION: decoding.list_of(tf.int64)}
+    )
 
 
 def named_labels(record: decoding.Record, extras: Tensors) -> tf.Tensor:
@@ -86,6 +82,20 @@ def named_labels(record: decoding.Record, extras: Tensors) -> tf.Tensor:
     labels, names = record.objects.labels, extras[schema.CLASS_TEXT]
     count = tf.where(tf.equal(tf.size(labels), tf.size(names)), tf.size(labels), 0)
     return tf.unique(tf.strings.join([tf.strings.as_string(labels[:count]), names[:count]], " ")).y
+
+
+def _has_other_shape(sizes: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    """Returns bool [n]: whether no one scale, with rounding to whole pixels, takes `size` to each of [n, 2] `sizes`."""
+    sizes, size = (tf.cast(each, tf.float32) for each in (sizes, size))
+    crossed = sizes * tf.reverse(size, [0])
+    return tf.abs(crossed[:, 0] - crossed[:, 1]) > tf.maximum(
+        tf.reduce_max(sizes, axis=1), tf.reduce_max(size)
+    )
+
+
+def _ordered(boxes: tf.Tensor) -> tf.Tensor:
+    first, second = tf.split(boxes, 2, axis=1)
+    return tf.concat([tf.minimum(first, second), tf.maximum(first, second)], axis=1)
 
 
 def _has_area(boxes: tf.Tensor) -> tf.Tensor:

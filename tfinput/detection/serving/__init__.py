@@ -1,5 +1,5 @@
 """A trained model's outputs, back to the photos.
 
 `outputs` reads each layout's predictions, and `postprocess` maps them to the pixels of the source.
-`names` tells what labels and source ids stand for.
+`names` tells which file a source id stands for.
 """

@@ -71,13 +71,11 @@ def _on_levels(
         yield tf.reshape(written, [batch, rows, columns, shapes * math.prod(depth)])
 
 
-def single_stage_targets(
-    corners: tf.Tensor, counts: tf.Tensor, classes: tf.Tensor, matcher: Matcher
-) -> Tensors:
-    """Returns a class for every anchor, given [B, N + K, 4] boxes, their [B] counts and [B, N] classes."""
+def single_stage_targets(corners: tf.Tensor, classes: tf.Tensor, matcher: Matcher) -> Tensors:
+    """Returns a class for every anchor, given [B, N + K, 4] boxes and [B, N] classes."""
     grid, boxes, batch = matcher.grid, Boxes.of(corners), dimensions(corners)[0]
     claimed, claim = matcher.claims(boxes)
-    matches = scatter_max(matcher.all_matches(boxes, counts), claimed, claim, claim > NEGATIVE)
+    matches = scatter_max(matcher.all_matches(boxes), claimed, claim, claim > NEGATIVE)
     positive, box = matches > IGNORED, matcher.box_of(matches)
     anchor_classes = fusion_barrier(tf.where(positive, tf.gather(classes, box, batch_dims=1), -matches))
 

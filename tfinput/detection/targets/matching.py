@@ -17,7 +17,7 @@ from tfinput.xla import dimensions, fusion_barrier, whole_part
 
 NEGATIVE, IGNORED = 0, 1
 _CLAIM = 1 << 30
-_BOXES_A_PASS = 4
+_BOXES_PER_PASS = 4
 
 
 class Boxes(NamedTuple):
@@ -86,7 +86,7 @@ def best_anchors(grid: Grid, boxes: Boxes) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 class Matcher:
-    """Takes boxes of [B, N + K]: N that become targets, then K that were cut and only forbid negatives."""
+    """Takes boxes of [B, N + K]: N that become targets, then K that only forbid negatives."""
 
     def __init__(self, grid: Grid, kept: int) -> None:
         self.grid, self.kept = grid, kept
@@ -143,23 +143,26 @@ class Matcher:
         )
         return _flat(tf.where(exists, anchors.number, 0)), _flat(matches)
 
-    def all_matches(self, boxes: Boxes, counts: tf.Tensor) -> tf.Tensor:
-        """Returns each anchor's highest match but for claims, [B, anchors]. It stops at `counts` [B]."""
+    def all_matches(self, boxes: Boxes) -> tf.Tensor:
+        """Returns each anchor's highest match but for claims, [B, anchors]. It passes over padding."""
         anchors = Anchors(tf.range(self.grid.count), *map(tf.constant, self.grid.table().T))
-        fields = tf.pad(tf.stack(boxes), [[0, 0], [0, 0], [0, _BOXES_A_PASS]])[..., None]
+        fields = tf.pad(tf.stack(boxes), [[0, 0], [0, 0], [0, _BOXES_PER_PASS]])[..., None]
+        count = boxes.y.shape[1]
+        real = tf.where(tf.reduce_max(boxes.height, axis=0) > 0, tf.range(count), count)
+
+        def next_from(box: tf.Tensor | int) -> tf.Tensor:
+            return tf.reduce_min(tf.where(real >= box, real, count))
 
         def add_boxes(first: tf.Tensor, matches: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            some = fusion_barrier(tf.gather(fields, first + tf.range(_BOXES_A_PASS), axis=2))
+            some = fusion_barrier(tf.gather(fields, first + tf.range(_BOXES_PER_PASS), axis=2))
             ious = fusion_barrier(iou(Boxes(*tf.unstack(some)), anchors))
-            found = (self._dense_match(ious[:, step], first + step) for step in range(_BOXES_A_PASS))
+            found = (self._dense_match(ious[:, step], first + step) for step in range(_BOXES_PER_PASS))
             # The update in place is not vectorised, so it is kept apart from the rest.
-            return first + _BOXES_A_PASS, tf.maximum(
-                matches, fusion_barrier(functools.reduce(tf.maximum, found))
-            )
+            matches = tf.maximum(matches, fusion_barrier(functools.reduce(tf.maximum, found)))
+            return next_from(first + _BOXES_PER_PASS), matches
 
         none = tf.zeros([dimensions(boxes.y)[0], self.grid.count], tf.int32)
-        most = tf.maximum(tf.reduce_max(counts), 1)
-        return tf.while_loop(lambda first, _: first < most, add_boxes, (0, none))[1]
+        return tf.while_loop(lambda first, _: first < count, add_boxes, (0, none))[1]
 
     def _dense_match(self, ious: tf.Tensor, box: tf.Tensor) -> tf.Tensor:
         positive = tf.where(box < self.kept, self._match(ious, box), NEGATIVE)

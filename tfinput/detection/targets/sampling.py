@@ -10,7 +10,7 @@ from tfinput.detection.targets.anchors import Anchors
 from tfinput.detection.targets.matching import Boxes, Matcher, iou
 from tfinput.xla import fusion_barrier, kept_in_loop
 
-_MAX_TRIED_A_ROUND = 8192
+_MAX_TRIED_PER_ROUND = 8192
 
 
 class Drawn(NamedTuple):
@@ -42,7 +42,7 @@ def add_negatives(
     """
     grid, room = matcher.grid, positives.number.shape[1]
     width = max((grid.count - 1).bit_length(), 2)
-    tried = min(int(room * 1.5 * 2**width / grid.count) + 32, _MAX_TRIED_A_ROUND)
+    tried = min(int(room * 1.5 * 2**width / grid.count) + 32, _MAX_TRIED_PER_ROUND)
     box = np.arange(corners.shape[1], dtype=np.int32)[:, None]
     earliest = np.arange(room + tried, 0, -1, dtype=np.float32)
 

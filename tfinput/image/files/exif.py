@@ -4,38 +4,30 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfinput.image.files.decoding import decode_image, image_size
-
 _ORIENTATION_TAG = 0x0112
 _ENTRY_BYTES = 12
 _EXIF_PREFIX = b"Exif\0\0"
 _JPEG_EXIF, _JPEG_SCAN, _JPEG_FILL = 0xE1, 0xDA, 0xFF
-# By orientation, from 0: whether to swap the axes, and then whether to reverse the rows and the columns.
+# By orientation, from 0.
 _TURNS = [[0, 0, 0], [0, 0, 0], [0, 0, 1], [0, 1, 1], [0, 1, 0], [1, 0, 0], [1, 0, 1], [1, 1, 1], [1, 1, 0]]
 
 
-def decode_upright(encoded: tf.Tensor) -> tf.Tensor:
-    """Returns uint8 [h, w, 3], as a photo viewer shows it."""
-    image, turn = decode_image(encoded), _turn(encoded)
-    swapped = tf.cond(turn[0], lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
+def turn_of(encoded: tf.Tensor) -> tf.Tensor:
+    """Returns bool [3], by its EXIF: whether to swap the axes, and then whether to reverse the rows and the columns."""
+    orientation = _orientation(_exif(encoded))
+    return tf.cast(tf.gather(_TURNS, tf.where(orientation < len(_TURNS), orientation, 0)), tf.bool)
+
+
+def turned(pixels: tf.Tensor, turn: tf.Tensor) -> tf.Tensor:
+    """Returns [h, w, 3] as a photo viewer shows it."""
+    swapped = tf.cond(turn[0], lambda: tf.transpose(pixels, [1, 0, 2]), lambda: pixels)
     axes = tf.boolean_mask([0, 1], turn[1:])
     upright = tf.cond(tf.size(axes) > 0, lambda: tf.reverse(swapped, axes), lambda: swapped)
     return tf.ensure_shape(upright, [None, None, 3])
 
 
-def is_upright_jpeg(encoded: tf.Tensor) -> tf.Tensor:
-    return tf.io.is_jpeg(encoded) & ~tf.reduce_any(_turn(encoded))
-
-
-def upright_size(encoded: tf.Tensor) -> tf.Tensor:
-    """Returns int32 (height, width) of `decode_upright`, from the headers."""
-    size = image_size(encoded)
-    return tf.where(_turn(encoded)[0], tf.reverse(size, [0]), size)
-
-
-def _turn(encoded: tf.Tensor) -> tf.Tensor:
-    orientation = _orientation(_exif(encoded))
-    return tf.cast(tf.gather(_TURNS, tf.where(orientation < len(_TURNS), orientation, 0)), tf.bool)
+def turned_size(size: tf.Tensor, turn: tf.Tensor) -> tf.Tensor:
+    return tf.where(turn[0], tf.reverse(size, [0]), size)
 
 
 def _exif(encoded: tf.Tensor) -> tf.Tensor:

@@ -13,7 +13,8 @@ import tensorflow as tf
 
 from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.image.files import ids
-from tfinput.image.files.exif import upright_size
+from tfinput.image.files.decoding import image_size
+from tfinput.image.files.exif import turn_of, turned_size
 from tfinput.settings import Mode
 from tfinput.sources import files
 from tfinput.sources.raw import RawFiles
@@ -101,11 +102,12 @@ class Photos(RawFiles):
             complete=lambda file: {**raw.complete(file), "source_id": file["source_id"]},
         )
 
-    def are_portrait(self) -> np.ndarray:
+    def are_portrait(self, upright: bool) -> np.ndarray:
         """Returns bool [n]. A photo that cannot be read counts as a landscape, and the stream names it."""
 
         def size_of(number: tf.Tensor, path: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            return number, upright_size(tf.io.read_file(path))
+            encoded = tf.io.read_file(path)
+            return number, turned_size(image_size(encoded), turn_of(encoded) & upright)
 
         def measure() -> np.ndarray:
             numbered = tf.data.Dataset.from_tensor_slices(self.paths).enumerate()

@@ -25,6 +25,8 @@ _BEYOND_ONE_TILE = ("chunk_place", "scene_places", "unwarps", COVER, "mixup_weig
 # The features of a compact batch that only the compiled stage reads.
 PENDING = ("canvas", "tiles", "corners_and_views", "seed", "noise", "noise_seeds", *_BEYOND_ONE_TILE)
 
+# The lengths of the parts of a row of `Scene.tiles`.
+_TILE_FIELDS = (1, 2, 2, 2)
 _CHANNELS = np.arange(3, dtype=np.int32)
 
 
@@ -75,7 +77,7 @@ def render(features: Tensors, frame: Frame, augmentation: AugmentationOptions) -
 
 def render_stretched(features: Tensors, frame: Frame) -> tf.Tensor:
     """Returns an unaugmented batch's images stretched to `image_size`, [B, h, w, 3]. Floats are 0..1."""
-    place, stored_size, scaled_size, flip = tf.split(features["tiles"], [1, 2, 2, 2], axis=-1)
+    place, stored_size, scaled_size, flip = tf.split(features["tiles"], _TILE_FIELDS, axis=-1)
     full = tf.zeros_like(scaled_size) + frame.image_size
     stretched = {
         "canvas": features["canvas"],
@@ -89,7 +91,7 @@ def render_stretched(features: Tensors, frame: Frame) -> tf.Tensor:
 def _scenes(features: Tensors, number: int, first_source: tf.Tensor | int = 0) -> Scenes:
     batch, _, count, _ = dimensions(features["tiles"])
     tiles = tf.reshape(features["tiles"][:, number], [batch, math.isqrt(count), math.isqrt(count), 7])
-    place, stored_size, scaled_size, flip = tf.split(tiles, [1, 2, 2, 2], axis=3)
+    place, stored_size, scaled_size, flip = tf.split(tiles, _TILE_FIELDS, axis=3)
     corner, view = tf.unstack(features["corners_and_views"][:, number], axis=1)
     unwarp = features["unwarps"][:, number] if "unwarps" in features else None
     return Scenes(place[..., 0] + first_source, stored_size, scaled_size, flip, corner, view, unwarp)
@@ -128,7 +130,10 @@ def _composed(lines: tf.Tensor, features: Tensors, frame: Frame) -> tf.Tensor:
                 "divide a replica's batch."
             )
         # The rows of a chunk hold all of its group's canvases, in order.
-        first_row -= tf.reduce_sum(features["chunk_place"] * tf.range(chunk), axis=1)
+        places = tf.reduce_sum(features["chunk_place"] * tf.range(chunk), axis=1)
+        # Where only XLA knows the batch size, it refuses to compile this, and shows the name.
+        chunks = tf.reshape(places, [-1, chunk], name="batch_was_split_within_a_partner_group")
+        first_row -= tf.reshape(chunks, [-1])
 
     def drawn(number: int) -> tf.Tensor:
         return resample(

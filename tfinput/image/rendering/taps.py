@@ -24,11 +24,10 @@ class Scenes(NamedTuple):
     view: tf.Tensor
     unwarp: tf.Tensor | None
 
-    @property
-    def before_corner(self) -> np.ndarray:
-        """int32 [n, n, 2]: 1 where a tile lies above the corner, and where to its left."""
-        sides = self.source.shape[1]
-        return sides - 1 - np.moveaxis(np.indices((sides, sides), np.int32), 0, -1)
+
+def before_corner(sides: int) -> np.ndarray:
+    """Returns int32 [sides, sides, 2]: 1 where a tile lies above the corner, and where to its left."""
+    return sides - 1 - np.moveaxis(np.indices((sides, sides), np.int32), 0, -1)
 
 
 class Taps(NamedTuple):
@@ -54,7 +53,7 @@ class Taps(NamedTuple):
             each[..., None] for each in (scenes.stored_size, scenes.scaled_size, scenes.flip)
         )
         corner, view = (each[:, None, None, :, None] for each in (scenes.corner, scenes.view))
-        position = tf.range(length) - corner + scenes.before_corner[..., None] * scaled
+        position = tf.range(length) - corner + before_corner(scenes.source.shape[1])[..., None] * scaled
         shown = (position >= 0) & (position < scaled) & (tf.range(length) < view)
         scaled = tf.maximum(scaled, 1)
         # Half-pixel centres, as tf.image.resize has them: (2p + 1) * stored / (2 * scaled) - 1/2.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfinput.image.rendering.packed import FULL_WEIGHT, blend
-from tfinput.image.rendering.taps import Scenes, Taps
+from tfinput.image.rendering.taps import Scenes, Taps, before_corner
 from tfinput.xla import dimensions, fusion_barrier
 
 
@@ -91,7 +91,7 @@ def _affine(sources: tf.Tensor, scenes: Scenes, size: tuple[int, int]) -> tf.Ten
             tf.cast(each[..., axis], tf.float32)
             for each in (scenes.stored_size, scenes.scaled_size, scenes.flip)
         )
-        before = scenes.before_corner[..., axis].astype("float32")
+        before = before_corner(scenes.source.shape[1])[..., axis].astype("float32")
         gain = (1 - 2 * flip) * stored / tf.maximum(scaled, 1.0)
         start = flip * stored + before * scaled * gain - 0.5
         position = tf.clip_by_value(points[axis] * of_tile(gain) + of_tile(start), 0.0, of_tile(stored - 1))

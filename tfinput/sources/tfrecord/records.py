@@ -104,6 +104,10 @@ class Records(Source):
         return replacements(local) if local else None
 
 
+def has_manifest(path: str) -> bool:
+    return bool(_manifest_path(path)) and tf.io.gfile.exists(_manifest_path(path))
+
+
 def _manifest_path(path: str) -> str:
     name = manifest.SHARD_NAME.fullmatch(path)
     return name["prefix"] + manifest.SUFFIX if name and name["extension"] == ".tfrecord" else ""

@@ -5,6 +5,7 @@ releases of TensorFlow.
 """
 
 import os
+from typing import NamedTuple
 
 import msgspec
 import tensorflow as tf
@@ -14,6 +15,7 @@ from tfinput.settings import Mode
 from tfinput.sources.metadata import choose_split, read_json
 
 INFO = "dataset_info.json"
+_BBOX_FORMATS = ("REL_YXYX", "REL_XYXY", "YXYX", "XYXY", "XYWH")
 _REMEDY = "Prepare the data set again."
 
 
@@ -55,17 +57,33 @@ def shards(folder: str, mode: Mode) -> list[str]:
     ]
 
 
-def object_classes(folder: str) -> tuple[str, ...] | None:
-    """Returns the names of `objects/label`, as coco/2017 has it, or None for a folder that is not prepared."""
+class Objects(NamedTuple):
+    """The class `names` of `objects/label`, and the `bbox_format` of `objects/bbox`."""
+
+    names: tuple[str, ...]
+    bbox_format: str
+
+
+def objects_of(folder: str) -> Objects | None:
+    """Describes a folder in the layout of coco/2017, or returns None for one that is not prepared."""
     if not is_prepared(folder):
         return None
-    if tf.io.gfile.exists(names := os.path.join(folder, "objects-label.labels.txt")):
-        with tf.io.gfile.GFile(names) as file:
-            return tuple(filter(None, map(str.strip, file.read().split("\n"))))
     features = read_json(os.path.join(folder, "features.json"), dict, _REMEDY)
     try:
-        objects = features["featuresDict"]["features"]["objects"]
-        label = objects["sequence"]["feature"]["featuresDict"]["features"]["label"]["classLabel"]
-        return tuple(map(str, range(int(label["numClasses"]))))
+        fields = features["featuresDict"]["features"]["objects"]["sequence"]["feature"]["featuresDict"][
+            "features"
+        ]
+        names = tuple(map(str, range(int(fields["label"]["classLabel"].get("numClasses", 0)))))
+        bbox_format = fields["bbox"].get("boundingBox", {}).get("bboxFormat") or "REL_YXYX"
     except KeyError:
-        raise DataError(f"{folder} is not in the layout of coco/2017: it has no objects/label.") from None
+        raise DataError(
+            f"{folder} is not in the layout of coco/2017: it lacks objects/label or objects/bbox."
+        ) from None
+    if bbox_format not in _BBOX_FORMATS:
+        raise DataError(
+            f"{folder} has the bbox_format {bbox_format}, which is none of {', '.join(_BBOX_FORMATS)}."
+        )
+    if tf.io.gfile.exists(listed := os.path.join(folder, "objects-label.labels.txt")):
+        with tf.io.gfile.GFile(listed) as file:
+            names = tuple(filter(None, map(str.strip, file.read().split("\n"))))
+    return Objects(names, bbox_format)

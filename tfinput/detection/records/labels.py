@@ -1,0 +1,111 @@
+"""What the labels of some records stand for, and the lookup that makes them those of training."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.classes import unify
+from tfinput.detection.objects.options import ObjectOptions
+from tfinput.detection.records.facts import DetectionRecords
+from tfinput.errors import DataError, escaped
+
+_COCO_CLASSES = 91
+_LABELS_PER_ORIGIN = 1 << 32
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Labels:
+    """The classes of one source.
+
+    Attributes:
+        names: By label, as far as it and the sources before it say.
+        stated_classes: How many there are, with the background. Where the files do not say, COCO's.
+        firsts, origins: int64, each file's first record and the number of its label map.
+        keys, values: int64, sorted: each (origin, label) that changes, as one number, and what it becomes.
+    """
+
+    names: dict[int, str]
+    stated_classes: int
+    firsts: np.ndarray
+    origins: np.ndarray
+    keys: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, sources: Sequence[DetectionRecords], options: ObjectOptions) -> "Labels":
+        """Returns those of the last source. Earlier ones, such as training's, decide the numbers."""
+        source, maps = sources[-1], [_label_maps(each, options) for each in sources]
+        classes = unify(
+            {origin: names for files in maps for origin, names in files} if options.use_category else {}
+        )
+        if options.use_category and len(sources) > 1:
+            _check_related(*(dict(files) for files in maps))
+        numbers = {origin: number for number, origin in enumerate(dict(maps[-1]))}
+        changes = sorted(
+            (number * _LABELS_PER_ORIGIN + old, new)
+            for origin, number in numbers.items()
+            for old, new in classes.changes.get(origin, {}).items()
+        )
+        keys, values = np.array(changes, np.int64).reshape(-1, 2).T
+        stated = [content.num_classes for content in source.contents.values()]
+        if not source.listed:
+            stated.append(len(source.tfds.names) + 1 if source.tfds else _COCO_CLASSES)
+        origins = np.array([numbers[origin] for origin, _ in maps[-1]], np.int64)
+        if not options.use_category:
+            return cls({1: "object"}, 2, source.firsts, origins, keys, values)
+        return cls(
+            classes.names,
+            max(*stated, values.max(initial=0).item() + 1),
+            source.firsts,
+            origins,
+            keys,
+            values,
+        )
+
+    def renumbered(self, labels: tf.Tensor, records: tf.Tensor) -> tf.Tensor:
+        """Takes int64 [n] labels, and the number of their record, [1], or of each one's."""
+        if not self.keys.size:
+            return labels
+        file = tf.searchsorted(self.firsts, records, side="right") - 1
+        keys = tf.gather(self.origins, file) * _LABELS_PER_ORIGIN + labels
+        place = tf.minimum(tf.searchsorted(self.keys, keys), self.keys.size - 1)
+        return tf.where(tf.equal(tf.gather(self.keys, place), keys), tf.gather(self.values, place), labels)
+
+
+def _check_related(training: dict[str, dict[int, str]], evaluation: dict[str, dict[int, str]]) -> None:
+    """Splits with no name in common may as well spell the same classes in two ways."""
+    first, second = (
+        {name.casefold() for own in maps.values() for name in own.values()} for maps in (training, evaluation)
+    )
+    if first and second and not first & second:
+        raise DataError(
+            f"{next(iter(training))} and {next(iter(evaluation))} have no class name in common: one has "
+            f"'{escaped(min(first))}' and the other '{escaped(min(second))}'. Give the classes the same names. For "
+            "other converters' records whose numbers agree, set ignore_class_text: true."
+        )
+
+
+def _label_maps(source: DetectionRecords, options: ObjectOptions) -> list[tuple[str, dict[int, str]]]:
+    """Returns for each file what names its labels, and those names."""
+    if source.tfds:
+        return [(os.path.dirname(source.paths[0]), dict(enumerate(source.tfds.names, start=1)))] * len(
+            source.paths
+        )
+    listed = {
+        path: {category.label: category.name for category in content.categories}
+        for path, content in source.contents.items()
+    }
+    offsets = source.label_offsets(options.label_offset)
+
+    def written(number: int) -> dict[int, str]:
+        names = {} if options.ignore_class_text else source.findings.names.get(number, {})
+        shifted = {label + int(offsets[number]): " / ".join(each) for label, each in sorted(names.items())}
+        return {label: name for label, name in shifted.items() if label}
+
+    return [
+        (file.listing.path, listed[file.listing.path]) if file.listing else (file.path, written(number))
+        for number, file in enumerate(source.files)
+    ]
