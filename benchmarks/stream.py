@@ -12,12 +12,12 @@ from benchmarks.harness import Side, command_line, memory_mib, once, scaled, sto
 WARM_STEPS, STEPS, BATCH_SIZE = 2_000, 20_000, 4
 CLASSES, RECORDS_PER_CLASS, SHARDS = 1000, 128, 100
 # A record of three digits takes 19 bytes.
-BLOCKS = {"streaming": "blocks", "block_bytes": 256 * 19}
+STREAMED = {"streaming": True, "block_bytes": 256 * 19}
 READS = {
     "by offset": {"streaming": False},
-    "streaming: true": {"streaming": True},
-    "streaming: blocks": BLOCKS,
-    "the same, 256 lanes": BLOCKS | {"lanes": 256},
+    "streamed": STREAMED,
+    "64 lanes": STREAMED | {"lanes": 64},
+    "256 lanes": STREAMED | {"lanes": 256},
 }
 
 

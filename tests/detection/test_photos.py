@@ -13,6 +13,7 @@ from tests.commands import run
 from tests.detection import records
 from tests.detection.records import load, noise_image, png, record
 from tfinput.image.files import exif
+from tfinput.image.files.decoding import decode_image, image_size
 
 ORIENTATION = 0x0112
 KEYS = {"layout": "keras_hub", "image_size": (40, 60)}
@@ -30,11 +31,11 @@ def photo(pixels, orientation=None, kind="JPEG", endian="<"):
 
 @pytest.fixture(scope="module")
 def decode():
-    return tf.function(
-        lambda data: (exif.decode_upright(data), exif.upright_size(data)),
-        [tf.TensorSpec([], tf.string)],
-        autograph=False,
-    )
+    def upright(data):
+        turn = exif.turn_of(data)
+        return exif.turned(decode_image(data), turn), exif.turned_size(image_size(data), turn)
+
+    return tf.function(upright, [tf.TensorSpec([], tf.string)], autograph=False)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])

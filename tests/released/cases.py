@@ -20,6 +20,8 @@ def numbered(record, mode, seed):
 
 def detection(**keys):
     small = {"image_size": [64, 96], "max_level": 4, "anchor_scale": 4, "max_num_instances": 6}
+    # The changelog's upgrade step for the pixels of this layout.
+    small |= {} if "layout" in keys else {"antialias": False}
     return {"task": "detection", "files": "coco", "batch_size": 2, "gt_mask_size": 14, **small, **keys}
 
 
@@ -123,6 +125,7 @@ CASES = {
     "own task, ramp that ends": stream(own(batch_size={0: 4, 2: 16}, num_epochs=1)),
     "own task, eval": stream(own(), "eval"),
     "own task, streamed in order": stream(own(streaming=True, shuffle=False), start_step=3),
+    "own task, streamed, second worker": stream(own(streaming=True, block_bytes=256), rank=1, size=2),
     "own task, compressed, eval": stream(own(files="zipped*"), "eval"),
     "detection": augmented(detection(**MASKS)),
     "detection, jitter, far on": augmented(detection(**RETINANET, **JITTER, seed=2), start_step=1000),

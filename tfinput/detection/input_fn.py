@@ -16,7 +16,7 @@ from tfinput.detection.records.facts import DetectionRecords
 from tfinput.detection.serving.names import file_names
 from tfinput.detection.serving.outputs import read_outputs
 from tfinput.detection.serving.postprocess import detections_of
-from tfinput.detection.task import BoundDetection, DetectionTask, has_files
+from tfinput.detection.task import BoundDetection, DetectionTask
 from tfinput.errors import ConfigError, nearest, nearest_hint
 from tfinput.image.files.photos import Photos
 from tfinput.image.preprocess import preprocessor
@@ -58,7 +58,7 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection]):
         """The name of each label, as far as the records say. The background, 0, has none."""
         names = self.task.labels(self._labelled_mode, self.splits).names
         # Evaluation may have classes that training lacks.
-        return self.task.labels("eval", self.splits).names if has_files(self.splits, "eval") else names
+        return self.task.labels("eval", self.splits).names if self.splits.paths_at_hand("eval") else names
 
     def preview(
         self, step: int = 0, mode: str = "train", *, images: int = 16, anchors: bool = True

@@ -1,6 +1,5 @@
 """`task: detection`: fits the host stage to the data, and tells the pipeline how to sample it."""
 
-import contextlib
 import dataclasses
 import functools
 import warnings
@@ -100,14 +99,13 @@ class DetectionTask(UnboundTask[DetectionRecords | Photos, BoundDetection]):
     def photo_parser(self, splits: DetectionSplits) -> Parser:
         """Returns the parser of new photos. Unless the config says, they are read as training's were converted."""
         frame = self.recipe.frame
-        with contextlib.suppress(ConfigError, DataError):
-            if has_manifest(splits.paths("train")[0]):
-                for content in self.records("train", splits).contents.values():
-                    read = {
-                        "exif": frame.exif or content.exif,
-                        "value_range": frame.value_range or content.value_range,
-                    }
-                    frame = frame.model_copy(update=read)
+        if any(map(has_manifest, splits.paths_at_hand("train")[:1])):
+            for content in self.records("train", splits).contents.values():
+                read = {
+                    "exif": frame.exif or content.exif,
+                    "value_range": frame.value_range or content.value_range,
+                }
+                frame = frame.model_copy(update=read)
         return DetectionTask(dataclasses.replace(self.recipe, frame=frame)).parser("predict")
 
     def bind(
@@ -146,7 +144,7 @@ class DetectionTask(UnboundTask[DetectionRecords | Photos, BoundDetection]):
     def labels(self, mode: Mode, splits: DetectionSplits) -> Labels:
         """Evaluation's labels become those of training, unless this machine has no training files."""
         sources = [self.records(mode, splits)]
-        if mode == "eval" and has_files(splits, "train"):
+        if mode == "eval" and splits.paths_at_hand("train"):
             sources.insert(0, self.records("train", splits))
         return Labels.of(sources, self.recipe.objects)
 
@@ -228,12 +226,6 @@ class DetectionTask(UnboundTask[DetectionRecords | Photos, BoundDetection]):
             if options.skip_empty_images:
                 repeats *= self._object_counts(census, mode) > 0
         return Sampling(repeats=repeats, groups=groups)
-
-
-def has_files(splits: DetectionSplits, mode: Mode) -> bool:
-    with contextlib.suppress(ConfigError, DataError):
-        return bool(splits.paths(mode))
-    return False
 
 
 def _repeat_factors(count: int, record: np.ndarray, label: np.ndarray, threshold: float) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from tfinput.consumers.keras import Keys
-from tfinput.errors import DataError
+from tfinput.errors import ConfigError, DataError
 from tfinput.pipeline.config import Files, working_directory
 from tfinput.pipeline.loop import Loop
 from tfinput.plan.plan import Sampling
@@ -149,6 +149,12 @@ class Splits(Generic[SourceT, BoundT]):
             with contextlib.suppress(DataError):
                 return self._task.find([files.absolute(pattern, start) for pattern in patterns], mode)
         return [files.absolute(path, now) for path in self._task.find(patterns, mode)]
+
+    def paths_at_hand(self, mode: Mode) -> list[str]:
+        """Returns no paths if the config or this machine lacks the mode's files."""
+        with contextlib.suppress(ConfigError, DataError):
+            return self.paths(mode)
+        return []
 
     def source(self, mode: Mode) -> SourceT:
         if mode not in self.opened:

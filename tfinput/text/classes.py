@@ -1,27 +1,19 @@
 """Gives the class names that a task's files carry one number each, in every mode."""
 
-import contextlib
 from collections.abc import Collection
 from typing import Any
 
-from tfinput.errors import ConfigError, DataError
+from tfinput.errors import DataError
 from tfinput.pipeline.task import Splits
 from tfinput.settings import Mode
 from tfinput.sources.tables.classes import carried_names, goes_by_name, numbered_cells
 from tfinput.sources.tables.options import TableOptions
 
 
-def paths_at_hand(splits: Splits[Any, Any], mode: Mode) -> list[str]:
-    """Returns no files if the config or this machine lacks the mode's."""
-    with contextlib.suppress(ConfigError, DataError):
-        return splits.paths(mode)
-    return []
-
-
 def names_in(splits: Splits[Any, Any], mode: Mode, options: TableOptions, column: str) -> list[str]:
     """Returns the names that a mode's numbers have: those of the training files, and then any others of its own."""
-    training = paths_at_hand(splits, "train")
-    own = paths_at_hand(splits, mode) if mode == "eval" else []
+    training = splits.paths_at_hand("train")
+    own = splits.paths_at_hand(mode) if mode == "eval" else []
     names = carried_names([*training, *own], options, [column]).get(column, [])
     if names and not training and splits.patterns.train not in (None, splits.patterns.of(mode)):
         raise DataError(
@@ -33,7 +25,7 @@ def names_in(splits: Splits[Any, Any], mode: Mode, options: TableOptions, column
 
 def shown_names(splits: Splits[Any, Any], options: TableOptions, column: str) -> dict[int, str]:
     """Returns `class_names` where there is no label_map. Evaluation never names a number that training left bare."""
-    if paths_at_hand(splits, "train") and not names_in(splits, "train", options, column):
+    if splits.paths_at_hand("train") and not names_in(splits, "train", options, column):
         return {}
     return dict(enumerate(names_in(splits, "eval", options, column)))
 

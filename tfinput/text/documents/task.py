@@ -19,7 +19,6 @@ from tfinput.sources.tables.options import TableOptions
 from tfinput.sources.tables.table import Table, in_chunks, read_table
 from tfinput.tensors import Example, ExampleSpec, Tensors
 from tfinput.text import report
-from tfinput.text.classes import paths_at_hand
 from tfinput.text.documents import dictionaries, terms
 from tfinput.text.documents.config import MASK_SUFFIX, OF_TEXT, DocumentsConfig, Feature, Reading
 from tfinput.text.documents.dictionaries import Dictionary
@@ -56,7 +55,7 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
         labels = {name: each for name, each in config.features.items() if each.processor not in OF_TEXT}
         # Classes go by name where the files carry names, so that their numbers may differ.
         fields = [each.field for each in labels.values()]
-        names = carried_names([*paths_at_hand(splits, "train"), *paths], config, fields)
+        names = carried_names([*splits.paths_at_hand("train"), *paths], config, fields)
         cells = {field: numbered_cells(own) for field, own in names.items()}
         if self._fits_on(mode):
             readings, marks = survey(paths, config)

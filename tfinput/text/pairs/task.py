@@ -24,7 +24,7 @@ from tfinput.sources.tables.table import Column, Scan, Texts
 from tfinput.sources.tokens.rows import TokenRows
 from tfinput.tensors import Example, ExampleSpec, Tensors
 from tfinput.text import layouts, report, widths
-from tfinput.text.classes import cells_of_classes, paths_at_hand, shown_names
+from tfinput.text.classes import cells_of_classes, shown_names
 from tfinput.text.config import class_names, oversized
 from tfinput.text.input_fn import TextInputFn
 from tfinput.text.pairs import buckets
@@ -181,7 +181,7 @@ class PairsTask(TokenTask["BoundPairs"]):
             if not are_floats and config.label_type is None:
                 # One model takes both splits.
                 other: Mode = "eval" if mode == "train" else "train"
-                survey = paths_at_hand(splits, other) != source.paths and self._survey(other, splits)
+                survey = splits.paths_at_hand(other) != source.paths and self._survey(other, splits)
                 are_floats = bool(survey and survey.has_floats)
         return tf.float32 if are_floats else tf.int64
 
