@@ -9,8 +9,9 @@ import tensorflow as tf
 import tfinput
 from tests.commands import ROOT
 from tests.detection.records import examples, load
+from tests.pipeline import numbered
 
-V1 = ROOT / "tests/stored/v1"
+V1, V2 = (ROOT / "tests/stored" / version for version in ("v1", "v2"))
 
 
 def test_version_1_records_and_their_manifest():
@@ -27,14 +28,24 @@ def test_version_1_records_and_their_manifest():
 
 
 @pytest.mark.skipif(not hasattr(tf.keras, "ops"), reason="Keras 2's optimizers have other variables")
-def test_version_1_of_a_resumed_run(tmp_path):
+@pytest.mark.parametrize("version", [V1, V2], ids=["1", "2"])
+def test_each_version_of_a_resumed_run(tmp_path, version):
     # A dense layer with the kernel [[2]] and the bias [3], and then its optimizer's step and learning rate.
-    shutil.copy(V1 / "resume.npz", tmp_path)
+    shutil.copy(version / "resume.npz", tmp_path)
     model = tf.keras.Sequential([tf.keras.Input((1,)), tf.keras.layers.Dense(1)])
     model.compile("sgd", "mse")
-    assert tfinput.Resume(tmp_path, model).step == 7
+    step = tfinput.Resume(tmp_path, model).step
     assert model(np.ones((1, 1))).numpy().tolist() == [[5]]
-    assert (model.optimizer.iterations.numpy(), model.optimizer.learning_rate.numpy()) == (7, 0.25)
+    assert (step, model.optimizer.iterations.numpy(), model.optimizer.learning_rate.numpy()) == (7, 7, 0.25)
+    in_order = numbered.load(numbered.write(tmp_path, [10]), shuffle=False)
+    assert numbered.column(in_order(start_step=step), steps=1) == [[8, 9, 0, 1]]
+
+
+def test_version_2_of_a_resumed_run_knows_its_stream(tmp_path):
+    # It read ten numbered records in order, four at a time.
+    files, step = numbered.write(tmp_path, [10]), tfinput.checkpoint_step(V2)
+    with pytest.raises(tfinput.ConfigError, match=r"repeated.\nbatch_size was 4, .*\{0: 4, 7: 2\}.\nIf"):
+        numbered.load(files, shuffle=False, batch_size=2)(start_step=step)
 
 
 def test_version_1_dictionaries(tmp_path):

@@ -32,8 +32,10 @@ def new_model(policy="float32", **options):
     return model
 
 
-def batches(files, start_step=0):
-    input_fn = tfinput.load(task=lambda *args: tuple(map(_stacked, parse(*args))), files=files, batch_size=4)
+def batches(files, start_step=0, **keys):
+    input_fn = tfinput.load(
+        task=lambda *args: tuple(map(_stacked, parse(*args))), files=files, batch_size=4, **keys
+    )
     return input_fn.for_keras("train", "x", "y", start_step=start_step)
 
 

@@ -5,7 +5,8 @@ import keras
 import numpy as np
 import pytest
 
-from tests.consumers.test_keras import KEYS, Scaled, files, new_model  # noqa: F401
+import tfinput
+from tests.consumers.test_keras import KEYS, Scaled, check_exact_scores, doubling_model, files, new_model  # noqa: F401
 from tests.detection import records
 from tests.pipeline import numbered
 
@@ -29,12 +30,25 @@ def test_a_model_finishes_in_its_step_and_still_takes_ordinary_data(files, jit_c
         np.testing.assert_allclose(history[key], values, rtol=1e-5)
 
     x, y = {"x": np.arange(10.0)[:, None] / 10}, np.ones((10, 3, 5, 1))
-    np.testing.assert_allclose(model.predict(inputs, verbose=0)[:10], usual.predict(x, verbose=0), atol=1e-6)
+    np.testing.assert_allclose(model.predict(inputs, verbose=0), usual.predict(x, verbose=0), atol=1e-6)
     for each in (usual, model):
         each.fit(x, y, shuffle=False, verbose=0)
     model.save(tmp_path / "model.keras")
     for plain in (model, keras.models.load_model(tmp_path / "model.keras")):
         np.testing.assert_allclose(plain.predict(x, verbose=0), usual.predict(x, verbose=0), atol=1e-6)
+
+
+@pytest.mark.parametrize("finish_on", ["host", "device"])
+def test_scores_are_exact_on_one_device_and_on_three(files, finish_on):  # noqa: F811
+    input_fn = numbered.load(files, task=Scaled, finish_on=finish_on, batch_size=6)
+    check_exact_scores(input_fn, doubling_model())
+    distribution = keras.distribution.DataParallel()
+    assert distribution.device_mesh.shape == (3,)
+    with distribution.scope():
+        # Three devices cannot share the last four rows.
+        check_exact_scores(input_fn, doubling_model())
+        with pytest.raises(tfinput.ConfigError, match="Pass model="):
+            numbered.load(files, task=Scaled).for_keras("eval")
 
 
 def test_a_model_that_is_not_built_is_built_from_finished_shapes(files):  # noqa: F811
@@ -49,7 +63,7 @@ def test_a_model_that_is_not_built_is_built_from_finished_shapes(files):  # noqa
     model = unbuilt()
     with pytest.warns(UserWarning, match="not built"):
         inputs = input_fn.for_keras("predict", "number", model=model)
-    assert model.predict(inputs, verbose=0).shape == (12, 3, 5, 1)
+    assert model.predict(inputs, verbose=0).shape == (10, 3, 5, 1)
 
 
 def test_finish_runs_inside_jit(drawn):

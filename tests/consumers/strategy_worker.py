@@ -3,10 +3,14 @@
 import json
 import os
 import sys
+import tempfile
+from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
-from tests.consumers.test_keras import KEYS, Scaled, new_model
+from tests.consumers.test_keras import KEYS, Scaled, check_exact_scores, doubling_model, new_model
+from tests.detection import shapes, test_partners
 from tests.pipeline import numbered
 
 
@@ -39,6 +43,29 @@ def keras_fit(strategy, files):
     return model.get_weights()[0].tolist()
 
 
+def check_keras_scores(strategy, files):
+    """At 8, one replica has no real row in the last batch. At 11, the first batch is cut unevenly."""
+    for finish_on, size, tells_model in [("host", 8, False), ("host", 11, True), ("device", 8, True)]:
+        with strategy.scope():
+            model = doubling_model()
+        input_fn = numbered.load(files, task=Scaled, finish_on=finish_on, batch_size=size)
+        check_exact_scores(input_fn, model, tells_model=tells_model)
+
+
+def check_partners_through_a_ramp(strategy, folder):
+    """Each replica has a part of a group, and the end of the epoch cuts through the last."""
+    keys = {**test_partners.WHOLE_MOSAICS, "batch_size": {0: 4, 1: 12}, "num_epochs": 1}
+    files = test_partners.numbered(folder, 13)
+    with strategy.scope():
+        model = tf.keras.Sequential([tf.keras.Input((32, 32, 3)), tf.keras.layers.Activation("linear")])
+    on_device = shapes.load(files, **keys, finish_on="device").for_keras(
+        "train", "images", "images", model=model
+    )
+    expected = [features["images"][features["valid"] > 0] for features, _ in shapes.load(files, **keys)()]
+    # Keras cuts the batches for `predict` as it does for `fit`.
+    np.testing.assert_allclose(model.predict(on_device, verbose=0), np.concatenate(expected), atol=1e-4)
+
+
 if __name__ == "__main__":
     if "TF_CONFIG" in os.environ:
         print(json.dumps(custom_loop(tf.distribute.MultiWorkerMirroredStrategy(), sys.argv[1])))
@@ -46,4 +73,7 @@ if __name__ == "__main__":
         [cpu] = tf.config.list_physical_devices("CPU")
         tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
         mirrored = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+        check_keras_scores(mirrored, sys.argv[1])
+        with tempfile.TemporaryDirectory() as folder:
+            check_partners_through_a_ramp(mirrored, Path(folder))
         print(json.dumps({**custom_loop(mirrored, sys.argv[1]), "kernel": keras_fit(mirrored, sys.argv[1])}))

@@ -94,19 +94,20 @@ def test_the_example_trains_evaluates_and_predicts(drawn, tmp_path, monkeypatch,
 
 
 @needs_estimator
-def test_workers_without_a_strategy_are_warned_unless_they_pass_their_rank(tmp_path, monkeypatch, recwarn):
+def test_workers_without_a_strategy_split_each_batch_unless_they_pass_a_rank(tmp_path, monkeypatch):
     cluster = {"chief": ["127.0.0.1:1"], "worker": ["127.0.0.1:2"], "ps": ["127.0.0.1:3"]}
-    monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": cluster, "task": {"type": "worker", "index": 0}}))
-    estimator = tf.estimator.Estimator(lambda features, labels: None, tmp_path / "model")
-    input_fn, config = numbered.load(numbered.write(tmp_path, [8])), estimator.config
-    own = functools.partial(input_fn, rank=config.global_id_in_cluster, size=config.num_worker_replicas)
-    # This is how `train` calls it, before it looks for the cluster.
-    assert numbered.column(estimator._call_input_fn(own, "train"), steps=1) == [
-        numbered.column(input_fn(), steps=1)[0][2:]
-    ]
-    assert not [each for each in recwarn if "same batches" in str(each.message)]
-    with pytest.warns(UserWarning, match="All 2 workers of this Estimator read the same batches"):
-        estimator._call_input_fn(input_fn, "train")
+    input_fn = numbered.load(numbered.write(tmp_path, [8]))
+
+    def batches(job, function, mode="train"):
+        monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": cluster, "task": {"type": job, "index": 0}}))
+        estimator = tf.estimator.Estimator(lambda features, labels: None, tmp_path / "model")
+        # This is how `train` calls it, before it looks for the cluster.
+        return numbered.column(estimator._call_input_fn(function, mode), steps=2)
+
+    whole = numbered.column(input_fn(), steps=2)
+    assert np.hstack([batches(job, input_fn) for job in ("chief", "worker")]).tolist() == whole
+    assert batches("worker", functools.partial(input_fn, rank=0, size=1)) == whole
+    assert batches("worker", input_fn, "eval") == [[0, 1, 2, 3], [4, 5, 6, 7]]
 
 
 @needs_estimator

@@ -6,5 +6,6 @@ from tests.consumers.environments import run_in
 @pytest.mark.integration
 def test_keras_on_jax_and_jit(tmp_path):
     options = ["-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}", "tests/consumers/on_jax.py"]
-    printed = run_in("TFINPUT_HUB_PYTHON", "-m", "pytest", *options, KERAS_BACKEND="jax", PYTEST_ADDOPTS="")
-    assert "4 passed" in printed
+    settings = {"KERAS_BACKEND": "jax", "XLA_FLAGS": "--xla_force_host_platform_device_count=3"}
+    printed = run_in("TFINPUT_HUB_PYTHON", "-m", "pytest", *options, **settings, PYTEST_ADDOPTS="")
+    assert "6 passed" in printed

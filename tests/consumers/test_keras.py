@@ -32,6 +32,23 @@ def new_model(**options):
     return model
 
 
+def doubling_model(**options):
+    """Predicts twice its input everywhere, so that its error is the input itself."""
+    x = keras.Input((1,), name="x")
+    twice = keras.layers.Dense(15, kernel_initializer=keras.initializers.Constant(2))
+    model = keras.Model({"x": x}, keras.layers.Reshape((3, 5, 1))(twice(x)))
+    model.compile("sgd", "mse", metrics=["mae"], weighted_metrics=["mse"], **options)
+    return model
+
+
+def check_exact_scores(input_fn, model, numbers=range(10), tells_model=True):
+    x, keys = np.array(numbers) / 10, {**KEYS, "model": model if tells_model else None}
+    scores = model.evaluate(input_fn.for_keras("eval", **keys), verbose=0)
+    assert scores == pytest.approx([np.mean(x**2), np.mean(x), np.mean(x**2)], rel=1e-5)
+    predicted = model.predict(input_fn.for_keras("predict", **keys), verbose=0)
+    np.testing.assert_allclose(predicted[:, 0, 0, 0], 2 * x, rtol=1e-5)
+
+
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     return numbered.write(tmp_path_factory.mktemp("records"), [10])
@@ -49,9 +66,54 @@ def without_anchors(drawn):
     return records.load(drawn / "train", anchor_targets="none")
 
 
-def test_padding_rows_have_no_weight_in_metrics(files):
-    input_fn = numbered.load(files, task=Scaled)
-    assert new_model().evaluate(input_fn.for_keras("eval", **KEYS), verbose=0)[1] == pytest.approx(0.45)
+@pytest.mark.parametrize(("finish_on", "jit_compile"), [("host", False), ("device", False), ("device", True)])
+def test_padding_rows_count_in_no_score_and_no_prediction(files, finish_on, jit_compile):
+    check_exact_scores(
+        numbered.load(files, task=Scaled, finish_on=finish_on), doubling_model(jit_compile=jit_compile)
+    )
+
+
+@pytest.mark.parametrize("finish_on", ["host", "device"])
+def test_padding_rows_in_place_of_bad_records_are_dropped_too(tmp_path, finish_on):
+    with tf.io.TFRecordWriter(str(tmp_path / "bad.tfrecord")) as writer:
+        for record in ["bad", "1", "bad", "bad", "4", "5", "6"]:
+            writer.write(record)
+    keys = {"task": Scaled, "batch_size": 2, "finish_on": finish_on, "skip_bad_records": True}
+    check_exact_scores(numbered.load(tmp_path / "bad.tfrecord", **keys), doubling_model(), [1, 4, 5, 6])
+
+
+def test_padding_rows_stay_through_a_model_that_predicts_only_on_a_known_batch_size(files):
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Activation("linear")])
+    model.predict_step = lambda x: x + tf.zeros([x.shape[0], 1])
+    inputs = numbered.load(files, task=Scaled).for_keras("predict", "number", model=model)
+    np.testing.assert_allclose(model.predict(inputs, verbose=0)[:, 0], np.arange(10) / 10, rtol=1e-6)
+
+
+def test_padding_rows_of_the_last_epoch_are_not_trained_on(files):
+    ours, theirs = new_model(), new_model()
+    input_fn = numbered.load(files, task=Scaled, finish_on="device", shuffle=False, num_epochs=1)
+    ours.fit(input_fn.for_keras(**KEYS, model=ours), verbose=0)
+    x = np.arange(10.0)[:, None] / 10
+    theirs.fit({"x": x}, np.tile(x[:, None, None], [1, 3, 5, 1]), batch_size=4, shuffle=False, verbose=0)
+    np.testing.assert_allclose(ours.get_weights()[0], theirs.get_weights()[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("one_hot", [False, True])
+def test_a_label_map_has_weights_that_mean_iou_takes(files, one_hot):
+    def parse(record, mode, seed):
+        pixels = tf.strings.to_number(record, tf.int32) + tf.reshape(tf.range(15), [3, 5])
+        truth = tf.one_hot(pixels % 3, 3) if one_hot else pixels % 3
+        return {"scores": tf.one_hot(pixels % 7 % 3, 3)}, {"map": truth}
+
+    model = keras.Sequential([keras.Input((3, 5, 3)), keras.layers.Softmax()])
+    metric = keras.metrics.MeanIoU(3, sparse_y_true=not one_hot, sparse_y_pred=False)
+    loss = "categorical_crossentropy" if one_hot else "sparse_categorical_crossentropy"
+    model.compile("sgd", loss, weighted_metrics=[metric])
+    pixels = np.arange(10)[:, None] + np.arange(15)
+    truth, found = pixels % 3, pixels % 7 % 3
+    ious = [((truth == n) & (found == n)).sum() / ((truth == n) | (found == n)).sum() for n in range(3)]
+    scores = model.evaluate(numbered.load(files, task=parse).for_keras("eval", "scores", "map"), verbose=0)
+    assert scores == pytest.approx([np.log(np.e + 2) - np.mean(truth == found), np.mean(ious)], rel=1e-5)
 
 
 def test_a_model_finishes_in_its_own_step_with_the_same_results(files, trained, tmp_path):
@@ -63,7 +125,7 @@ def test_a_model_finishes_in_its_own_step_with_the_same_results(files, trained, 
     history = model.fit(train, epochs=3, steps_per_epoch=2, validation_data=validation, verbose=0).history
     assert history["val_loss"][-1] < history["val_loss"][0]
     expected = trained.predict({"x": np.arange(10.0)[:, None] / 10}, verbose=0)
-    np.testing.assert_allclose(model.predict(inputs, verbose=0)[:10], expected, atol=1e-6)
+    np.testing.assert_allclose(model.predict(inputs, verbose=0), expected, atol=1e-6)
     model.save(tmp_path / "model.keras")
     for plain in (model, keras.models.load_model(tmp_path / "model.keras")):
         np.testing.assert_allclose(
@@ -89,7 +151,7 @@ def test_a_second_dataset_for_a_model_leaves_the_first_as_it_was(files):
 def test_without_a_model_the_host_finishes_and_says_so(files):
     with pytest.warns(UserWarning, match="Pass model="):
         x, y, weights = numbered.load(files, task=Scaled, finish_on="device").for_keras().element_spec
-    assert (list(x), list(y), weights["target"].shape) == (["number"], ["target"], [4, 1, 1, 1])
+    assert (list(x), list(y), weights["target"].shape) == (["number"], ["target"], [4, 3, 5, 1])
 
 
 def test_a_restored_model_continues_the_stream(files, trained, tmp_path):
@@ -157,10 +219,10 @@ def test_class_weights_multiply_the_weights_of_rows(files):
     input_fn, by_class = numbered.load(files, task=classified), {0: 0.5, 1: 4}
     dataset = input_fn.for_keras("eval", class_weight=dict.fromkeys(["sparse", "one_hot", "tags"], by_class))
     weights = tf.nest.map_structure(lambda *parts: np.concatenate(parts), *(batch[2] for batch in dataset))
-    expected, valid = [0.5, 4, 1] * 3 + [0.5, 0, 0], [1] * 10 + [0, 0]
+    expected, unlisted = [0.5, 4, 1] * 3 + [0.5], [1] * 10
     np.testing.assert_array_equal(weights["sparse"], expected)
     np.testing.assert_array_equal(weights["one_hot"][:, 0], expected)
-    np.testing.assert_array_equal(weights["tags"].T, [expected, valid])
+    np.testing.assert_array_equal(weights["tags"].T, [expected, unlisted])
 
 
 @pytest.mark.parametrize("output", ["sparse", "one_hot"])

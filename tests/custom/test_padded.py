@@ -49,8 +49,8 @@ def test_it_sets_the_fill_and_a_static_shape(files):
 def test_a_label_s_padding_weighs_nothing_though_a_real_label_has_its_value(files):
     [(x, y, weights)] = numbered.load(files, task=Tags(value=0)).for_keras("eval").as_numpy_iterator()
     assert (x.keys(), y.keys()) == ({"words", "plain"}, {"tags", "boxes"})
-    assert y["tags"].tolist() == [[0, 0], [0, 0], [0, 1], [0, 1]]
-    assert weights["tags"].tolist() == [[0, 0], [1, 0], [1, 1], [0, 0]]
+    assert y["tags"].tolist() == [[0, 0], [0, 0], [0, 1]]
+    assert weights["tags"].tolist() == [[0, 0], [1, 0], [1, 1]]
     assert weights["boxes"].tolist() == weights["tags"][..., None].tolist()
 
 

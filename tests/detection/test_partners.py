@@ -140,8 +140,11 @@ def test_groups_that_cannot_work_are_named(tmp_path):
     files = numbered(tmp_path)
     with pytest.raises(tfinput.ConfigError, match=r"must divide every batch size.*\[1, 2, 3, 6\]"):
         load(files, **WHOLE_MOSAICS, batch_size=6, partner_group=4)()
-    with pytest.warns(match="partner_group is 1"):
-        [(features, labels)] = compact(load(files, **WHOLE_MOSAICS, mixup_probability=1, batch_size=17), 1)
+    with pytest.raises(tfinput.ConfigError, match=r"no example can have a partner.*partner_group: 1"):
+        load(files, **WHOLE_MOSAICS, batch_size={0: 2, 5: 3})()
+    [(_, labels)] = compact(load(files, **WHOLE_MOSAICS, batch_size=17), 1)
+    assert {len(shown) for shown in drawn_on(labels)} == {4}
+    [(features, labels)] = compact(load(files, **WHOLE_MOSAICS, mixup_probability=1, partner_group=1), 1)
     assert drawn_on(labels) == [{each} for each in features["source_ids"].tolist()]
 
     input_fn = load(files, **WHOLE_MOSAICS, finish_on="device")

@@ -194,7 +194,7 @@ def test_evaluation_and_prediction_run_one_task_in_the_joint_structure(mixture, 
         mixture.evaluating("picture")
 
 
-def test_keras_weights_are_zero_for_idle_heads_and_padding(mixture):
+def test_keras_weights_are_zero_for_idle_heads_and_padding_is_dropped(mixture):
     for x, _, weights in steps(mixture.for_keras(), 12):
         if x["task_id"][0] == [0]:
             assert weights == {"words.parity": 4 * [1], "pictures.size": 4 * [[0]]}
@@ -202,8 +202,8 @@ def test_keras_weights_are_zero_for_idle_heads_and_padding(mixture):
             assert weights["words.parity"] == 6 * [0]
             assert weights["pictures.size"] == 6 * [[1]]
     assert steps(mixture.for_keras("eval"))[-1][2] == {
-        "words.parity": [1, 1, 0, 0],
-        "pictures.size": 4 * [[0]],
+        "words.parity": [1, 1],
+        "pictures.size": 2 * [[0]],
     }
 
 
@@ -332,7 +332,7 @@ def test_plain_datasets_repeat_resume_split_and_evaluate():
 def test_one_task_s_valid_does_not_silence_the_others():
     marked = counting().map(lambda features, labels: ({**features, "valid": [1.0, 0.0]}, labels))
     batches = steps(tfinput.mix({"a": marked, "b": counting()}).for_keras(), 20)
-    assert {(*weights["a.y"], *weights["b.y"]) for _, _, weights in batches} == {(1, 0, 0, 0), (0, 0, 1, 1)}
+    assert {(*weights["a.y"], *weights["b.y"]) for _, _, weights in batches} == {(1, 0), (0, 0, 1, 1)}
 
 
 @pytest.mark.parametrize("drop_remainder", [True, False])

@@ -264,7 +264,7 @@ def test_the_turkish_tags_are_all_counted(reference):
 def test_masks_are_the_keras_sample_weights(write):
     input_fn = tagger().build(write("a.conll", "a O\nb O\n"), batch_size=2)
     [(_, _, weights)] = input_fn.for_keras("eval", "tokens", "tags").as_numpy_iterator()
-    assert weights.tolist() == [[1, 1, 0, 0, 0], [0, 0, 0, 0, 0]]
+    assert weights.tolist() == [[1, 1, 0, 0, 0]]
 
 
 @pytest.mark.parametrize(

@@ -189,9 +189,8 @@ def test_for_keras_gives_what_a_causal_model_takes(config):
     x, y, weights = list(input_fn.for_keras("eval").as_numpy_iterator())[-1]
     features, labels = batches_of(input_fn("eval"))[-1]
     assert x.keys() == {"token_ids", "padding_mask"} and not features["valid"].all()
-    np.testing.assert_equal(
-        (y, weights), (labels["targets"], labels["target_weights"] * features["valid"][:, None])
-    )
+    real = features["valid"] > 0
+    np.testing.assert_equal((y, weights), (labels["targets"][real], labels["target_weights"][real]))
 
 
 def test_data_sets_mixed_by_example_share_no_row(config, write):

@@ -1,24 +1,28 @@
 """Finds the step that training should continue from."""
 
 import os
-import warnings
 
 import numpy as np
 import tensorflow as tf
 
 from tfinput.consumers import snapshots
+from tfinput.consumers.continuity import FollowedStream, ResumedStep
 from tfinput.errors import ConfigError
 
 # Estimator's name for the step, then those of an optimizer saved with tf.train.Checkpoint.
 _STEP_NAMES = ("global_step", "iterations", "_iterations")
 _CONSTANT_STARTS = {"Zeros": 0, "Ones": 1}
-_REMEDY = "tfinput.Resume keeps a count of its own."
+_REMEDY = "Use tfinput.Resume, which keeps a count of its own."
+_UNCOUNTED_STEPS = (
+    "Under mixed_float16, Keras 3 does not count the steps whose gradients overflowed, so the optimizer cannot tell "
+    f"how many batches were used. {_REMEDY}"
+)
 
 
 def checkpoint_step(trained: object) -> int:
     """Returns the `start_step` that continues a run: the number of steps taken so far.
 
-    It warns where that cannot be known.
+    It raises where that cannot be known.
 
     Args:
         trained: A compiled Keras model or its optimizer, after loading the checkpoint; an Estimator; or a
@@ -37,14 +41,13 @@ def checkpoint_step(trained: object) -> int:
         )
     step = _count(optimizer)
     # Under mixed precision, Keras 3 wraps the optimizer in one that counts nothing.
-    if not step and hasattr(optimizer, "inner_optimizer") and (step := _count(optimizer.inner_optimizer)):
-        _warn_of_skipped_steps()
-    if not step and _has_been_trained(trained):
-        warnings.warn(
-            "This model's weights are not new, but its optimizer has taken no step, so the data starts again. "
-            "That is right for fine-tuning. To continue a run, call model.optimizer.build(model.trainable_variables) "
-            f"before load_weights, or pass start_step yourself. {_REMEDY}",
-            stacklevel=2,
+    if not step and hasattr(optimizer, "inner_optimizer") and _has_scaled_a_loss(optimizer):
+        raise ConfigError(_UNCOUNTED_STEPS)
+    if not step and _may_have_been_trained(trained):
+        raise ConfigError(
+            "This model's weights may have been trained, but its optimizer has counted no step. To continue a run, "
+            "call model.optimizer.build(model.trainable_variables) before load_weights, or use tfinput.Resume. "
+            "To start a run from these weights, pass start_step=0 in place of checkpoint_step(model)."
         )
     return step
 
@@ -54,16 +57,18 @@ def _count(optimizer: "tf.keras.optimizers.Optimizer") -> int:
     return int(getattr(optimizer, "_iterations", optimizer.iterations).numpy())
 
 
-def _warn_of_skipped_steps() -> None:
-    warnings.warn(
-        "Under mixed_float16, Keras does not count the steps whose gradients overflowed, so a few batches may "
-        f"come again. {_REMEDY}",
-        stacklevel=3,
-    )
+def _has_scaled_a_loss(optimizer: "tf.keras.optimizers.Optimizer") -> bool:
+    """A step either counts in the inner optimizer or lowers the scale."""
+    scale = getattr(optimizer, "dynamic_scale", None)
+    lowered = scale is not None and scale.numpy() != np.float32(optimizer.initial_scale)
+    return bool(lowered or _count(optimizer.inner_optimizer))
 
 
-def _has_been_trained(model: "tf.keras.Model") -> bool:
-    """Whether a weight that starts at a constant, such as a bias, has left it. With none to tell, it may have."""
+def _may_have_been_trained(model: "tf.keras.Model") -> bool:
+    """Whether a weight that starts at a constant, such as a bias, has left it. With none to tell, it may have.
+
+    Only the weights can show it: `load_weights` skips an optimizer that is not built, and leaves no mark of that.
+    """
     if not getattr(model, "weights", None) or not hasattr(model, "_flatten_layers"):
         return False
     moved = []
@@ -89,17 +94,16 @@ def _saved_step(path: str) -> int:
     prefix = path.removesuffix(".index")
     checkpoint = prefix if tf.io.gfile.exists(prefix + ".index") else tf.train.latest_checkpoint(path)
     if checkpoint is None:
-        if (step := snapshots.saved_step(path)) is not None:
-            return step
+        if snapshot := snapshots.load(path):
+            return ResumedStep(snapshot.step, FollowedStream(path, snapshot.stream))
         if path.endswith((".keras", ".h5")) or _holds_keras_files(path):
             raise ConfigError(
                 f"{path} holds a Keras checkpoint. Load it, and pass the model to checkpoint_step."
             )
         if tf.io.gfile.isdir(path) and any(name.endswith(".index") for name in tf.io.gfile.listdir(path)):
-            warnings.warn(
-                f"{path} holds checkpoints, but no file named 'checkpoint' that says which is the latest, so the data "
-                "starts again. Pass the prefix of one.",
-                stacklevel=3,
+            raise ConfigError(
+                f"{path} holds checkpoints, but no file named 'checkpoint' that says which is the latest. "
+                "Pass the prefix of one."
             )
         return 0
     names = {key: key.split("/.ATTRIBUTES")[0].split("/") for key, _ in tf.train.list_variables(checkpoint)}
@@ -110,10 +114,16 @@ def _saved_step(path: str) -> int:
         raise ConfigError(
             f"{checkpoint} has no global_step and no optimizer. Restore it, and pass the optimizer."
         )
-    key = next((key for key, count in counts.items() if count), next(iter(counts)))
-    if counts[key] and "inner_optimizer" in names[key]:
-        _warn_of_skipped_steps()
-    return counts[key]
+    taken = {key: count for key, count in counts.items() if count}
+    taken = {key: count for key, count in taken.items() if names[key][-1] == "global_step"} or taken
+    if taken and all("inner_optimizer" in names[key] for key in taken):
+        raise ConfigError(_UNCOUNTED_STEPS)
+    if len(steps := {count for key, count in taken.items() if "inner_optimizer" not in names[key]}) > 1:
+        raise ConfigError(
+            f"{checkpoint} has counts that differ, {sorted(steps)}, so it does not tell how many batches were used. "
+            "Restore it, and pass the optimizer that takes a step with each batch."
+        )
+    return max(steps, default=0)
 
 
 def _holds_keras_files(folder: str) -> bool:

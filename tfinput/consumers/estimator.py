@@ -1,6 +1,5 @@
 """What Estimator and TPUEstimator tell an input_fn about who is reading."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,11 +17,9 @@ def tpu_input_context(params: Mapping[str, Any]) -> tf.distribute.InputContext |
     return tf.distribute.InputContext(count, number, whole // params["batch_size"] if whole else count)
 
 
-def warn_of_equal_workers(run_config: object) -> None:
-    """Estimator's workers without a strategy train apart, so nothing says how to split a step between them."""
-    if (workers := getattr(run_config, "num_worker_replicas", 1)) > 1:
-        warnings.warn(
-            f"All {workers} workers of this Estimator read the same batches. To split each batch between them, "
-            "pass rank=config.global_id_in_cluster and size=config.num_worker_replicas to the input_fn.",
-            stacklevel=3,
-        )
+def cluster_input_context(run_config: Any) -> tf.distribute.InputContext | None:
+    """Returns which of the chief and the workers this is, if there are several. Only a strategy says so by itself."""
+    workers = getattr(run_config, "num_worker_replicas", 1)
+    return (
+        tf.distribute.InputContext(workers, run_config.global_id_in_cluster, workers) if workers > 1 else None
+    )

@@ -1,4 +1,4 @@
-"""Shapes batches for Keras: (x, y, sample_weight) from the keys that a user names."""
+"""Shapes batches for Keras: (x, y, sample_weight) from the keys that a user names, without filler rows."""
 
 import dataclasses
 import functools
@@ -71,6 +71,22 @@ class Selection:
             return x, y, weight(outputs, by_output.get(outputs))
         return x, y, {name: weight(key, by_output.get(name)) for name, key in outputs.items()}
 
+    def with_valid(self, features: Tensors, labels: Tensors) -> tuple[Any, tf.Tensor]:
+        return self(features, labels), features["valid"]
+
+    def without_filler(self, features: Tensors, labels: Tensors) -> Any:
+        """Keras averages its loss and its plain metrics over all rows, whatever they weigh, so filler has to go."""
+        selected = self(features, labels)
+        if "valid" not in features:
+            return selected
+        is_real = features["valid"] > 0
+        # A full batch is not copied.
+        return tf.cond(
+            tf.reduce_all(is_real),
+            lambda: selected,
+            lambda: rows_of(selected, tf.where(is_real)[:, 0], is_real),
+        )
+
     def _checked(self, keys: Keys, argument: str, known: Tensors) -> str | dict[str, Any]:
         """Returns one key of the batch, or its keys by the model's names."""
         if not isinstance(keys, str):
@@ -99,6 +115,16 @@ class Selection:
         return {names[0]: given}
 
 
+def rows_of(batch: Any, rows: tf.Tensor, valid: tf.Tensor) -> Any:
+    """Returns these rows of each tensor that has one for every entry of `valid`."""
+
+    def gathered(tensor: tf.Tensor) -> tf.Tensor:
+        has_rows = tensor.shape.rank != 0 and tensor.shape[:1].is_compatible_with(valid.shape)
+        return tf.gather(tensor, rows) if has_rows else tensor
+
+    return tf.nest.map_structure(gathered, batch)
+
+
 def _class_weights(labels: tf.Tensor, by_class: Mapping[int, float]) -> tf.Tensor:
     """Returns the weight of each class number, or of each one-hot vector of floats. An unlisted class has 1."""
     if not isinstance(by_class, Mapping) or not all(
@@ -122,6 +148,21 @@ def _product(factors: list[tf.Tensor], label: tf.Tensor) -> tf.Tensor:
     # Keras broadcasts weights from the right, so [B] would not meet a loss of [B, H, W].
     rank = max(factor.shape.rank for factor in factors)
     rank = rank if rank > 1 else label.shape.rank
-    return functools.reduce(
+    product = functools.reduce(
         tf.multiply, (each[(..., *[None] * (rank - each.shape.rank))] for each in factors)
     )
+    return (
+        _for_each_position(product, label)
+        if rank > 2 and all(f.shape.rank == 1 for f in factors)
+        else product
+    )
+
+
+def _for_each_position(row_weights: tf.Tensor, label: tf.Tensor) -> tf.Tensor:
+    """Repeats a row's weight over its label's positions, since metrics such as MeanIoU flatten both.
+
+    Whole numbers [B, H, W] are a map of classes. In any other label the last axis is channels, which a loss reduces.
+    """
+    is_class_map = label.shape.rank == 3 and not label.dtype.is_floating
+    positions = label if is_class_map else label[..., :1]
+    return tf.ensure_shape(tf.broadcast_to(row_weights, tf.shape(positions)), positions.shape)

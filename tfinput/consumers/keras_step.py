@@ -1,8 +1,9 @@
-"""Lets a Keras model finish compact batches inside its own step, on the TensorFlow and JAX backends.
+"""Lets a Keras model finish batches and drop their filler inside its own step, on the TensorFlow and JAX backends.
 
 Only that instance changes. So it still takes ordinary data, and saves and loads as the plain model that it is.
 """
 
+import functools
 import itertools
 import sys
 from collections.abc import Callable, Mapping
@@ -11,12 +12,14 @@ from typing import Any
 import tensorflow as tf
 
 from tfinput.consumers.jax import in_jax
-from tfinput.consumers.keras import Selection
+from tfinput.consumers.keras import Selection, rows_of
+from tfinput.errors import ConfigError
 from tfinput.settings import Mode
 from tfinput.tensors import Example, Tensors
 from tfinput.tracing import without_autograph
 
-_Finisher = Callable[[Tensors, Tensors], object]
+# Runs a model's usual step, which is its first argument, on the parts of an element.
+_Finisher = Callable[..., object]
 
 _STEPS = ("train", "test", "predict")
 # A compact element is a dict with one key, which tells a model's step whose batch it is.
@@ -41,31 +44,100 @@ def why_the_host_finishes(model: "tf.keras.Model", mode: Mode) -> str | None:
     return None
 
 
+def parts_of_a_batch(model: "tf.keras.Model") -> int:
+    """Returns how many parts a strategy cuts each batch into. On JAX a step sees the whole, however it is spread."""
+    strategy = getattr(model, "distribute_strategy", None)
+    return strategy.num_replicas_in_sync if strategy else 1
+
+
+def needs_full_batches(model: "tf.keras.Model", mode: Mode) -> bool:
+    """Whether filler should stay until the model's step, though the host finishes the batches.
+
+    JAX spreads only equal parts over its devices, and under a strategy Keras 3 adds up the parts of the first batch.
+    In prediction, TensorFlow would trace a second batch size as unknown, which KerasHub's detectors cannot take.
+    """
+    distribution = getattr(sys.modules.get("keras"), "distribution", None)
+    spread = bool(distribution and distribution.distribution())
+    if spread and model is None:
+        raise ConfigError(
+            "for_keras: keras.distribution cannot split a short last batch, so the model's step has to drop the rows "
+            "that fill it. Pass model=your_model."
+        )
+    if why_the_host_finishes(model, mode):
+        return False
+    return spread or parts_of_a_batch(model) > 1 or (mode == "predict" and _backend(model) == "tensorflow")
+
+
 def finish_in_step(
     model: "tf.keras.Model",
-    compact: tf.data.Dataset,
-    finish: Callable[[Tensors, Tensors], Example],
+    batches: tf.data.Dataset,
+    finish: Callable[[Tensors, Tensors], Example] | None,
     select: Selection,
 ) -> tf.data.Dataset:
-    """Makes the model's steps finish these compact batches first, and returns the batches."""
-    spec, on_jax = compact.element_spec, _backend(model) == "jax"
+    """Makes the model's steps finish these batches and then drop their filler, and returns the batches.
+
+    It is in that order because compact rows may use one another's pixels. With no `finish`, they are finished already.
+    """
+    on_jax, has_filler = _backend(model) == "jax", "valid" in batches.element_spec[0]
+    counted = has_filler and parts_of_a_batch(model) == 1
 
     @without_autograph
-    def finished(features: Tensors, labels: Tensors) -> object:
+    def sent(features: Tensors, labels: Tensors) -> tuple[Any, ...]:
+        batch = (features, labels) if finish else select.with_valid(features, labels)
+        return (*batch, _count_as_shape(features["valid"])) if counted else batch
+
+    batches = batches.map(sent)
+    spec = batches.element_spec
+
+    def with_filler(*element: Any) -> tuple[Any, ...]:
+        """Returns what Keras takes, and then the other arguments of `_real_rows`."""
+        selected, valid = select.with_valid(*finish(*element[:2])) if finish else element[:2]
+        return selected, valid, element[2] if counted else None
+
+    @without_autograph
+    def finished(*element: Any) -> object:
         if on_jax:  # It has narrowed the 64-bit numbers.
-            features, labels = tf.nest.map_structure(
-                lambda tensor, own: tf.cast(tensor, own.dtype), (features, labels), spec, check_types=False
+            element = tf.nest.map_structure(
+                lambda tensor, own: tf.cast(tensor, own.dtype), element, spec, check_types=False
             )
-        return select(*finish(features, labels))
+        if finish and not has_filler:
+            return select(*finish(*element))
+        return _real_rows(*with_filler(*element))
+
+    def on_finished(step: Callable[[object], object], *element: Any) -> object:
+        return step(in_backend(*element))
+
+    def on_full_batch(step: Callable[[object], object], *element: Any) -> object:
+        selected, *filler = with_filler(*element)
+        return _real_rows(step(selected), *filler)
 
     # This raises for a wrong key, so it comes before any change to the model.
-    finished_spec = compact.map(finished).element_spec
-    key = next(_compact_keys)
+    finished_spec = batches.map(finished).element_spec
+    key, in_backend = next(_compact_keys), in_jax(finished) if on_jax else finished
     for kind in _STEPS:
-        _finishers_of(model, kind)[key] = in_jax(finished) if on_jax else finished
+        drops_outputs = kind == "predict" and has_filler and not on_jax
+        _finishers_of(model, kind)[key] = on_full_batch if drops_outputs else on_finished
     if select.mode != "predict":
         _build_from_spec(model, "_symbolic_build" if on_jax else "_maybe_symbolic_build", finished_spec)
-    return compact.map(without_autograph(lambda features, labels: {key: (features, labels)}))
+    return batches.map(without_autograph(lambda *element: {key: element}))
+
+
+def _count_as_shape(valid: tf.Tensor) -> tf.Tensor:
+    """Returns an empty [B, real rows, 0]. XLA and JAX need the count as they compile, when they see only shapes."""
+    empty = tf.zeros([tf.size(valid), tf.math.count_nonzero(valid > 0, dtype=tf.int32), 0])
+    return tf.ensure_shape(empty, [valid.shape[0], None, 0])
+
+
+def _real_rows(batch: Any, valid: tf.Tensor, count_as_shape: tf.Tensor | None) -> Any:
+    """A strategy's replicas each have a count of their own, which no shape can tell them."""
+    if count_as_shape is None:
+        return rows_of(batch, tf.where(valid > 0)[:, 0], valid)
+    count = count_as_shape.shape[1]
+    if count is not None and count == valid.shape[0]:
+        return batch
+    size = tf.size(valid)
+    real_first = tf.argsort(tf.range(size) + tf.where(valid > 0, 0, size))
+    return rows_of(batch, real_first[: tf.shape(count_as_shape)[1] if count is None else count], valid)
 
 
 def _backend(model: "tf.keras.Model") -> str:
@@ -84,7 +156,8 @@ def _finishers_of(model: "tf.keras.Model", kind: str) -> dict[str, _Finisher]:
     def step(*arguments: Any) -> object:
         *state, data = arguments  # Only JAX's steps take a state.
         key = next(iter(data), None) if isinstance(data, Mapping) else None
-        return usual_step(*state, finishers[key](*data[key]) if key in finishers else data)
+        run = functools.partial(usual_step, *state)
+        return finishers[key](run, *data[key]) if key in finishers else run(data)
 
     step.finishers = finishers  # type: ignore[attr-defined]
     object.__setattr__(model, f"{kind}_step", step)

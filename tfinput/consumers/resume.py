@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import warnings
 
 import numpy as np
 import tensorflow as tf
 
 from tfinput.consumers import snapshots
+from tfinput.consumers.continuity import FollowedStream, ResumedStep
 from tfinput.errors import ConfigError
 from tfinput.settings import whole_number
 
@@ -18,12 +20,17 @@ class Resume(tf.keras.callbacks.Callback):
         folder: Where the run is kept.
         model: Built and compiled. Its variables and its optimizer's are restored at once.
         every: How many steps pass between saves. The end of `fit` saves too.
-
-    Attributes:
-        step: The batches trained on so far, which is the `start_step` to continue with.
+        allow_new_stream: Lets the run go on with other data, another seed or other batch sizes than it had.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], model: tf.keras.Model, every: int = 1000) -> None:
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        model: tf.keras.Model,
+        every: int = 1000,
+        *,
+        allow_new_stream: bool = False,
+    ) -> None:
         super().__init__()
         self._folder, self._every = os.fspath(folder), whole_number("every", every, 1)
         if not (model.built and hasattr(getattr(model, "optimizer", None), "build")):
@@ -38,22 +45,51 @@ class Resume(tf.keras.callbacks.Callback):
         ):
             if not getattr(model.optimizer, "built", False):
                 model.optimizer.build(model.trainable_variables)
-        snapshots.prepare(self._folder)
-        self.step = self._restore()
-        self._saved_at = self._epoch_start = self.step
+        tf.io.gfile.makedirs(self._folder)
+        # A model may keep a constant such as a mask of -inf in a variable.
+        self._starts_finite = [_is_finite(np.asarray(variable.numpy())) for variable in self._variables()]
+        self._step, self._stream = 0, FollowedStream(self._folder, {})
+        if snapshot := snapshots.load(self._folder):
+            self._restore(snapshot)
+            self._step, self._stream.identity = snapshot.step, {} if allow_new_stream else snapshot.stream
+        self._saved_at = self._epoch_start = self._step
+        self._before_averaging: list[np.ndarray] | None = None
+
+    @property
+    def step(self) -> int:
+        """The batches trained on so far. As `start_step`, it also checks that the stream is still the same."""
+        return ResumedStep(self._step, self._stream)
 
     def on_epoch_begin(self, epoch: int, logs: object = None) -> None:
-        self._epoch_start = self.step
+        self._epoch_start, self._before_averaging = self._step, None
 
     def on_train_batch_end(self, batch: int, logs: object = None) -> None:
-        # With steps_per_execution, one call stands for several batches.
-        self.step = self._epoch_start + batch + 1
-        if self.step // self._every > self._saved_at // self._every:
-            self._save()
+        # With steps_per_execution, one call stands for several batches, or for the few that the stream had left.
+        step, end = self._epoch_start + batch + 1, self._stream.end
+        self._step = end if end is not None and self._step < end < step else step
+        if self._step // self._every > self._saved_at // self._every:
+            self._save(self._values())
+        elif batch + 1 >= ((getattr(self, "params", None) or {}).get("steps") or np.inf):
+            # SwapEMAWeights may get its on_epoch_end first.
+            self._keep_from_averaging()
+
+    def on_epoch_end(self, epoch: int, logs: object = None) -> None:
+        self._keep_from_averaging()
 
     def on_train_end(self, logs: object = None) -> None:
-        if self.step > self._saved_at:
-            self._save()
+        if self._step > self._saved_at:
+            self._save(self._before_averaging or self._values())
+        self._before_averaging = None
+
+    def _keep_from_averaging(self) -> None:
+        """With EMA, Keras overwrites the weights with their averages before on_train_end. Any epoch may be the last."""
+        unsaved = self._step > self._saved_at and self._before_averaging is None
+        if unsaved and getattr(self._optimizer(), "use_ema", False):
+            self._before_averaging = self._values()
+
+    def _optimizer(self) -> "tf.keras.optimizers.Optimizer":
+        """Returns the one that the user chose, which mixed precision wraps."""
+        return getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
 
     def _variables(self) -> list[tf.Variable]:
         """Returns them in an order that freezing a layer does not change."""
@@ -69,7 +105,7 @@ class Resume(tf.keras.callbacks.Callback):
             for layer in model._flatten_layers()
             for each in layer._trainable_weights + layer._non_trainable_weights
         ]
-        rate = getattr(optimizer, "inner_optimizer", optimizer)._learning_rate
+        rate = self._optimizer()._learning_rate
         loss_scale = getattr(getattr(optimizer, "_loss_scale", None), "_weights", {})
         return [
             each
@@ -77,22 +113,37 @@ class Resume(tf.keras.callbacks.Callback):
             if hasattr(each, "assign")
         ]
 
-    def _save(self) -> None:
-        snapshots.save(
-            self._folder, self.step, [np.asarray(variable.numpy()) for variable in self._variables()]
-        )
-        self._saved_at = self.step
+    def _values(self) -> list[np.ndarray]:
+        return [np.array(variable.numpy()) for variable in self._variables()]
 
-    def _restore(self) -> int:
-        if (snapshot := snapshots.load(self._folder)) is None:
-            return 0
-        (step, values), variables = snapshot, self._variables()
+    def _save(self, values: list[np.ndarray]) -> None:
+        self._saved_at = self._step
+        if not all(_is_finite(value) for value, was in zip(values, self._starts_finite, strict=False) if was):
+            warnings.warn(
+                f"Step {self._step:,} is not saved, because its variables hold NaN or infinity. "
+                f"{self._folder} stays as it was.",
+                stacklevel=1,
+            )
+            return
+        optimizer = type(self._optimizer()).__name__
+        snapshots.save(self._folder, snapshots.Snapshot(self._step, values, optimizer, self._stream.identity))
+
+    def _restore(self, snapshot: snapshots.Snapshot) -> None:
+        values, variables, optimizer = snapshot.values, self._variables(), type(self._optimizer()).__name__
         if [value.shape for value in values] != [tuple(variable.shape) for variable in variables]:
             raise ConfigError(
                 f"{self._folder} holds a run of another model or optimizer: its {len(values)} variables do not have "
                 f"the shapes of these {len(variables)}. Make them as they were, or choose another folder."
             )
+        if snapshot.optimizer not in (None, optimizer):
+            raise ConfigError(
+                f"{self._folder} holds a run of the optimizer {snapshot.optimizer}, whose state {optimizer} would "
+                f"misread. Compile the model with {snapshot.optimizer}, or choose another folder."
+            )
         for variable, value in zip(variables, values, strict=True):
             # NumPy stores bfloat16 as raw bytes.
             variable.assign(value.view(tf.bfloat16.as_numpy_dtype) if value.dtype.kind == "V" else value)
-        return step
+
+
+def _is_finite(value: np.ndarray) -> bool:
+    return value.dtype.kind not in "fcV" or bool(np.isfinite(value).all())

@@ -1,27 +1,49 @@
 """The file in which `tfinput.Resume` keeps a run: a NumPy archive of the step and of every variable, in order."""
 
 import contextlib
+import dataclasses
 import io
+import json
 import os
+import re
+import shutil
 import uuid
 import zipfile
-from collections.abc import Iterator, Sequence
+import zlib
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfinput.consumers.continuity import StreamIdentity
 from tfinput.errors import DataError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _NAME = "resume.npz"
-_DRAFT_PREFIX = ".resume-"
+_DRAFT = re.compile(r"\.resume-(?:(?P<step>\d+)-)?")
+# What zipfile and NumPy raise for a damaged header. The second is for an unknown compression or a password.
+_DAMAGE = (zipfile.BadZipFile, RuntimeError, ValueError, KeyError, EOFError, OSError, zlib.error)
 
 
-def save(folder: str, step: int, values: Sequence[np.ndarray]) -> None:
+@dataclasses.dataclass(frozen=True)
+class Snapshot:
+    """A run at one step. Version 1 of the file has no `optimizer`, which is a class's name, and no `stream`."""
+
+    step: int
+    values: list[np.ndarray]
+    optimizer: str | None
+    stream: StreamIdentity
+
+
+def save(folder: str, snapshot: Snapshot) -> None:
     """Replaces the folder's snapshot, whole or not at all. Workers that save the same one do no harm."""
+    run = {"variables": len(snapshot.values), "optimizer": snapshot.optimizer, "stream": snapshot.stream}
     archive = io.BytesIO()
-    np.savez(archive, *values, format_version=FORMAT_VERSION, step=step)
-    draft = os.path.join(folder, f"{_DRAFT_PREFIX}{uuid.uuid4().hex}")
+    np.savez(
+        archive, *snapshot.values, format_version=FORMAT_VERSION, step=snapshot.step, run=json.dumps(run)
+    )
+    draft = os.path.join(folder, f".resume-{snapshot.step}-{uuid.uuid4().hex}")
+    _remove_drafts(folder, before=snapshot.step)
     with tf.io.gfile.GFile(draft, "wb") as file:
         file.write(archive.getvalue())
     if os.path.exists(draft):
@@ -30,42 +52,42 @@ def save(folder: str, step: int, values: Sequence[np.ndarray]) -> None:
     tf.io.gfile.rename(draft, os.path.join(folder, _NAME), overwrite=True)
 
 
-def prepare(folder: str) -> None:
-    """Makes the folder, and removes what a process that was killed while saving left in it."""
-    tf.io.gfile.makedirs(folder)
-    for name in tf.io.gfile.listdir(folder):
-        if name.startswith(_DRAFT_PREFIX):
-            with contextlib.suppress(tf.errors.NotFoundError):
-                tf.io.gfile.remove(os.path.join(folder, name))
-
-
-def load(folder: str) -> tuple[int, list[np.ndarray]] | None:
-    with _opened(folder) as stored:
-        if stored is None:
-            return None
-        return int(stored["step"]), [stored[f"arr_{number}"] for number in range(len(stored.files) - 2)]
-
-
-def saved_step(folder: str) -> int | None:
-    with _opened(folder) as stored:
-        return None if stored is None else int(stored["step"])
-
-
-@contextlib.contextmanager
-def _opened(folder: str) -> Iterator[np.lib.npyio.NpzFile | None]:
+def load(folder: str) -> Snapshot | None:
+    """Returns the folder's snapshot, if it has one. It changes nothing, so it may run beside a trainer."""
     path = os.path.join(folder, _NAME)
     if not (tf.io.gfile.isdir(folder) and tf.io.gfile.exists(path)):
-        yield None
-        return
+        return None
+    data = io.BytesIO()
     with tf.io.gfile.GFile(path, "rb") as file:
-        data = io.BytesIO(file.read())
+        # A plain `read` takes its length from the path, which may be a newer save's by then.
+        shutil.copyfileobj(file, data, 1 << 24)
     try:
-        stored = np.load(data)
-        if (version := int(stored["format_version"])) <= FORMAT_VERSION:
-            yield stored
-            return
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        with zipfile.ZipFile(data) as archive:
+            if (version := int(_array(archive, "format_version"))) <= FORMAT_VERSION:
+                return _snapshot(archive, version)
+    except _DAMAGE as error:
         raise DataError(f"{path} is damaged: {error}. Restore it, or delete it to start again.") from None
     raise DataError(
         f"{path} has format version {version}, and this tfinput reads up to {FORMAT_VERSION}. Upgrade tfinput."
     )
+
+
+def _snapshot(archive: zipfile.ZipFile, version: int) -> Snapshot:
+    run: dict[str, Any] = {"variables": len(archive.namelist()) - 2}
+    if version > 1:
+        run = json.loads(str(_array(archive, "run")))
+    values = [_array(archive, f"arr_{number}") for number in range(run["variables"])]
+    return Snapshot(int(_array(archive, "step")), values, run.get("optimizer"), run.get("stream", {}))
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    # Only reading a member to its end checks its CRC. NumPy's own reader stops where the header tells it to.
+    return np.load(io.BytesIO(archive.read(f"{name}.npy")))
+
+
+def _remove_drafts(folder: str, before: int) -> None:
+    """Removes what killed processes left. A draft of this step may be another worker's, which is writing it now."""
+    for name in tf.io.gfile.listdir(folder):
+        if (draft := _DRAFT.match(name)) and int(draft["step"] or 0) < before:
+            with contextlib.suppress(tf.errors.NotFoundError):
+                tf.io.gfile.remove(os.path.join(folder, name))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
+from tfinput.consumers.continuity import StreamIdentity
 from tfinput.errors import ConfigError, DataError
 from tfinput.pipeline.input_fn import InputFn, Request
 from tfinput.plan.plan import Worker
@@ -85,6 +86,13 @@ class PlainDataset(InputFn):
                 "repeat, and state its length with tf.data.experimental.assert_cardinality."
             )
         return int(self._cardinality)
+
+    def stream_identity(self, batch_size: int | None = None) -> StreamIdentity:
+        """A dataset shows only its size."""
+        return {
+            "batch_size": self._rows,
+            "batches": None if self._cardinality is None else int(self._cardinality),
+        }
 
     def examples(self) -> int:
         """Returns the rows in one pass, counting every batch as being as large as the first."""

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 import tensorflow as tf
 
+from tfinput.consumers.continuity import StreamIdentity
 from tfinput.consumers.keras import ClassWeight, Keys
 from tfinput.datasets import with_length
 from tfinput.errors import ConfigError, escaped, nearest_hint
@@ -86,6 +87,16 @@ class Mixture(InputFn):
         if as_mode(mode) == "train":
             return self._steps_for(1)
         return sum(self.tasks[name].steps(mode) for name in self._held_out(as_mode(mode)))
+
+    def stream_identity(self, batch_size: int | None = None) -> StreamIdentity:
+        identity = {
+            "tasks": list(self.tasks),
+            **self.config.model_dump(include={"seed", "temperature", "size_cap"}),
+        }
+        for name, task in self.tasks.items():
+            own = {"weight": self.config.tasks[name].weight, **task.stream_identity(batch_size)}
+            identity |= prefixed(f"tasks.{name}", own)
+        return identity
 
     def describe(self, mode: Mode, *, configured: bool = True) -> Iterable[str]:
         return describe_shares(self.shares()) if mode == "train" else ()

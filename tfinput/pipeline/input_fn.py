@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tfinput.consumers import estimator, keras_step
 from tfinput.consumers import keras as keras_feed
+from tfinput.consumers.continuity import ResumedStep, StreamIdentity
 from tfinput.consumers.jax import holds_jax_arrays, in_jax
 from tfinput.errors import ConfigError
 from tfinput.pipeline.loop import Stages
@@ -31,6 +32,7 @@ class Request:
     batch_size: int | None = None
     finished: bool = True
     few_shapes: bool = False  # For a consumer that compiles its step again for each shape.
+    parts: int = 1  # The consumer cuts each batch into this many before it finishes them.
 
 
 class InputFn(abc.ABC):
@@ -62,6 +64,10 @@ class InputFn(abc.ABC):
     @abc.abstractmethod
     def note_use(self, mode: Mode) -> None:
         """Notes that a program has asked for a mode's dataset. Raises if it would evaluate on what it trains on."""
+
+    @abc.abstractmethod
+    def stream_identity(self, batch_size: int | None = None) -> StreamIdentity:
+        """Returns what decides which records each training step has. `batch_size` overrides the config's."""
 
     def usual_prefetch(self, request: Request) -> int:
         """Returns how many batches to keep ready for each replica, where `prefetch` is None."""
@@ -124,8 +130,8 @@ class InputFn(abc.ABC):
             params: `params["batch_size"]`, if there, replaces the config's global batch size.
             input_context: Makes each element one replica's part of a step.
             config: Estimator's RunConfig, which it passes by itself.
-            start_step: The first step to yield.
-            rank, size: Horovod's, in place of `input_context` and of what TPUEstimator says.
+            start_step: The first step to yield. One from `Resume` also checks that the stream is that run's.
+            rank, size: Horovod's, in place of `input_context` and of what an Estimator says.
         """
         if isinstance(mode, tf.distribute.InputContext):
             # distribute_datasets_from_function passes its context first.
@@ -135,7 +141,7 @@ class InputFn(abc.ABC):
             if input_context := estimator.tpu_input_context(params or {}):
                 batch_size *= input_context.num_replicas_in_sync
             elif mode == "train":
-                estimator.warn_of_equal_workers(config)
+                input_context = estimator.cluster_input_context(config)
         request = Request(
             mode=as_mode(mode),
             worker=Worker.of(input_context, rank, size),
@@ -143,7 +149,7 @@ class InputFn(abc.ABC):
             batch_size=None if batch_size is None else whole_number("params['batch_size']", batch_size, 1),
             finished=not self.finishes_on_device,
         )
-        dataset = self.batches(request)
+        dataset = self._continued(request, start_step)
         if request.mode == "predict":
             dataset = dataset.map(without_autograph(lambda features, labels: features))
         elif request.finished and padding_marks(dataset.element_spec[1]):
@@ -185,14 +191,16 @@ class InputFn(abc.ABC):
     ) -> tf.data.Dataset:
         """Returns (x, y, sample_weight) for `fit` and `evaluate`, or x for `predict`.
 
+        A batch holds no filler rows, so the last one may be short.
+
         Args:
             mode: As in the call.
             inputs: The keys of x. One name gives a tensor and a list a dict. A dict maps the model's names
                 to ours. By default, all features, or those that a detection layout's models take.
             outputs: The keys of y and of its weights, in the same forms. By default, all labels.
-            start_step: The first step to yield.
+            start_step: As in the call.
             model: With `finish_on: device`, the model whose step should finish the batches. The dataset
-                then yields compact ones.
+                then yields compact ones. With several devices, and in prediction, its step also drops the filler.
             class_weight: {class number: weight}, in place of the argument of `fit`, which refuses a dataset that
                 has weights. With several outputs, such a dict by the name of each that it weighs.
         """
@@ -205,18 +213,30 @@ class InputFn(abc.ABC):
             start_step=whole_number("start_step", start_step, 0),
             finished=not on_device,
             few_shapes=True,
+            parts=keras_step.parts_of_a_batch(model) if on_device else 1,
         )
         inputs = self.keras_keys[0] if inputs is None else inputs
         outputs = self.keras_keys[1] if outputs is None else outputs
         select = keras_feed.Selection(
             request.mode, inputs, outputs, self.label_weights, self.why_missing, class_weight
         )
-        dataset = self.batches(request)
+        dataset = self._continued(request, start_step)
         if on_device:
             dataset = keras_step.finish_in_step(model, dataset, self.finish_batch, select)
+        elif "valid" in dataset.element_spec[0] and keras_step.needs_full_batches(model, request.mode):
+            dataset = keras_step.finish_in_step(model, dataset, None, select)
         else:
-            dataset = dataset.map(without_autograph(lambda *batch: select(*batch)))
+            dataset = dataset.map(without_autograph(lambda *batch: select.without_filler(*batch)))
         return self._delivered(dataset, request)
+
+    def _continued(self, request: Request, start_step: int) -> tf.data.Dataset:
+        """Returns `batches`. The run that a training stream's `start_step` came from gets to know that stream."""
+        dataset = self.batches(request)
+        if isinstance(start_step, ResumedStep) and request.mode == "train":
+            start_step.stream.continue_on(self.stream_identity(request.batch_size), request.start_step)
+            if tf.executing_eagerly() and (length := int(dataset.cardinality())) >= 0:
+                start_step.stream.end = request.start_step + length // request.worker.own_replicas
+        return dataset
 
     def _delivered(self, dataset: tf.data.Dataset, request: Request) -> tf.data.Dataset:
         self.note_use(request.mode)

@@ -23,6 +23,7 @@ class Feed:
     Attributes:
         own_step: From a step as the config counts it to one of this stream. They differ in a mixture.
         partner_group: The worker reads whole groups of this many consecutive rows.
+        parts: The consumer cuts each replica's batch into this many before it finishes them.
     """
 
     source: Source
@@ -33,6 +34,7 @@ class Feed:
     config: StreamConfig
     own_step: Callable[[int], int] = int
     partner_group: int = 1
+    parts: int = 1
 
     @property
     def batch_size(self) -> int | None:

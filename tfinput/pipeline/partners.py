@@ -6,7 +6,6 @@ each group that has a row of its own.
 
 import dataclasses
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeAlias, TypeVar
 
@@ -35,7 +34,7 @@ class Group(Generic[MemberT]):
 
     Attributes:
         size: How many members it has.
-        chunk: The most rows that are sure to be both in one group and in one replica's batch. It divides `size`.
+        chunk: The most rows that are sure to be both in one group and in one call of `finish`. It divides `size`.
         place: int32, the example's own among the members.
         member: From an int32 place to what `parse` gave for that member. It copies nothing.
         scheduled: The float32 value of each schedule at this step.
@@ -70,20 +69,22 @@ class Partners:
     def fitted(self, feed: Feed) -> Feed:
         """Returns the feed that reads whole groups."""
         config, common = feed.config, int(np.gcd.reduce(feed.plan.schedule.batch_sizes))
-        fitting = [size for size in range(1, _LARGEST_DEFAULT_GROUP + 1) if common % size == 0]
+        fitting = [size for size in range(1, LARGEST_GROUP + 1) if common % size == 0]
         # `lanes` tells how many workers to expect. A default group lies in one lane, so that none reads another's.
         lanes = config.lanes if feed.plan.shuffle and feed.source.streams(config.streaming) else None
         room = common // math.gcd(common, lanes or 1)
-        size = self.group_size or max(size for size in fitting if room % size == 0)
+        usual = [size for size in fitting[1:] if size <= _LARGEST_DEFAULT_GROUP and room % size == 0]
+        # Failing that, a group that costs more is better than none.
+        size = self.group_size or max(usual or fitting[1:2], default=None)
+        if size is None:
+            raise ConfigError(
+                f"No number from 2 to {LARGEST_GROUP} divides every batch size, so no example can have a partner. "
+                "Change batch_size, or set partner_group: 1, with which a mosaic repeats one image and nothing is "
+                "mixed or pasted."
+            )
         if common % size:
             raise ConfigError(
                 f"partner_group ({size}) must divide every batch size. Set it to one of {fitting}."
-            )
-        if size == 1:
-            warnings.warn(
-                "partner_group is 1, so no example has a partner: a mosaic repeats one image, and nothing is mixed "
-                "or pasted. Set it to a number that divides every batch size.",
-                stacklevel=1,
             )
         return dataclasses.replace(feed, partner_group=size)
 
@@ -91,7 +92,9 @@ class Partners:
         """Turns what `rows_with_groups` gives into (batch size, example). `spec` is that of (member, row)."""
         size = feed.partner_group
         replica_sizes = feed.plan.schedule.batch_sizes // feed.worker.replicas
-        chunk = math.gcd(size, *replica_sizes.tolist())
+        # A strategy has more than one way to cut a batch into parts that are not equal.
+        part_sizes = np.where(replica_sizes % feed.parts, 1, replica_sizes // feed.parts)
+        chunk = math.gcd(size, *part_sizes.tolist())
 
         def combine(batch_size: tf.Tensor, place: tf.Tensor, results: tf.Tensor) -> tuple[tf.Tensor, Example]:
             def parsed(place: tf.Tensor) -> tuple[object, Rows]:

@@ -7,9 +7,11 @@ from typing import Generic
 
 import tensorflow as tf
 
+from tfinput.consumers.continuity import StreamIdentity
 from tfinput.datasets import guarded, with_length
 from tfinput.errors import DataError
 from tfinput.pipeline.config import StreamConfig
+from tfinput.pipeline.identity import stream_identity
 from tfinput.pipeline.input_fn import InputFn, Request
 from tfinput.pipeline.joined import Joined, Share, describe_shares
 from tfinput.pipeline.loop import Feed, Stages
@@ -95,6 +97,10 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
     def steps(self, mode: str = "train") -> int:
         return self.plan(as_mode(mode)).schedule.steps(1)
 
+    def stream_identity(self, batch_size: int | None = None) -> StreamIdentity:
+        ramp = self.config.batch_size if batch_size is None else {0: batch_size}
+        return stream_identity(self.splits.source("train"), self._sampling("train"), self.config, ramp)
+
     def shares(self, step: int = 0) -> list[Share]:
         """Returns the part that each data set of `mix_by: example` has in the 1,000 steps from `step`."""
         if self.joined is None:
@@ -160,7 +166,14 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
         mode, config = request.mode, self.config
         plan = self.plan(mode, request.batch_size)
         feed = Feed(
-            self.splits.source(mode), plan, mode, request.worker, request.start_step, config, self._own_step
+            self.splits.source(mode),
+            plan,
+            mode,
+            request.worker,
+            request.start_step,
+            config,
+            self._own_step,
+            parts=request.parts,
         )
         bound = (
             self.task.with_few_shapes(mode, self.splits) if request.few_shapes else self.splits.bound(mode)

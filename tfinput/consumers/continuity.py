@@ -1,0 +1,88 @@
+"""Tells whether the stream that a run resumes on is the one that it left.
+
+A step says where to go on only in the same stream. So `Resume.step` is a number that also carries what the stream was,
+and an input_fn that gets it as `start_step` compares that with itself.
+"""
+
+import dataclasses
+import json
+from typing import Any
+
+from tfinput.errors import ConfigError
+
+# What decides which records each step has, by the config key that sets it. `Resume` stores it as JSON.
+# A dict is a schedule, from first steps to values.
+StreamIdentity = dict[str, Any]
+
+_NEW_STREAM = "If a new order of the data is what you want, pass allow_new_stream=True to Resume."
+
+
+@dataclasses.dataclass
+class FollowedStream:
+    """What a run knows of its training stream.
+
+    Attributes:
+        folder: Where the run is kept.
+        identity: Empty until an input_fn has been given the run's step.
+        end: The step at which the stream ends, if it is known to.
+    """
+
+    folder: str
+    identity: StreamIdentity
+    end: int | None = None
+
+    def continue_on(self, identity: StreamIdentity, step: int) -> None:
+        """Follows this stream from now on, or raises if its steps before `step` are not those that were taken."""
+        identity = json.loads(json.dumps(identity))
+        # A key that only one side has comes from another release, or follows from a key that both have.
+        shared = [key for key in identity if key in self.identity] if step else []
+        if changes := [
+            line for key in shared if (line := _change(key, self.identity[key], identity[key], step))
+        ]:
+            heading = (
+                f"The run in {self.folder} cannot go on at step {step:,}: rows would be skipped or repeated."
+            )
+            raise ConfigError("\n".join([heading, *changes, _NEW_STREAM]))
+        self.identity, self.end = identity, None
+
+
+class ResumedStep(int):
+    """A step of a run. Arithmetic on it, a copy and a pickle give plain numbers."""
+
+    stream: FollowedStream
+
+    def __new__(cls, step: int, stream: FollowedStream) -> "ResumedStep":
+        self = super().__new__(cls, step)
+        self.stream = stream
+        return self
+
+    def __reduce__(self) -> tuple[type[int], tuple[int]]:
+        return int, (int(self),)
+
+
+def _change(key: str, saved: Any, now: Any, step: int) -> str | None:
+    """Returns what has changed and how to undo it, or None. A schedule is free to change from `step` on."""
+    if not (isinstance(saved, dict) and isinstance(now, dict)):
+        return None if saved == now else f"{key} was {_shown(saved)}, and is {_shown(now)}. Put it back."
+    taken = _before(saved, step)
+    if taken == _before(now, step):
+        return None
+    later = {first: value for first, value in _before(now, None).items() if first > step}
+    ramp = taken | {step: list(_before(now, step + 1).values())[-1]} | later
+    return f"{key} was {_shown(saved)}, and is {_shown(now)}. To change it from here on, set {key}: {ramp}."
+
+
+def _before(schedule: dict[str, Any], step: int | None) -> dict[int, Any]:
+    """Returns the entries that start before `step` and change the value."""
+    entries: dict[int, Any] = {}
+    for first in sorted(map(int, schedule)):
+        if (step is None or first < step) and [schedule[str(first)]] != list(entries.values())[-1:]:
+            entries[first] = schedule[str(first)]
+    return entries
+
+
+def _shown(value: Any) -> str:
+    if not isinstance(value, dict):
+        return value if isinstance(value, str) else json.dumps(value)
+    entries = _before(value, None)
+    return str(entries if len(entries) > 1 else entries[0])

@@ -1,0 +1,82 @@
+"""What decides which records a task's training steps have. It holds no path or time, so data may move."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.consumers.continuity import StreamIdentity
+from tfinput.pipeline.config import StreamConfig
+from tfinput.plan.plan import Sampling
+from tfinput.sources import files
+from tfinput.sources.source import Source
+
+# Stored runs hold digests that these numbers decide. Changing one needs a new key in the identity.
+_SAMPLED_FILES = 16
+_BLOCKS_PER_FILE = 16
+_BLOCK_BYTES = 1 << 16
+_DIGEST_CHARACTERS = 8
+
+
+def stream_identity(
+    source: Source, sampling: Sampling, config: StreamConfig, ramp: Mapping[int, int] | None
+) -> StreamIdentity:
+    """`ramp` is the batch sizes by first step, unless `sampling` has its own."""
+    streamed = config.shuffle and source.streams(config.streaming)
+    # Grouped batches cannot ramp, and the default number of lanes follows all of the batch sizes.
+    may_ramp = sampling.groups is None and not (streamed and config.lanes is None)
+    sizes = dict(ramp or {})
+    identity = {
+        "files": f"{len(source):,} records (digest {_data_digest(source)})",
+        "seed": config.seed,
+        "shuffle": config.shuffle,
+        "batch_size": sizes if may_ramp and not sampling.batch_sizes else _fixed_sizes(sampling, sizes),
+        "sampling": _sampling_summary(sampling),
+        "streaming": streamed,
+    }
+    return identity | (
+        config.model_dump(include={"lanes", "shuffle_buffer", "block_bytes"}) if streamed else {}
+    )
+
+
+def _fixed_sizes(sampling: Sampling, ramp: dict[int, int]) -> str:
+    if sampling.batch_sizes:
+        return f"{list(map(int, sampling.batch_sizes))} by group"
+    return str(ramp if len(ramp) > 1 else ramp[0])
+
+
+def _sampling_summary(sampling: Sampling) -> str:
+    parts = []
+    if sampling.repeats is not None:
+        # Rounded, since machines may differ in a power's last bits.
+        parts.append(f"weighted or filtered (digest {_digest(np.round(sampling.repeats * 1e4))})")
+    if sampling.groups is not None:
+        parts.append(f"grouped (digest {_digest(sampling.groups)})")
+    return " and ".join(parts) or "each record once an epoch"
+
+
+def _data_digest(source: Source) -> str:
+    """Digests every file's count of records, and a bounded sample of their bytes."""
+    sampled = source.paths[:: -(-len(source.paths) // _SAMPLED_FILES)]
+    return _digest(source.firsts, [block for path in sampled for block in _sampled_blocks(path)])
+
+
+def _sampled_blocks(path: str) -> list[bytes]:
+    """Returns evenly spaced blocks from the first byte to the last, which cover a file of up to 1 MiB."""
+    size = tf.io.gfile.stat(path).length
+    # A store such as gs:// reads far ahead at every seek, so there the size has to do.
+    blocks = [str(size).encode()]
+    if not files.is_remote(path):
+        last = max(size - _BLOCK_BYTES, 0)
+        with open(path, "rb") as file:
+            for offset in sorted({last * n // (_BLOCKS_PER_FILE - 1) for n in range(_BLOCKS_PER_FILE)}):
+                file.seek(offset)
+                blocks.append(file.read(_BLOCK_BYTES))
+    return blocks
+
+
+def _digest(numbers: np.ndarray, blocks: Sequence[bytes] = ()) -> str:
+    return hashlib.sha256(b"".join([numbers.astype("<i8").tobytes(), *blocks])).hexdigest()[
+        :_DIGEST_CHARACTERS
+    ]
