@@ -12,4 +12,3 @@ max_len: 1024
 batch_size: 8
 
 objective: causal
-packing: best_fit

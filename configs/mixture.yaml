@@ -18,7 +18,6 @@ tasks:
     # One encoder reads both tasks' token_ids, so they need the same vocabulary.
     <<: &tokens
       vocab_path: data/bert/vocab.txt
-      do_lower_case: true
       max_len: 64
       pad_to: max_len
 

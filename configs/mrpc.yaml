@@ -12,7 +12,6 @@ columns:
   "#2 String": text_b
 
 vocab_path: data/bert/vocab.txt
-do_lower_case: true
 max_len: 128
 
 batch_size: 32

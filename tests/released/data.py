@@ -115,7 +115,7 @@ def _write_text(folder, rng):
     save("tags.conll", [line for sentence in sentences for line in [*sentence, ""]])
     save(
         "prompts.jsonl",
-        [json.dumps({"prompt": words(2)[0], "completion": " ".join(words(9))}) for _ in range(20)],
+        [json.dumps({"prompt": words(2)[0] + " ", "completion": " ".join(words(9))}) for _ in range(20)],
     )
 
 

@@ -52,7 +52,7 @@ def unpadded(batch, key="token_ids"):
 @pytest.mark.parametrize("model", MODELS)
 def test_real_tokenizers_give_the_librarys_ids_in_every_task(write, model):
     folder = model_folder(model)
-    whole, keys = library(folder), {"tokenizer": folder, "layout": "keras_hub"}
+    whole, keys = library(folder), {"tokenizer": folder, "layout": "keras_hub", "keep_special_tokens": True}
     end, pad, mask = (token and whole.token_to_id(token) for token in TOKENS[model])
 
     pairs = [(a, b) for a in TEXTS for b in [*TEXTS, ""]]
@@ -128,13 +128,6 @@ def test_special_tokens_come_from_keys_then_configs_and_pad_falls_back_on_end(tm
         ids({})
 
 
-def test_special_tokens_in_untrusted_text_stay_text(stored_config, write):
-    keys = {"files": write("a.tsv", "text_a\n[SEP]\n"), "columns": {}, "batch_size": 1, "layout": "keras_hub"}
-    for keep, expected in [(True, "[SEP]"), (False, "[ s ##e ##p ]")]:
-        [batch] = batches_of(tfinput.load(stored_config, keep_special_tokens=keep, **keys)("predict"))
-        assert " ".join(VOCABULARY[each] for each in batch["token_ids"][0]) == f"[CLS] {expected} [SEP]"
-
-
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
@@ -178,7 +171,7 @@ def test_the_cache_follows_the_data_the_tokenizer_and_the_settings(stored_config
     write("a.tsv", "label\ttext_a\n0\tferry\n")
     assert first_row() == (1, 0, 5)
     for ids in (tmp_path / "cache").glob("tokens/*/ids.bin"):
-        ids.write_bytes(b"cut")
+        ids.write_bytes(bytes(ids.stat().st_size))
     assert first_row() == first_row() == (1, 0, 6)
 
 

@@ -52,11 +52,11 @@ def pieces_of(rows, *keys):
 
 
 def test_a_small_corpus_written_out(config, write):
-    records = [("a b", "c"), ("", ""), ("", "d"), ("e", "f g h i j k")]
+    records = [("a b ", "c"), ("", ""), ("", "d"), ("e", " f g h i j k")]
     path = write(
         "a.jsonl", jsonl({"prompt": prompt, "completion": completion} for prompt, completion in records)
     )
-    rows = rows_of(batches_of(tfinput.load(config, files=path, max_len=6)("eval")))
+    rows = rows_of(batches_of(tfinput.load(config, files=path, max_len=6, packing="concatenate")("eval")))
     spelled = {
         key: [" ".join(VOCABULARY[each] for each in row) for row in rows[key]]
         for key in ("token_ids", "targets")
@@ -126,7 +126,9 @@ def test_best_fit_fills_rows_as_the_textbook_does(lengths, width):
 def test_best_fit_leaves_under_2_percent_padding_on_mrpc(config, reference, write):
     lines = (reference / "text/mrpc_train.tsv").read_text("utf-8").splitlines()[1:]
     texts, folder = [text for line in lines for text in line.split("\t")[3:]], model_folder("gpt2")
-    input_fn = tfinput.load(config, files=write("a.txt", "\n".join(texts)), tokenizer=folder, max_len=512)
+    input_fn = tfinput.load(
+        config, files=write("a.txt", "\n".join(texts)), tokenizer=folder, max_len=512, packing="best_fit"
+    )
     rows = rows_of(batches_of(input_fn("eval")))
     assert rows["padding_mask"].mean() > 0.98
     assert sorted(pieces_of(rows, "token_ids")) == sorted(
@@ -148,15 +150,17 @@ def test_a_masked_stream_is_the_same_when_shared_and_resumed(config, samples, ba
     assert (features, labels) == input_fn.splits.bound("train").spec(4 if batch_size == 4 else None)
 
 
-def test_masking_hides_15_percent_afresh_and_never_a_special_token_or_a_prompt(config, samples, write):
+def test_masking_hides_15_percent_afresh_and_never_a_special_token(config, samples, write):
     rng = random.Random(0)
-    texts = [" ".join(rng.choices([*WORDS, "[SEP]", "中"], k=rng.randint(1, 250))) for _ in range(600)]
-    path = write("a.jsonl", jsonl({"prompt": "0 1 2", "completion": text} for text in texts))
+    texts = [" ".join(rng.choices([*WORDS, "[SEP]", "中"], k=rng.randint(1, 250))) + " a" for _ in range(600)]
+    path = write("a.jsonl", jsonl({"text": text} for text in texts))
     keys = {"tokenizer": samples / "bert", "objective": "masked", "shuffle": False, "num_epochs": 2}
-    rows = rows_of(batches_of(tfinput.load(config, files=path, batch_size=64, **keys)("train")))
+    rows = rows_of(
+        batches_of(tfinput.load(config, files=path, batch_size=64, keep_special_tokens=True, **keys)("train"))
+    )
     chosen, given_ids = rows["target_weights"] > 0, rows["token_ids"]
     rows["original"] = original = np.where(chosen, rows["targets"], given_ids)
-    documents = encoded(library(samples / "bert"), ["0 1 2 " + text for text in texts], marks=False)
+    documents = encoded(library(samples / "bert"), texts, marks=False)
     pieces = [((CLS, *ids[at : at + 98], END),) for ids in documents for at in range(0, len(ids), 98)]
     assert collections.Counter(pieces_of(rows, "original")) == collections.Counter(pieces * 2)
     may_hide = np.isin(original, [IDS[word] for word in WORDS])
@@ -184,8 +188,100 @@ def test_prediction_keeps_the_files_order_and_leaves_a_prompt_open(config, sampl
         tfinput.load(config, files=path).steps("train")
 
 
+@pytest.fixture
+def prompted(config, write):
+    def load(examples, **keys):
+        rows = ({"prompt": prompt, "completion": completion} for prompt, completion in examples)
+        return tfinput.load({**config, "max_len": 8}, files=write("a.jsonl", jsonl(rows)), **keys)
+
+    return load
+
+
+def scored(input_fn):
+    """Returns each evaluated row's tokens, with a star on those that are targets."""
+    rows = rows_of(batches_of(input_fn("eval")))
+    stars = np.roll(rows["target_weights"], int(input_fn.config.objective == "causal"), axis=1)
+    return [
+        " ".join(VOCABULARY[each] + "*" * int(star) for each, star in zip(ids[real > 0], own, strict=False))
+        for ids, own, real in zip(rows["token_ids"], stars, rows["padding_mask"], strict=True)
+    ]
+
+
+def test_a_prompt_and_its_completion_are_one_text(prompted, samples):
+    examples = [("the fer", "ry a"), ("a ", "b"), ("a", "b"), ("a", "")]
+    assert scored(prompted(examples)) == ["the ferry* a* [SEP]*", "a b* [SEP]*", "a ##b* [SEP]*", "a [SEP]*"]
+    masked = prompted(examples, tokenizer=samples / "bert", objective="masked", mask_rate=1)
+    rows = rows_of(batches_of(masked("eval")))
+    assert [VOCABULARY[each] for each in rows["targets"][rows["target_weights"] > 0]] == [
+        "ferry",
+        "a",
+        "b",
+        "##b",
+    ]
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("model", ["gpt2", "xlm-r"])
+def test_real_ids_are_those_of_the_whole_text_wherever_it_is_parted(prompted, model):
+    text, folder = "The capital is  Paris,\n\nnaïve 北京.", model_folder(model)
+    examples = [(text[:at], text[at:]) for at in range(len(text) + 1)]
+    rows = rows_of(batches_of(prompted(examples, tokenizer=folder, max_len=32)("eval")))
+    [expected] = encoded(library(folder), [text + "<|endoftext|>" * (model == "gpt2")])
+    assert (rows["token_ids"][:, : len(expected)] == expected).all()
+    assert (rows["padding_mask"].sum(axis=1) == len(expected)).all()
+    for at in len("The capital"), len("The capital "), len("The capital i"):
+        assert (
+            library(folder).decode(rows["targets"][at][rows["target_weights"][at] > 0].tolist()).split()[0]
+            == "is"
+        )
+
+
+def test_by_default_keras_hub_packs_only_plain_text_for_training(config, prompted, write):
+    def rows(input_fn):
+        return [len(input_fn.splits.source(mode)) for mode in ("train", "eval", "predict")]
+
+    examples = [("a ", "b")] * 4
+    assert rows(tfinput.load(config, files=write("a.txt", "a b\n" * 4), max_len=8)) == [2, 4, 4]
+    assert rows(prompted(examples)) == [4, 4, 4]
+    assert (
+        rows(prompted(examples, layout="palm")) == rows(prompted(examples, packing="best_fit")) == [2, 2, 4]
+    )
+
+
+@pytest.mark.parametrize("keys", [{}, {"objective": "masked"}, {"packing": "best_fit"}], ids=str)
+def test_an_example_over_max_len_is_never_split(prompted, keys):
+    fits, over = ("a " * 6, "b"), ("a " * 9, "b")
+    input_fn = prompted([fits] * 99 + [over], batch_size=1, **keys)
+    with pytest.warns(UserWarning, match="line 100 has 1. tokens, and 1 of 100 examples.*left out"):
+        assert input_fn.steps("train") == 99
+    assert "Longer than max_len, 8, and so left out: 1 (1.0%)" in input_fn.describe("train")
+    for mode in "eval", "predict":
+        with pytest.raises(tfinput.DataError, match=r"line 100.*Raise max_len to 1., or set too_long: cut"):
+            input_fn.steps(mode)
+    with pytest.raises(tfinput.DataError, match=r"1 of 99 examples.*too_long: skip"):
+        prompted([fits] * 98 + [over], **keys).steps("train")
+    input_fn = prompted([over, fits], too_long="skip", batch_size=1, **keys)
+    with pytest.warns(UserWarning, match="1 of 2 examples"):
+        assert input_fn.steps("train") == input_fn.steps("eval") == 1
+    with pytest.raises(tfinput.DataError, match="Prediction skips no row"):
+        input_fn.steps("predict")
+
+
+@pytest.mark.filterwarnings("ignore:.*They are cut")
+def test_a_cut_example_keeps_its_marks_and_the_tokens_at_its_seam(config, prompted, samples, write):
+    keys, long = {"tokenizer": samples / "bert", "too_long": "cut"}, "a b c d e f g h "
+    assert scored(prompted([(long, "x"), ("x ", long), (long, long)], **keys)) == [
+        "[CLS] d e f g h x* [SEP]*",
+        "[CLS] x a* b* c* d* e*",
+        "[CLS] f g h a* b* c*",
+    ]
+    path = write("b.jsonl", jsonl([{"prompt": long}]))
+    [batch] = batches_of(tfinput.load(config, files=path, max_len=4, batch_size=1, **keys)("predict"))
+    assert [VOCABULARY[each] for each in batch["token_ids"][0]] == ["[CLS]", "f", "g", "h"]
+
+
 def test_for_keras_gives_what_a_causal_model_takes(config):
-    input_fn = tfinput.load(config, batch_size=13)
+    input_fn = tfinput.load(config, batch_size=13, packing="best_fit")
     x, y, weights = list(input_fn.for_keras("eval").as_numpy_iterator())[-1]
     features, labels = batches_of(input_fn("eval"))[-1]
     assert x.keys() == {"token_ids", "padding_mask"} and not features["valid"].all()

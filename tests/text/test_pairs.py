@@ -170,8 +170,8 @@ def test_a_mapped_text_b_must_be_there(pairs_config, write):
         input_fn.steps("train")
 
 
-def test_an_uncased_vocabulary_without_lower_casing_warns(pairs_config):
-    with pytest.warns(UserWarning, match="Set do_lower_case"):
+def test_an_uncased_vocabulary_without_lower_casing_is_refused(pairs_config):
+    with pytest.raises(tfinput.ConfigError, match=r"do_lower_case: false makes .UNK."):
         tfinput.load(pairs_config, do_lower_case=False)
 
 
@@ -193,7 +193,7 @@ def test_wrong_keys(pairs_config, keys, message):
 
 
 def test_a_cased_vocabulary_with_lower_casing_warns(pairs_config, write):
-    with pytest.warns(UserWarning, match="Set do_lower_case to false"):
+    with pytest.warns(UserWarning, match="never uses under do_lower_case"):
         tfinput.load(pairs_config, vocab_path=write("vocab.txt", "\n".join([*VOCABULARY, "The"])))
 
 

@@ -45,7 +45,7 @@ def test_pairs(samples, write, key):
 
 def test_language_model(samples, write):
     keys = {"task": "language_model", "files": write("a.txt", "a b\nc\n"), "max_len": 10}
-    text, rows = reports(tokenizer=samples / "gpt2", **keys)
+    text, rows = reports(tokenizer=samples / "gpt2", packing="best_fit", **keys)
     assert "Tokens: 5 in 2 documents" in text and "Padding: 50.0%" in text
     assert rows == ["Row 0", "document 1, 2 targets: a b [SEP]", "document 2, 1 targets: c [SEP]"]
 

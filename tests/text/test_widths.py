@@ -59,10 +59,12 @@ def test_keras_gets_the_same_rows_in_four_widths(config, task):
     assert len(widths_of(tfinput.load(config, task=task, pad_to="longest").for_keras("train", KEYS))) > 20
 
 
-def test_a_mixture_has_few_widths_and_a_tagger_predicts_in_one(config):
+def test_a_mixture_has_few_widths_and_a_tagger_evaluates_and_predicts_in_one(config):
     tasks = {task: tfinput.load(config, task=task) for task in ("pairs", "tagging")}
     assert len(widths_of(tfinput.mix(tasks).for_keras("train", KEYS))) <= 8
-    assert len({ids.shape[1] for ids in tasks["tagging"].for_keras("predict", "token_ids")}) == 1
+    tagger = tfinput.load(config, task="tagging")
+    assert len(widths_of(tagger.for_keras("eval", KEYS))) == 1
+    assert len({ids.shape[1] for ids in tagger.for_keras("predict", "token_ids")}) == 1
 
 
 def test_the_widths_pad_least_over_all_possible_batches():

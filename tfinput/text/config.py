@@ -53,12 +53,14 @@ def oversized(key: str, length: int, batch_size: Mapping[int, int] | None) -> st
 class TokenOptions(TableOptions):
     # The task's own names for the columns that it reads.
     COLUMNS: ClassVar[tuple[str, ...]]
+    # Whether the ids are those that PALM's reader gives, whatever the texts and the vocabulary are.
+    AS_PALM: ClassVar[bool] = False
 
     tokenizer: FilePath = "wordpiece"
     vocab_path: FilePath | None = None
     max_len: Annotated[Count, pydantic.Field(ge=3)]
-    do_lower_case: bool = False
-    keep_special_tokens: bool = True
+    do_lower_case: bool | None = None
+    keep_special_tokens: bool | None = None
     end_token: str | None = None
     mask_token: str | None = None
     pad_token: str | None = None

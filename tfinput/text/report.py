@@ -1,4 +1,4 @@
-"""How the text tasks word their lines of `tfinput inspect` and `tfinput preview`."""
+"""How the text tasks word their messages, and their lines of `tfinput inspect` and `tfinput preview`."""
 
 import collections
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -7,15 +7,21 @@ import numpy as np
 
 from tfinput.errors import escaped
 from tfinput.pipeline.task import Batch
+from tfinput.sources.tables.options import COLUMNAR, format_by_name
+from tfinput.sources.tables.table import GoodRows
 
 _MOST_LABELS = 20
+
+
+def place(rows: GoodRows, row: int) -> str:
+    return f"{rows.path}: {'row' if format_by_name(rows.path) in COLUMNAR else 'line'} {rows.lines[row]}"
 
 
 def spread(counts: Mapping[int, int]) -> str:
     """`counts` says how often each length occurs."""
     lengths = sorted(counts)
     so_far = np.cumsum([counts[length] for length in lengths])
-    median, most = (lengths[place] for place in np.searchsorted(so_far, so_far[-1] * np.array([0.5, 0.95])))
+    median, most = (lengths[at] for at in np.searchsorted(so_far, so_far[-1] * np.array([0.5, 0.95])))
     return f"least {lengths[0]:,}, median {median:,}, 95th percentile {most:,}, most {lengths[-1]:,}"
 
 

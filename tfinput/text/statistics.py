@@ -14,11 +14,13 @@ class Statistics(msgspec.Struct):
     Attributes:
         lengths: How many examples have each number of tokens, with their marks and before any are cut or split.
         unknown: How many tokens are the unknown one.
+        special: How many rows of the table hold a special token that stayed text.
         labels: How often each tag occurs, in order of first appearance. Only tagging counts them.
     """
 
     lengths: dict[int, int] = {}
     unknown: int = 0
+    special: int = 0
     labels: dict[str, int] = {}
 
     def count_lengths(self, lengths: np.ndarray) -> None:
@@ -37,3 +39,5 @@ class Statistics(msgspec.Struct):
         yield f"Length of a {example}: {report.spread(self.lengths)}"
         yield f"Longer than max_len, {max_len}, and so {fate}: {report.longer(self.lengths, max_len)}"
         yield f"Unknown tokens: {report.share(self.unknown, tokens)}"
+        if self.special:
+            yield f"Rows whose special tokens stay text: {self.special:,}"

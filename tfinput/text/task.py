@@ -61,7 +61,14 @@ class TokenTask(UnboundTask[TokenRows, BoundT]):
         config, tokenizer = self.config, self.tokenizer
         table = config.model_dump(include=set(TableOptions.model_fields)), list(map(config.format_of, paths))
         tokens = tokenizer.digest, sorted(tokenizer.special_ids), tokenizer.end_id, tokenizer.pad_id
-        return stored_rows(paths, (type(self).__name__, table, tokens, config.max_len, settings), scan, fill)
+        special = (
+            tokenizer.keep_special_tokens,
+            tokenizer.reserved,
+            tokenizer.start_marks,
+            tokenizer.end_marks,
+        )
+        key = type(self).__name__, table, tokens, special, config.max_len, settings
+        return stored_rows(paths, key, scan, fill)
 
 
 def stored_statistics(rows: TokenRows) -> Statistics:

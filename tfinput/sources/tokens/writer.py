@@ -6,7 +6,6 @@ padding. So a padded batch is one gather of whole blocks, which copies as fast a
 """
 
 import contextlib
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -68,7 +67,7 @@ def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 class RowWriter(contextlib.ExitStack):
-    """Appends to the files of a folder. Leaving its context puts them safely on disk."""
+    """Appends to the files of a folder. Leaving its context closes them."""
 
     def __init__(self, folder: Path, paths: list[str]) -> None:
         super().__init__()
@@ -98,12 +97,6 @@ class RowWriter(contextlib.ExitStack):
         """Extends an array along its first axis. One that is no field must end up with an entry for each row."""
         if name not in self._files:
             self._files[name] = self.enter_context(array_path(self._folder, name).open("wb"))
-            self.callback(sync, self._files[name])
             self.contents.arrays[name] = Array(values.dtype.name, [0, *values.shape[1:]])
         self._files[name].write(values.tobytes())
         self.contents.arrays[name].shape[0] += len(values)
-
-
-def sync(file: BinaryIO) -> None:
-    file.flush()
-    os.fsync(file.fileno())

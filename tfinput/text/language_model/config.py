@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import pydantic
 
-from tfinput.settings import AnyCase
+from tfinput.settings import AnyCase, Mode
 from tfinput.text.config import Layout, TokenConfig, oversized
 
 Packing = Literal["best_fit", "concatenate", "none"]
@@ -15,8 +15,16 @@ class LanguageModelConfig(TokenConfig):
 
     layout: Layout = "keras_hub"
     objective: Annotated[Literal["causal", "masked"], AnyCase] = "causal"
-    packing: Annotated[Packing, AnyCase] = "best_fit"
+    packing: Annotated[Packing | None, AnyCase] = None
+    too_long: Annotated[Literal["skip", "cut"] | None, AnyCase] = None
     mask_rate: Annotated[float, pydantic.Field(gt=0, le=1)] = 0.15
+
+    def packing_of(self, mode: Mode, *, prompts: bool) -> Packing:
+        if mode == "predict":
+            return "none"  # Predictions must be matched to the file's rows, so those keep their order.
+        # KerasHub's models take no document ids, so the documents of a row see one another.
+        may_share = self.layout != "keras_hub" or (mode == "train" and not prompts)
+        return self.packing or ("best_fit" if may_share else "none")
 
     @pydantic.model_validator(mode="after")
     def _keys_fit(self) -> "LanguageModelConfig":

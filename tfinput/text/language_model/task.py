@@ -1,6 +1,7 @@
 """`task: language_model`: documents packed into rows, for a causal or a masked objective."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -22,7 +23,6 @@ from tfinput.text.language_model.config import LanguageModelConfig
 from tfinput.text.language_model.documents import DocumentMaker, columns_of
 from tfinput.text.language_model.loop import FixedLengthLoop
 from tfinput.text.language_model.rows import RowPacker
-from tfinput.text.statistics import Statistics
 from tfinput.text.task import TARGET_WEIGHTS, TARGETS, TokenTask, stored_statistics
 from tfinput.text.tokenizers.loading import load_tokenizer, special_tokens_hint
 from tfinput.text.tokenizers.tokenizer import Tokenizer
@@ -72,32 +72,26 @@ class LanguageModelTask(TokenTask["BoundLanguageModel"]):
         return "position_ids", "document_ids", TARGETS, TARGET_WEIGHTS
 
     def open(self, paths: list[str], mode: Mode, splits: LanguageModelSplits) -> TokenRows:
-        config, predicts, apart = self.config, mode == "predict", self.files_apart and mode == "train"
-        # Predictions must be matched to the file's rows, so those keep their order.
-        packing = "none" if predicts else config.packing
+        config, apart = self.config, self.files_apart and mode == "train"
+        columns = functools.cache(lambda: columns_of(paths, config, mode))
 
         def scan() -> Scan:
-            columns = {name: Texts() for name in columns_of(paths, config, mode)}
-            return Scan(paths, config, mode, columns, token_lines=False)
+            return Scan(paths, config, mode, {name: Texts() for name in columns()}, token_lines=False)
 
         def fill(writer: RowWriter, table: Iterator[GoodRows]) -> None:
-            make = DocumentMaker(
-                self.tokenizer,
-                masked=config.objective == "masked",
-                piece_length=None if packing == "concatenate" else config.max_len,
-                keep_empty=predicts,
-                statistics=Statistics(),
-            )
-            packer, path = RowPacker(writer, self.tokenizer, packing, config.max_len), None
+            make = DocumentMaker(self.tokenizer, config, mode, columns())
+            packer, path = RowPacker(writer, self.tokenizer, make.packing, config.max_len), None
             for rows in table:
                 if apart and rows.path != path:
                     packer.flush()
                 path = rows.path
-                packer.add(path, make(rows.values))
+                packer.add(path, make(rows))
             packer.flush()
-            writer.contents.facts["statistics"] = make.statistics
+            fate = make.long_examples.fate if make.long_examples else "split"
+            writer.contents.facts.update(statistics=make.finish(), fate=fate)
 
-        return self.stored(paths, (config.objective, packing, predicts, apart), scan, fill)
+        packings = [config.packing_of(mode, prompts=prompts) for prompts in (False, True)]
+        return self.stored(paths, (config.objective, packings, config.too_long, mode, apart), scan, fill)
 
     def bind(self, mode: Mode, source: TokenRows | None, splits: LanguageModelSplits) -> "BoundLanguageModel":
         return BoundLanguageModel(
@@ -106,7 +100,9 @@ class LanguageModelTask(TokenTask["BoundLanguageModel"]):
 
     def describe(self, mode: Mode, splits: LanguageModelSplits, *, configured: bool) -> Iterator[str]:
         if source := splits.source(mode):
-            yield from stored_statistics(source).describe("document", self.config.max_len, "split")
+            yield from stored_statistics(source).describe(
+                "document", self.config.max_len, source.contents.facts["fate"]
+            )
             yield f"Padding: {1 - source.lengths('length').mean() / self.config.max_len:.1%}"
 
 

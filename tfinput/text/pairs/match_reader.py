@@ -16,6 +16,10 @@ from tfinput.tracing import without_autograph
 _ID_FEATURES = ("token_ids", "position_ids", "segment_ids", "task_ids")
 
 
+class _ReaderConfig(PairsConfig):
+    AS_PALM = True
+
+
 class MatchReader:
     """Reads sentence pairs into flat dicts of BERT inputs.
 
@@ -34,7 +38,7 @@ class MatchReader:
         tokenizer: str = "wordpiece",
         lang: str = "en",
         seed: int | None = None,
-        do_lower_case: bool = False,
+        do_lower_case: bool | None = None,
         learning_strategy: str = "pointwise",
         phase: str = "train",
         dev_count: int = 1,
@@ -79,7 +83,7 @@ class MatchReader:
             "shuffle": shuffle_train,
             "seed": self._seed,
         }
-        config = validate(PairsConfig, {**self._options.model_dump(), **stream}, "load_data")
+        config = validate(_ReaderConfig, {**self._options.model_dump(), **stream}, "load_data")
         pipeline = load_pairs(config)
         dataset = pipeline(self._mode)
         self._pipeline = pipeline

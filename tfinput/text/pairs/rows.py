@@ -8,6 +8,7 @@ from tfinput.sources.tables.table import Column, GoodRows
 from tfinput.sources.tokens.writer import RowWriter, Sequences
 from tfinput.text.pairs.labels import Labels, QueryIds
 from tfinput.text.statistics import Statistics
+from tfinput.text.tokenizers.special_tokens import DoubtfulRows, encode_between
 from tfinput.text.tokenizers.tokenizer import Runs, Tokenizer, joined
 
 # The column that follows text_a, by the suffix of the features that the two make.
@@ -24,25 +25,29 @@ def write_pairs(
     cut_as_bert: bool,
 ) -> None:
     """Writes `length`, `ids` and `segments` for each pair that a row has, and its `label` and `qid`."""
-    statistics = Statistics()
+    statistics, doubtful = Statistics(), DoubtfulRows(tokenizer)
     numeric = {name: column for name, column in columns.items() if isinstance(column, Labels | QueryIds)}
-    for path, _, values in table:
-        a, pairs = tokenizer.encode(values["text_a"]), {}
+    for rows in table:
+        path, values, pairs = rows.path, rows.values, {}
+        a, in_doubt = encode_between(tokenizer, values["text_a"], *tokenizer.single.marks)
         for suffix, name in SECOND_TEXTS.items():
             if name in values:
-                b = tokenizer.encode(values[name])
+                b, b_in_doubt = encode_between(tokenizer, values[name], *tokenizer.single.marks)
+                in_doubt |= b_in_doubt
                 marks = np.where(b.lengths > 0, tokenizer.pair.size, tokenizer.single.size)
                 statistics.count_lengths(a.lengths + b.lengths + marks)
                 statistics.count_unknown(np.concatenate([a.values, b.values]), tokenizer.unknown_id)
                 pairs["length" + suffix] = _joined(
                     *_cut(a, b, max_len - marks, cut_as_bert), suffix, tokenizer
                 )
+        doubtful.add(rows, in_doubt)
         writer.add_rows(path, pairs)
         for name, column in numeric.items():
             column.extend(values[name])
     for name, column in numeric.items():
         if (numbers := column.numbers()) is not None:
             writer.append(name, numbers)
+    statistics.special = doubtful.total()
     writer.contents.facts["statistics"] = statistics
 
 

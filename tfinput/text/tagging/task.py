@@ -119,8 +119,8 @@ class TaggingTask(TokenTask["BoundTagging"]):
     def with_few_shapes(self, mode: Mode, splits: TaggingSplits) -> "BoundTagging":
         if self.config.states_padding:
             return splits.bound(mode)
-        # Keras's `predict` joins the outputs of all batches, and a tagger's are as wide as its inputs.
-        count = 1 if mode == "predict" else widths.FEW_WIDTHS
+        # Keras divides a batch's loss by its width, and `predict` joins the outputs of all batches.
+        count = widths.FEW_WIDTHS if mode == "train" else 1
         few = widths.few_widths(
             splits.source(mode).longest_lengths(), self.most_rows, self.config.max_len, count
         )

@@ -8,6 +8,7 @@ import numpy as np
 from tfinput.sources.tables.table import GoodRows
 from tfinput.sources.tokens.writer import RowWriter, Sequences, ranges
 from tfinput.text.statistics import Statistics
+from tfinput.text.tokenizers.special_tokens import DoubtfulRows, Encoded, encode, mark_runs
 from tfinput.text.tokenizers.tokenizer import Runs, Tokenizer
 
 NO_WORD = -1
@@ -21,10 +22,13 @@ def write_windows(
     `tags` is 0 except on a word's first piece. There it counts the tags from 1, in order of first appearance.
     """
     template, statistics, prefix, done = tokenizer.single, Statistics(), _word_prefix(tokenizer), 0
-    for path, _, values in table:
+    doubtful = DoubtfulRows(tokenizer)
+    for rows in table:
+        path, values = rows.path, rows.values
         counts = np.fromiter(map(len, values["words"]), np.int64)
-        pieces = _pieces(list(itertools.chain.from_iterable(values["words"])), prefix, tokenizer)
-        lengths = np.diff(np.append(0, np.cumsum(pieces.lengths))[np.cumsum(counts)], prepend=0)
+        pieces, in_doubt = _pieces(values["words"], counts, prefix, tokenizer)
+        doubtful.add(rows, Runs(in_doubt, counts).sums() > 0)
+        lengths = Runs(pieces.lengths, counts).sums()
         statistics.count_lengths(lengths + template.size)
         statistics.count_unknown(pieces.values, tokenizer.unknown_id)
         sizes, sentences = _windows(Runs(pieces.lengths, counts), lengths, max_len - template.size)
@@ -38,15 +42,16 @@ def write_windows(
         }
         if "tags" in values:
             tags = np.zeros(len(words), np.int32)
-            tags[pieces.starts] = _counted(
-                list(itertools.chain.from_iterable(values["tags"])), statistics.labels
-            )
+            has_pieces, all_tags = pieces.lengths > 0, itertools.chain.from_iterable(values["tags"])
+            tagged = list(itertools.compress(all_tags, has_pieces.tolist()))
+            tags[pieces.starts[has_pieces]] = _counted(tagged, statistics.labels)
             fields["tags"] = template.around(window.holding(tags), 0).values
         writer.add_rows(
             path, {"length": Sequences(ids.lengths, fields, {"ids": tokenizer.pad_id, "words": NO_WORD})}
         )
         writer.append("sentence", done + sentences[kept])
         done += len(counts)
+    statistics.special = doubtful.total()
     writer.contents.facts["statistics"] = statistics
 
 
@@ -56,15 +61,28 @@ def _word_prefix(tokenizer: Tokenizer) -> str:
     return "" if np.array_equal(together.values, apart.values) else " "
 
 
-def _pieces(words: Sequence[str], prefix: str, tokenizer: Tokenizer) -> Runs:
+def _pieces(
+    sentences: Sequence[Sequence[str]], counts: np.ndarray, prefix: str, tokenizer: Tokenizer
+) -> Encoded:
+    """Returns a run for each word. It is empty only for a sentence's own mark, where the template adds that."""
+    words = list(itertools.chain.from_iterable(sentences))
     numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
-    distinct = tokenizer.encode([prefix + word for word in numbers])
+    distinct, in_doubt = encode(tokenizer, [prefix + word for word in numbers])
     # A word of which the tokenizer leaves nothing must still carry its tag.
     stand_in = tokenizer.pad_id if tokenizer.unknown_id is None else tokenizer.unknown_id
     values = np.insert(distinct.values, distinct.starts[distinct.lengths == 0], stand_in)
     distinct = Runs(values, np.maximum(distinct.lengths, 1))
     number = np.fromiter(map(numbers.__getitem__, words), np.int64)
-    return distinct.slices(distinct.starts[number], distinct.lengths[number])
+    pieces, in_doubt = distinct.slices(distinct.starts[number], distinct.lengths[number]), in_doubt[number]
+    if tokenizer.keep_special_tokens is False:
+        return Encoded(pieces, in_doubt)
+    ends = np.cumsum(counts)[counts > 0]
+    edges = (ends - counts[counts > 0], tokenizer.start_marks), (ends - 1, tokenizer.end_marks)
+    for (places, marks), added in zip(edges, tokenizer.single.marks, strict=True):
+        if marked := [place for place in places.tolist() if words[place] in marks]:
+            ids = np.array([marks[words[place]] for place in marked], np.int32)
+            pieces, in_doubt[marked] = pieces.replaced(np.array(marked), mark_runs(ids, added)), False
+    return Encoded(pieces, in_doubt)
 
 
 def _windows(word_sizes: Runs, lengths: np.ndarray, room: int) -> tuple[np.ndarray, np.ndarray]:
@@ -72,7 +90,7 @@ def _windows(word_sizes: Runs, lengths: np.ndarray, room: int) -> tuple[np.ndarr
     windows, starts = [[length] for length in lengths.tolist()], word_sizes.starts
     for sentence in np.flatnonzero(lengths > room):
         own = word_sizes.values[starts[sentence] : starts[sentence] + word_sizes.lengths[sentence]]
-        windows[sentence] = _window_sizes(own.tolist(), room)
+        windows[sentence] = _window_sizes(own[own > 0].tolist(), room)
     sentences = np.repeat(np.arange(len(windows)), list(map(len, windows)))
     return np.fromiter(itertools.chain.from_iterable(windows), np.int64), sentences
 

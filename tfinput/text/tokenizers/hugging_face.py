@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Mapping
+import secrets
+from collections.abc import Collection, Mapping
 
 import msgspec
 import tensorflow as tf
@@ -26,7 +27,7 @@ class _AddedToken(msgspec.Struct):
 class HuggingFaceFile(LibraryTokenizer):
     """A tokenizer.json, or the folder of one."""
 
-    def __init__(self, path: str, *, keep_special_tokens: bool) -> None:
+    def __init__(self, path: str) -> None:
         path = os.path.expanduser(path)
         path = os.path.join(path, _FILE) if tf.io.gfile.isdir(path) else path
         if not tf.io.gfile.exists(path):
@@ -35,13 +36,38 @@ class HuggingFaceFile(LibraryTokenizer):
                 f"Fetch a model's with: hf download MODEL --include '*.json' --local-dir FOLDER"
             )
         parts = read_json(path, dict[str, msgspec.Raw], "For a BERT vocab.txt, set vocab_path.")
-        super().__init__(parts, path, keep_special_tokens=keep_special_tokens)
+        super().__init__(parts, path)
         self.vocabulary: dict[str, int] = self._tokenizer.get_vocab()
         added = msgspec.json.decode(parts.get("added_tokens", b"[]"), type=list[_AddedToken] | None) or []
-        self.special = {token.content: self.vocabulary[token.content] for token in added if token.special}
+        self.added = {token.content: self.vocabulary[token.content] for token in added}
+        self.special = {token.content: self.added[token.content] for token in added if token.special}
+        self._parts = parts
+
+    def without(self, tokens: Collection[str]) -> LibraryTokenizer:
+        """Returns a twin in which no text spells these added tokens, because they have other names.
+
+        The library's `encode_special_tokens` will not do: the models of T5 and XLM-R hold them as pieces too.
+        """
+        suffix = secrets.token_hex(16)
+        names = {token: token + suffix for token in tokens}
+        added, model = (msgspec.json.decode(self._parts[key]) for key in ("added_tokens", "model"))
+        for token in added:
+            token["content"] = names.get(token["content"], token["content"])
+        if isinstance(pieces := model["vocab"], list):
+            model["vocab"] = [(names.get(piece, piece), score) for piece, score in pieces]
+        else:
+            model["vocab"] = {names.get(piece, piece): id_ for piece, id_ in pieces.items()}
+        if model.get("unk_token") in names:
+            model["unk_token"] = names[model["unk_token"]]
+        if "merges" in model:
+            pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
+            model["merges"] = [pair for pair in pairs if names.keys().isdisjoint([*pair, "".join(pair)])]
+        return LibraryTokenizer(
+            {**self._parts, "added_tokens": added, "model": model, "post_processor": None}, self.path
+        )
 
     def id_of(self, role: str) -> int | None:
-        """Returns the id of the "eos", "sep", "pad", "mask" or "unk" token, if the folder tells."""
+        """Returns the id of the "bos", "eos", "sep", "pad", "mask" or "unk" token, if the folder tells."""
         named, number = self._configs.get(f"{role}_token"), self._configs.get(f"{role}_token_id")
         named = named.get("content") if isinstance(named, Mapping) else named
         number = number[0] if number and isinstance(number, list) else number

@@ -1,6 +1,5 @@
 """Runs a tokenizer through the `tokenizers` library, of the 0.x or the 1.x releases."""
 
-import functools
 import hashlib
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -24,9 +23,9 @@ _WORTH_AN_ARRAY = 64
 class LibraryTokenizer:
     """`parts` are those of a tokenizer.json, and `path` is the file that errors name."""
 
-    def __init__(self, parts: Mapping[str, object], path: str, *, keep_special_tokens: bool) -> None:
+    def __init__(self, parts: Mapping[str, object], path: str) -> None:
         text = msgspec.json.encode({**parts, "truncation": None, "padding": None})
-        self.path, self.digest = path, hashlib.sha256(text + bytes([keep_special_tokens])).hexdigest()
+        self.path, self.digest = path, hashlib.sha256(text).hexdigest()
         library = import_text_extra("tokenizers", "This task needs tokenizers")
         try:
             loaded = library.Tokenizer.from_str(text.decode())
@@ -34,13 +33,7 @@ class LibraryTokenizer:
             self._tokenizer = loaded.compile() if self._compiled else loaded
         except Exception as error:  # The 0.x releases raise no narrower one.
             raise DataError(f"{path} is not a tokenizer that tokenizers can run: {error}.") from None
-        if self._compiled:
-            self._encode = functools.partial(
-                self._tokenizer.encode_batch, encode_special_tokens=not keep_special_tokens
-            )
-        else:
-            self._tokenizer.encode_special_tokens = not keep_special_tokens
-            self._encode = self._tokenizer.encode_batch_fast
+        self._encode = self._tokenizer.encode_batch if self._compiled else self._tokenizer.encode_batch_fast
 
     def encode(self, texts: Sequence[str]) -> Runs:
         encodings = self._call(self._encode, list(texts), add_special_tokens=False)

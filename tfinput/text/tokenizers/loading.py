@@ -1,7 +1,8 @@
 """Makes the tokenizer that a config names."""
 
+import functools
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from tfinput.errors import ConfigError, escaped
 from tfinput.text.config import TokenOptions
@@ -15,7 +16,7 @@ def load_tokenizer(options: TokenOptions) -> Tokenizer:
 
 
 def _from_file(options: TokenOptions) -> Tokenizer:
-    file = HuggingFaceFile(options.tokenizer, keep_special_tokens=options.keep_special_tokens)
+    file = HuggingFaceFile(options.tokenizer)
     if options.do_lower_case:
         warnings.warn(
             f"do_lower_case is ignored, because {file.path} sets the casing. Remove it.", stacklevel=1
@@ -35,10 +36,18 @@ def _from_file(options: TokenOptions) -> Tokenizer:
             + special_tokens_hint(list(file.special))
         )
     named = {end_id, mask_id, pad_id, file.id_of("unk"), *(id_ for marks in pair.marks for id_ in marks)}
+    starts, ends = {file.id_of("bos"), *single.marks[0]}, {end_id, file.id_of("eos"), *single.marks[-1]}
+    reserved = file.special | _among(file.added, named | starts | ends)
+    as_text = functools.cache(lambda: file.without(reserved))
     return Tokenizer(
         digest=file.digest,
         vocabulary=vocabulary,
         encode=file.encode,
+        encode_as_text=lambda texts: as_text().encode(texts),
+        keep_special_tokens=options.keep_special_tokens,
+        reserved=reserved,
+        start_marks=_among(reserved, starts),
+        end_marks=_among(reserved, ends),
         single=single,
         pair=pair,
         special_ids=frozenset({*file.special.values(), *(id_ for id_ in named if id_ is not None)}),
@@ -52,24 +61,26 @@ def _from_file(options: TokenOptions) -> Tokenizer:
 
 def _from_vocabulary(path: str, options: TokenOptions) -> Tokenizer:
     lower_case = options.do_lower_case
-    file = WordPiece(path, lower_case=lower_case, keep_special_tokens=options.keep_special_tokens)
+    file = WordPiece(path, lower_case=lower_case, keep_special_tokens=True)
     vocabulary = file.vocabulary
-    if lower_case != is_uncased(vocabulary):
-        warnings.warn(
-            f"{path} has words with capitals, which lower-cased text never uses. Set do_lower_case to false."
-            if lower_case
-            else f"{path} has no capitals, so every word with one becomes [UNK]. Set do_lower_case to true.",
-            stacklevel=1,
-        )
+    _check_casing(path, options, uncased=is_uncased(vocabulary))
     first, last = vocabulary["[CLS]"], vocabulary["[SEP]"]
     end_id = _first(_stated(options, "end_token", vocabulary), last)
     mask_id = _first(_stated(options, "mask_token", vocabulary), vocabulary.get("[MASK]"))
     pad_id = vocabulary["[PAD]"] if options.pad_token is None else _id_of(options, "pad_token", vocabulary)
     named = {end_id, mask_id, pad_id, *map(vocabulary.get, SPECIAL_TOKENS)}
+    reserved = {token: vocabulary[token] for token in SPECIAL_TOKENS if token in vocabulary}
+    as_text = functools.cache(lambda: WordPiece(path, lower_case=lower_case, keep_special_tokens=False))
+    keep = options.keep_special_tokens
     return Tokenizer(
         digest=file.digest,
         vocabulary=vocabulary,
         encode=file.encode,
+        encode_as_text=lambda texts: as_text().encode(texts),
+        keep_special_tokens=keep is not False if options.AS_PALM else keep,
+        reserved=reserved,
+        start_marks={} if options.AS_PALM else {"[CLS]": first},
+        end_marks={} if options.AS_PALM else _among(reserved, {last, end_id}),
         single=Template([[first], [last]], [[0], [0]], [0]),
         pair=Template([[first], [last], [last]], [[0], [0], [1]], [0, 1]),
         special_ids=frozenset(id_ for id_ in named if id_ is not None),
@@ -78,6 +89,23 @@ def _from_vocabulary(path: str, options: TokenOptions) -> Tokenizer:
         mask_id=mask_id,
         pad_id=pad_id,
     )
+
+
+def _check_casing(path: str, options: TokenOptions, *, uncased: bool) -> None:
+    if options.do_lower_case and not uncased:
+        # Some checkpoints were trained so, and no word is lost.
+        warnings.warn(
+            f"{path} has words with capitals, which text never uses under do_lower_case: true.", stacklevel=1
+        )
+    elif options.do_lower_case is False and uncased:
+        problem = f"{path} has no capitals, so do_lower_case: false makes [UNK] of any word with one. Remove the key."
+        if not options.AS_PALM:
+            raise ConfigError(problem)
+        warnings.warn(problem, stacklevel=1)
+
+
+def _among(tokens: Mapping[str, int], ids: Collection[int | None]) -> dict[str, int]:
+    return {token: id_ for token, id_ in tokens.items() if id_ in ids}
 
 
 def special_tokens_hint(special: Sequence[str]) -> str:

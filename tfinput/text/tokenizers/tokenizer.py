@@ -28,11 +28,25 @@ class Runs(NamedTuple):
     def cut_to(self, sizes: np.ndarray) -> "Runs":
         return self.slices(self.starts, sizes)
 
+    def sums(self) -> np.ndarray:
+        return np.diff(np.append(0, np.cumsum(self.values))[np.cumsum(self.lengths)], prepend=0)
+
+    def replaced(self, rows: np.ndarray, others: "Runs") -> "Runs":
+        """Returns the runs with `others` in the places that `rows` numbers."""
+        starts, lengths = self.starts, self.lengths.copy()
+        starts[rows], lengths[rows] = len(self.values) + others.starts, others.lengths
+        return Runs(np.concatenate([self.values, others.values])[ranges(starts, lengths)], lengths)
+
     def holding(self, values: np.ndarray) -> "Runs":
         return Runs(values, self.lengths)
 
     def filled(self, value: int) -> "Runs":
         return self.holding(np.full(len(self.values), value, np.int32))
+
+
+def repeated(ids: Sequence[int], where: np.ndarray) -> Runs:
+    """Returns `ids` for each row at which `where`, bool [n], is true, and an empty run for the others."""
+    return Runs(np.tile(np.array(ids, np.int32), np.count_nonzero(where)), where * len(ids))
 
 
 def joined(*parts: Runs | Sequence[int]) -> Runs:
@@ -94,14 +108,23 @@ class Tokenizer:
     """Attributes that are ids are None where nothing names such a token.
 
     Attributes:
-        digest: Changes with anything that changes what `encode` or the templates give.
-        encode: From texts to their ids, int32, without marks.
+        digest: Changes with anything that changes what the two functions or the templates give.
+        encode: From texts to their ids, int32, without marks. A special token in a text is that token.
+        encode_as_text: The same, but a special token in a text is the characters that spell it.
+        keep_special_tokens: The config's choice between those two, which `special_tokens` applies.
+        reserved: The tokens on which they differ, with their ids.
+        start_marks, end_marks: Those of them that may open and close a text.
         special_ids: The ids that stand for no text, such as those of the marks.
     """
 
     digest: str
     vocabulary: Mapping[str, int]
     encode: Callable[[Sequence[str]], Runs]
+    encode_as_text: Callable[[Sequence[str]], Runs]
+    keep_special_tokens: bool | None
+    reserved: Mapping[str, int]
+    start_marks: Mapping[str, int]
+    end_marks: Mapping[str, int]
     single: Template
     pair: Template
     special_ids: frozenset[int]
@@ -117,6 +140,11 @@ class Tokenizer:
         for token, id_ in self.vocabulary.items():
             tokens[id_] = token
         return tokens
+
+    @functools.cached_property
+    def is_reserved(self) -> np.ndarray:
+        """A bool for each id."""
+        return np.isin(np.arange(len(self.tokens)), list(self.reserved.values()))
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import tensorflow as tf
 
@@ -14,6 +14,8 @@ from tfinput.text.tokenizers.tokenizer import Runs
 _NEEDED = ("[PAD]", "[UNK]", "[CLS]", "[SEP]")
 SPECIAL_TOKENS = (*_NEEDED, "[MASK]")
 _LONGEST_WORD = 100
+# Fewer words than this share of a vocabulary's are strays, such as names that someone added to an uncased one.
+_STRAY_SHARE = 0.01
 _MAYBE_SPECIAL = re.compile(r"\[[A-Z]{3,4}\]")
 _CJK = re.compile(
     r"[\u4e00-\u9fff\u3400-\u4dbf\uf900-\ufaff\U00020000-\U0002a6df\U0002a700-\U0002ceaf\U0002f800-\U0002fa1f]"
@@ -27,9 +29,11 @@ class WordPiece(LibraryTokenizer):
     only where that is a word of its own.
     """
 
-    def __init__(self, path: str, *, lower_case: bool, keep_special_tokens: bool) -> None:
+    def __init__(self, path: str, *, lower_case: bool | None, keep_special_tokens: bool) -> None:
+        """With `lower_case` None, text loses the capitals and the accents that the vocabulary lacks."""
         self.vocabulary = read_vocabulary(path)
-        self._lower_case = lower_case
+        self._lower_case = is_uncased(self.vocabulary) if lower_case is None else lower_case
+        strip_accents = self._lower_case and (lower_case or not _has_words(self.vocabulary, _is_accented))
         self._special = [
             token for token in SPECIAL_TOKENS if keep_special_tokens and token in self.vocabulary
         ]
@@ -47,8 +51,8 @@ class WordPiece(LibraryTokenizer):
                         "type": "BertNormalizer",
                         "clean_text": True,
                         "handle_chinese_chars": True,
-                        "lowercase": lower_case,
-                        "strip_accents": lower_case,
+                        "lowercase": self._lower_case,
+                        "strip_accents": strip_accents,
                     },
                 ],
             },
@@ -61,7 +65,7 @@ class WordPiece(LibraryTokenizer):
                 "max_input_chars_per_word": _LONGEST_WORD,
             },
         }
-        super().__init__(parts, path, keep_special_tokens=keep_special_tokens)
+        super().__init__(parts, path)
 
     def encode(self, texts: Sequence[str]) -> Runs:
         return super().encode(list(map(self._respelled, texts)))
@@ -110,6 +114,15 @@ def read_vocabulary(path: str) -> dict[str, int]:
     return ids
 
 
-def is_uncased(vocabulary: dict[str, int]) -> bool:
-    """Whether no word has a capital. Markers such as [CLS] and <S> are not words."""
-    return not any(token[0].isupper() for token in vocabulary if token.isascii())
+def is_uncased(vocabulary: Iterable[str]) -> bool:
+    return not _has_words(vocabulary, str.istitle)
+
+
+def _has_words(vocabulary: Iterable[str], kind: Callable[[str], bool]) -> bool:
+    """Markers such as [CLS] and <S> are not words, and scripts without case do not count."""
+    words = [token for token in vocabulary if token[0].islower() or token[0].isupper()]
+    return sum(map(kind, words)) > _STRAY_SHARE * len(words)
+
+
+def _is_accented(word: str) -> bool:
+    return any(map(unicodedata.combining, unicodedata.normalize("NFD", word)))
