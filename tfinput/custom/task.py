@@ -205,7 +205,7 @@ class BoundCustomTask(BoundTask):
 
         def parse_nothing(size: tf.Tensor) -> tuple[tf.Tensor, Example]:
             return size, loop.parse(
-                *tf.experimental.Optional.empty((self.record_spec, _SEED_SPEC)).get_value()
+                *tf.experimental.Optional.empty((self.record_spec, _SEED_SPEC)).get_value(), size
             )
 
         batches = stack_examples(tf.data.Dataset.range(0).map(parse_nothing), rows, loop.padding)
