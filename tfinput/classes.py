@@ -1,5 +1,6 @@
 """One list of classes for sets of data that number theirs apart."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -13,31 +14,45 @@ class Classes(NamedTuple):
     changes: dict[str, dict[int, int]]
 
 
-def unify(label_maps: Mapping[str, Mapping[int, str]]) -> Classes:
-    """Gives equal names equal labels, in any letter case. The first origin keeps all of its own.
+def plain(name: str) -> str:
+    """Returns what "Traffic light" and "traffic_light" have in common."""
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", name.casefold())
 
-    A later origin's new name keeps its label if that is free, and otherwise gets the next after all.
+
+def unify(label_maps: Mapping[str, Mapping[int, str]]) -> Classes:
+    """Gives equal names equal labels. The first origin keeps all of its own.
+
+    Spellings count as equal unless either side tells them apart. A later origin's new name keeps its label if that is
+    free, and otherwise gets the next after all.
     """
     names: dict[int, str] = {}
-    labels: dict[str, list[int]] = {}
     changes = {}
     for origin, own in label_maps.items():
+        known, own_labels = _by_spelling(names), _by_spelling(own)
         new, last = {}, max([*names, *own], default=0)
         for label, name in own.items():
-            known = labels.get(name.casefold(), [])
-            if len(known) > 1 and label not in known:
-                raise DataError(
-                    f"{origin} has the class '{escaped(name)}', which the data before it has twice, as labels "
-                    f"{known[0]} and {known[1]}. Give those two different names."
-                )
-            if known:
-                new[label] = label if label in known else known[0]
+            matches, twins = known.get(plain(name), []), own_labels[plain(name)]
+            if len(matches) > 1 or len(twins) > 1:
+                matches = [each for each in matches if names[each] == name]
+                twins = [each for each in twins if own[each] == name]
+            if label in matches or (label not in names and (not matches or len(twins) > 1)):
+                new[label] = label
+            elif not matches:
+                new[label] = last = last + 1
+            elif len(matches) == len(twins) == 1:
+                new[label] = matches[0]
             else:
-                last += label in names
-                new[label] = last if label in names else label
-        for label, name in own.items():
-            if new[label] not in names:
-                names[new[label]] = name
-                labels.setdefault(name.casefold(), []).append(new[label])
+                raise DataError(
+                    f"{origin} and the data before it number their classes differently, and '{escaped(name)}' names "
+                    "more than one. Give those different names."
+                )
+        names = {new[label]: name for label, name in own.items()} | names
         changes[origin] = {label: other for label, other in new.items() if other != label}
     return Classes(dict(sorted(names.items())), changes)
+
+
+def _by_spelling(names: Mapping[int, str]) -> dict[str, list[int]]:
+    labels: dict[str, list[int]] = {}
+    for label, name in names.items():
+        labels.setdefault(plain(name), []).append(label)
+    return labels

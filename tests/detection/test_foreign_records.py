@@ -171,10 +171,23 @@ def test_images_are_turned_as_their_labels_are(tmp_path):
 
     size = {"height": [64], "width": [96]}
     # Its size fits only upright, only as stored, and both ways.
-    files = write(tmp_path, [stored(1, 6, **size), stored(0, 6, **size), stored(2, 3, **size)])
+    made = [stored(1, 6, **size), stored(0, 6, **size), stored(2, 3, **size)]
+    # Our converter leaves the tag on an image that it keeps as stored.
+    ours = tf.train.Example.FromString(stored(0, 3, **size))
+    ours.features.feature["tfinput/version"].int64_list.value.append(1)
+    files = write(tmp_path, [*made, ours.SerializeToString()])
     for exif, last in ((None, IMAGE), ("ignore", np.rot90(IMAGE, 2))):
-        found = next(iter(load(files, finish_on="device", batch_size=3, exif=exif)("predict")))
-        np.testing.assert_array_equal(found["canvas"], [IMAGE, IMAGE, last])
+        found = next(iter(load(files, finish_on="device", batch_size=4, exif=exif)("predict")))
+        np.testing.assert_array_equal(found["canvas"], [IMAGE, IMAGE, last, IMAGE])
+
+
+def test_a_few_dark_frames_keep_their_high_bytes_like_the_rest(tmp_path):
+    frames = [np.linspace(0, top, 64 * 96).reshape(64, 96).astype(np.uint16) for top in (65535, 50000, 3000)]
+    files = write(
+        tmp_path, [with_keys(record(IMAGE, [GOOD]), encoded=[records.png(each)]) for each in frames]
+    )
+    features, _ = next(iter(load(files, finish_on="device", batch_size=3)("eval")))
+    np.testing.assert_array_equal(features["canvas"][..., 0], np.array(frames) >> 8)
 
 
 def test_deep_images_keep_their_levels_in_records_and_in_preprocess(tmp_path):
@@ -182,8 +195,10 @@ def test_deep_images_keep_their_levels_in_records_and_in_preprocess(tmp_path):
     expected = np.round(values * (255 / 4095))[..., None].repeat(3, 2)
     deep, keys = records.png(values), {"dtype": "uint8", "anchor_targets": "none", "batch_size": 1}
     files = write(tmp_path, [with_keys(record(IMAGE, [GOOD]), encoded=[deep])])
-    with pytest.raises(tf.errors.InvalidArgumentError, match=r"record 0: it is a 16-bit image.*value_range"):
-        next(iter(load(files, **keys, finish_on="device")("predict")))
+    with pytest.raises(tfinput.DataError, match=r"Most 16-bit images.*value_range"):
+        load(files).steps()
+    with pytest.raises(tf.errors.InvalidArgumentError, match="value_range"):
+        load(files, **keys).preprocess(deep)
     found = next(iter(load(files, **keys, finish_on="device", value_range=(0, 4095))("predict")))
     np.testing.assert_allclose(found["canvas"][0], expected, atol=1e-3)
 

@@ -161,8 +161,9 @@ def test_a_folder_predicts_as_records_do(folder, predicted):
 def test_a_pattern_takes_the_photos_that_it_matches_and_each_gets_its_own_id(folder):
     (folder / "42.jpg").write_bytes(photo(noise_image(5, 5)))
     (folder / "scan.tif").touch()
-    with pytest.warns(UserWarning, match="1 of the 4 images, such as .*scan.tif"):
-        names = load({"predict": folder / "*"}).file_names("predict")
+    with pytest.raises(tfinput.DataError, match=r"1 of the 4 images, such as .*scan\.tif"):
+        load({"predict": folder / "*"}).file_names("predict")
+    names = load({"predict": folder / "*[gG]"}).file_names("predict")
     assert sorted(names.values()) == ["0042.PNG", "42.jpg", "b é.png"]
 
 

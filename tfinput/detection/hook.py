@@ -35,13 +35,20 @@ class Sample(ImageSample):
     keypoints: tf.Tensor | None = None
 
 
+Transform = Callable[[Sample, tf.Tensor], Sample]
+
+
 @dataclasses.dataclass(frozen=True)
 class Hook:
-    """Calls the user's `function` on a record, and turns its result into an image and objects again."""
+    """Calls the user's `function` on a record, and turns its result into an image and objects again.
 
-    function: Callable[[Sample, tf.Tensor], Sample]
+    Under `marks_difficult`, no anchor on a crowd that it returns is a negative.
+    """
+
+    function: Transform
     options: ObjectOptions
     num_classes: int
+    marks_difficult: bool
 
     def __call__(
         self, image: LazyImage, objects: Objects, seed: tf.Tensor
@@ -63,9 +70,7 @@ class Hook:
         result = _as_objects(fields)
         if with_masks and "masks" not in fields:
             result = result._replace(masks=objects.masks, mask_origins=objects.mask_origins)
-        result = faults.mend(
-            result if objects.difficult is None else result._replace(difficult=result.crowds)
-        )
+        result = faults.mend(result._replace(difficult=result.crowds) if self.marks_difficult else result)
         return (
             image.with_pixels(fields["image"]),
             result.without_true_crowds() if self.options.skips_crowds else result,

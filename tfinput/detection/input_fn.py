@@ -49,9 +49,7 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection]):
     @property
     def num_classes(self) -> int:
         """With the background."""
-        options = self.task.recipe.objects
-        stated = self.task.labels(self._labelled_mode, self.splits).stated_classes
-        return (options.num_classes or stated) if options.use_category else 2
+        return self.task.labels(self._labelled_mode, self.splits).num_classes(self.task.recipe.objects)
 
     @property
     def class_names(self) -> dict[int, str]:

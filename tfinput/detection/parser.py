@@ -99,7 +99,7 @@ class Parser:
 
     def diagnose(self, serialized: tf.Tensor, seed: tf.Tensor, number: tf.Tensor) -> tf.Tensor:
         """Returns why a record cannot be parsed, or an empty string if that is not known."""
-        problem = self.decoder.problem(serialized, number)
+        problem = self.decoder.read(serialized, number).problem
         if self.hook is None:
             return problem
         return tf.cond(
@@ -118,8 +118,13 @@ class Parser:
         most = self.labeller.limit // self.recipe.augmentation.most_sources
         message = f"it has more than {most} objects, for which there is no room. Set max_num_instances."
         problem = "" if problem is None else problem
+        count = (
+            tf.size(objects.labels)
+            if self.groundtruth or objects.difficult is None
+            else tf.size(tf.where(~objects.difficult))
+        )
         return (
             image,
             objects,
-            tf.where(tf.equal(problem, "") & (tf.size(objects.labels) > most), message, problem),
+            tf.where(tf.equal(problem, "") & (count > most), message, problem),
         )

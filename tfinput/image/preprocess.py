@@ -9,7 +9,6 @@ import tensorflow as tf
 from tfinput.errors import ConfigError
 from tfinput.image.composer import Composer
 from tfinput.image.files import ids
-from tfinput.image.files.decoding import FEW_LEVELS, needs_value_range
 from tfinput.image.files.exif import turn_of
 from tfinput.image.files.photos import UNDECODABLE
 from tfinput.image.sample import LazyImage
@@ -29,11 +28,7 @@ def photo_loop(composer: Composer, features_of: Callable[[LazyImage], Tensors]) 
     def parse(record: Tensors, seed: tf.Tensor, number: tf.Tensor) -> Example:
         return features_of(_photo(record["contents"], record["source_id"], composer)), {}
 
-    def diagnose(record: Tensors, seed: tf.Tensor, number: tf.Tensor) -> tf.Tensor:
-        few_levels = False if composer.frame.value_range else needs_value_range(record["contents"])
-        return tf.where(few_levels, FEW_LEVELS, UNDECODABLE)
-
-    return RecordLoop(parse, (composer.padding, {}), diagnose)
+    return RecordLoop(parse, (composer.padding, {}), lambda record, seed, number: tf.constant(UNDECODABLE))
 
 
 def preprocessor(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfinput.image.files.decoding import ValueRange, decode_image
+from tfinput.image.files.decoding import HIGH_BYTE, ValueRange, decode_image
 from tfinput.image.files.exif import turned
 
 
@@ -40,7 +40,7 @@ class LazyImage(NamedTuple):
         *,
         defers_jpeg: bool,
         turn: tf.Tensor | None = None,
-        value_range: ValueRange | None = None,
+        value_range: ValueRange | None = HIGH_BYTE,
     ) -> "LazyImage":
         """`defers_jpeg` lets `antialias` decode it smaller. `turn` is what `exif.turn_of` gives."""
 

@@ -61,6 +61,11 @@ class BoundTask(abc.ABC):
     def spec(self, rows: int | None) -> ExampleSpec:
         """Returns the (features, labels) of a finished batch of that many rows, without `valid`."""
 
+    @property
+    def example_bytes(self) -> int:
+        """About how large `finish` makes an example, or 0 if that is no concern."""
+        return 0
+
     def preview(self, features: Batch, labels: Batch) -> Preview | None:
         """Shows some rows of a finished batch, none of them filler. None means that the task cannot."""
         return None
@@ -102,11 +107,6 @@ class UnboundTask(abc.ABC, Generic[SourceT, BoundT]):
     def prefetch(self) -> int:
         """How many batches to keep ready if the config does not say, unless they are too large."""
         return USUAL_PREFETCH
-
-    @property
-    def example_bytes(self) -> int:
-        """About how large `finish` makes an example."""
-        return 0
 
     @property
     def keras_keys(self) -> tuple[Keys | None, Keys | None]:

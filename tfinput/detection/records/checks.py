@@ -8,6 +8,7 @@ from tfinput.detection.objects.options import ObjectOptions
 from tfinput.detection.records.facts import DetectionRecords
 from tfinput.detection.records.faults import Fault
 from tfinput.errors import escaped
+from tfinput.image.files.decoding import ASK_FOR_RANGE
 
 # Fewer crowds than this would not teach a model their class either.
 _STRAY_CROWDS = 5
@@ -18,11 +19,13 @@ def mended_faults(source: DetectionRecords) -> Iterator[str]:
     return (_counted(source, fault) for fault in source.findings.faults if fault.is_mended)
 
 
-def refusals(source: DetectionRecords, options: ObjectOptions) -> Iterator[str]:
+def refusals(source: DetectionRecords, options: ObjectOptions, has_value_range: bool) -> Iterator[str]:
     """Yields a message for each reason why these records would give wrong labels under these options."""
     if options.use_instance_mask:
         yield from _missing_masks(source)
     findings = source.findings
+    if findings.loses_detail and not has_value_range:
+        yield f"Most 16-bit images of {source.paths[0]} and its like would keep few of 256 levels. {ASK_FOR_RANGE}"
     names_of_0 = {name for names in findings.names.values() for name in names.get(0, ())}
     matters = {
         Fault.LABEL_ZERO: options.label_offset is None

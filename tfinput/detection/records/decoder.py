@@ -11,7 +11,7 @@ from tfinput.detection.records.decoding import Record
 from tfinput.detection.records.facts import DetectionRecords
 from tfinput.detection.records.labels import Labels
 from tfinput.image.files import ids
-from tfinput.image.files.decoding import FEW_LEVELS, needs_value_range
+from tfinput.image.files.decoding import HIGH_BYTE
 from tfinput.image.options import ImageOptions
 from tfinput.image.sample import LazyImage
 
@@ -44,8 +44,7 @@ class Decoder:
     @property
     def num_classes(self) -> int | None:
         """What labels must be below, if that is known."""
-        stated = self.labels.stated_classes if self.labels else None
-        return (self.options.num_classes or stated) if self.options.use_category else stated
+        return self.labels.num_classes(self.options) if self.labels else self.options.num_classes
 
     @property
     def converted(self) -> bool:
@@ -57,7 +56,7 @@ class Decoder:
 
     def __call__(self, serialized: tf.Tensor, number: tf.Tensor) -> tuple[LazyImage, Objects]:
         record = (self._read_converted if self.converted else self._read_checked)(serialized, number)
-        turn, value_range = None, self.image_options.value_range
+        turn, value_range = None, self.image_options.value_range or HIGH_BYTE
         if self.source is None or self.source.findings.turned:
             turn = decoding.read_turn(serialized, record.encoded, self.image_options.exif != "ignore")
         source_id = self.source_id(record, number)
@@ -84,13 +83,6 @@ class Decoder:
         return record._replace(
             objects=objects, problem=tf.where(tf.equal(record.problem, ""), problem, record.problem)
         )
-
-    def problem(self, serialized: tf.Tensor, number: tf.Tensor) -> tf.Tensor:
-        """Returns why a record cannot be used, or an empty string if that is not known."""
-        record = self.read(serialized, number)
-        if self.image_options.value_range:
-            return record.problem
-        return tf.where(needs_value_range(record.encoded), FEW_LEVELS, record.problem)
 
     def source_id(self, record: Record, number: tf.Tensor) -> tf.Tensor:
         """An image whose id another has taken gets the hash of its bytes."""

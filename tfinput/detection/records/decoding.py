@@ -184,11 +184,16 @@ def _tfds_fields(serialized: tf.Tensor, bbox_format: str) -> dict[str, tf.Tensor
 def read_turn(serialized: tf.Tensor, encoded: tf.Tensor, unless_told: bool) -> tf.Tensor:
     """Returns the turn by the image's EXIF, or none if the stated size fits only the image as it is stored.
 
-    `unless_told` says whether to turn where that size cannot tell.
+    `unless_told` says whether to turn where that size cannot tell. Our converter has turned what was to be turned.
     """
+    version = tf.io.parse_single_example(serialized, {schema.VERSION: tf.io.FixedLenFeature([], tf.int64, 0)})
     turn, size, stated = turn_of(encoded), image_size(encoded), stated_size(serialized)
     tells = turn[0] & tf.reduce_all(stated > 0) & tf.not_equal(size[0], size[1])
-    return turn & tf.where(tells, tf.not_equal(stated[0] > stated[1], size[0] > size[1]), unless_told)
+    return (
+        turn
+        & tf.equal(version[schema.VERSION], 0)
+        & tf.where(tells, tf.not_equal(stated[0] > stated[1], size[0] > size[1]), unless_told)
+    )
 
 
 def stated_size(serialized: tf.Tensor) -> tf.Tensor:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfinput.classes import unify
+from tfinput.classes import plain, unify
 from tfinput.detection.objects.options import ObjectOptions
 from tfinput.detection.records.facts import DetectionRecords
 from tfinput.errors import DataError, escaped
@@ -65,6 +65,9 @@ class Labels:
             values,
         )
 
+    def num_classes(self, options: ObjectOptions) -> int:
+        return (options.num_classes if options.use_category else None) or self.stated_classes
+
     def renumbered(self, labels: tf.Tensor, records: tf.Tensor) -> tf.Tensor:
         """Takes int64 [n] labels, and the number of their record, [1], or of each one's."""
         if not self.keys.size:
@@ -78,7 +81,7 @@ class Labels:
 def _check_related(training: dict[str, dict[int, str]], evaluation: dict[str, dict[int, str]]) -> None:
     """Splits with no name in common may as well spell the same classes in two ways."""
     first, second = (
-        {name.casefold() for own in maps.values() for name in own.values()} for maps in (training, evaluation)
+        {plain(name) for own in maps.values() for name in own.values()} for maps in (training, evaluation)
     )
     if first and second and not first & second:
         raise DataError(
@@ -100,12 +103,20 @@ def _label_maps(source: DetectionRecords, options: ObjectOptions) -> list[tuple[
     }
     offsets = source.label_offsets(options.label_offset)
 
-    def written(number: int) -> dict[int, str]:
-        names = {} if options.ignore_class_text else source.findings.names.get(number, {})
-        shifted = {label + int(offsets[number]): " / ".join(each) for label, each in sorted(names.items())}
-        return {label: name for label, name in shifted.items() if label}
-
-    return [
-        (file.listing.path, listed[file.listing.path]) if file.listing else (file.path, written(number))
-        for number, file in enumerate(source.files)
-    ]
+    maps: list[tuple[str, dict[int, str]]] = []
+    origin = ""
+    pooled: dict[int, str] = {}
+    for number, file in enumerate(source.files):
+        if file.listing:
+            maps.append((file.listing.path, listed[file.listing.path]))
+            continue
+        written = {} if options.ignore_class_text else source.findings.names.get(number, {})
+        names = {label + int(offsets[number]): " / ".join(each) for label, each in written.items()}
+        names.pop(0, None)
+        # A shard has only some of its set's classes. Neighbours are one set for as long as their numbers agree.
+        clashes = any(plain(pooled.get(label, name)) != plain(name) for label, name in names.items())
+        if clashes or not origin or os.path.dirname(origin) != os.path.dirname(file.path):
+            origin, pooled = file.path, {}
+        pooled.update(names | pooled)
+        maps.append((origin, pooled))
+    return maps

@@ -4,47 +4,45 @@ import tensorflow as tf
 
 ValueRange = tuple[float, float]
 
-FEW_LEVELS = (
-    "it is a 16-bit image of whose 256 levels at most 64 would be used. Set value_range to the values that mean "
-    "black and white, such as [0, 4095] for 12 bits."
-)
+# The range that gives each value's high byte, as TensorFlow's decoder does.
+HIGH_BYTE = (127.5, 65407.5)
+# 14 bits in a file of 16 leave this many.
+FEW_LEVELS = 64
+ASK_FOR_RANGE = "Set value_range to the values that mean black and white, such as [0, 4095] for 12 bits."
 
 
-def decode_image(encoded: tf.Tensor, value_range: ValueRange | None = None) -> tf.Tensor:
-    """Returns uint8 [h, w, 3]. A 16-bit PNG's `value_range` is spread over 0..255, or else it keeps its high bytes."""
+def decode_image(encoded: tf.Tensor, value_range: ValueRange | None = HIGH_BYTE) -> tf.Tensor:
+    """Returns uint8 [h, w, 3], over which a 16-bit PNG's `value_range` is spread.
+
+    None says that the range is not known. Such a PNG is then refused if its high bytes would keep few levels.
+    """
 
     def deep() -> tf.Tensor:
-        values = tf.cast(tf.io.decode_png(encoded, 3, tf.uint16), tf.float32)
-        if value_range:
-            low, high = value_range
-            return tf.cast(
-                tf.round(tf.clip_by_value((values - low) * (255 / (high - low)), 0, 255)), tf.uint8
+        low, high = value_range or HIGH_BYTE
+        message = f"A 16-bit image would keep {FEW_LEVELS} of 256 levels or fewer. {ASK_FOR_RANGE}"
+        with tf.control_dependencies(
+            [] if value_range else [tf.debugging.Assert(~loses_detail(encoded), [message])]
+        ):
+            values = (tf.cast(tf.io.decode_png(encoded, 3, tf.uint16), tf.float32) - low) * (
+                255 / (high - low)
             )
-        with tf.control_dependencies([tf.debugging.Assert(~_has_few_levels(values), [FEW_LEVELS])]):
-            return tf.cast(values / 256, tf.uint8)
+        return tf.cast(tf.round(tf.clip_by_value(values, 0, 255)), tf.uint8)
 
-    pixels = tf.cond(_is_deep(encoded), deep, lambda: tf.io.decode_image(encoded, 3, expand_animations=False))
+    pixels = tf.cond(is_deep(encoded), deep, lambda: tf.io.decode_image(encoded, 3, expand_animations=False))
     return tf.ensure_shape(pixels, [None, None, 3])
 
 
-def needs_value_range(encoded: tf.Tensor) -> tf.Tensor:
-    return tf.cond(
-        _is_deep(encoded),
-        lambda: _has_few_levels(tf.cast(tf.io.decode_png(encoded, 3, tf.uint16), tf.float32)),
-        lambda: False,
-    )
-
-
-def _is_deep(encoded: tf.Tensor) -> tf.Tensor:
+def is_deep(encoded: tf.Tensor) -> tf.Tensor:
     # A PNG's bit depth is its 25th byte.
     depth = tf.strings.substr(tf.strings.join([tf.strings.substr(encoded, 0, 25), 25 * " "]), 24, 1)
     return is_png(encoded) & tf.equal(depth, b"\x10")
 
 
-def _has_few_levels(values: tf.Tensor) -> tf.Tensor:
-    """14 bits in a file of 16 leave this few. A bright image of little contrast is no such case."""
-    most = tf.reduce_max(values)
-    return (most > 0) & (most < 2**14)
+def loses_detail(deep_png: tf.Tensor) -> tf.Tensor:
+    """Whether the high bytes of an image that is not blank span few levels."""
+    values = tf.cast(tf.io.decode_png(deep_png, 3, tf.uint16), tf.int32)
+    least, most = tf.reduce_min(values), tf.reduce_max(values)
+    return (least < most) & (most // 256 - least // 256 < FEW_LEVELS)
 
 
 def is_png(data: tf.Tensor) -> tf.Tensor:

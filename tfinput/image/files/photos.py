@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import functools
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
@@ -23,7 +22,10 @@ from tfinput.tracing import eagerly, without_autograph
 
 _DECODED = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp")
 _NOT_DECODED = (".tif", ".tiff", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".dng")
-UNDECODABLE = "it is damaged, or not an image that this TensorFlow decodes. Save it as JPEG or PNG."
+UNDECODABLE = (
+    "it is damaged, or not an image that this TensorFlow decodes, or has 16 bits and needs value_range. "
+    "Save it as JPEG or PNG."
+)
 
 
 def is_photo(path: str) -> bool:
@@ -63,14 +65,11 @@ class Photos(RawFiles):
         if other := next((path for path in paths if not is_photo(path)), None):
             raise ConfigError(f"The predict files mix images ({first}) with records ({escaped(other)}).")
         if unread := [path for path in paths if path.lower().endswith(_NOT_DECODED)]:
-            message = (
-                f"{len(unread):,} of the {len(paths):,} images, such as {escaped(unread[0])}, are in formats "
-                "that TensorFlow does not decode, and are left out. Save them as JPEG or PNG."
+            raise DataError(
+                f"{len(unread):,} of the {len(paths):,} images, such as {escaped(unread[0])}, are in formats that "
+                "TensorFlow does not decode. Save them as JPEG or PNG, or name the others, as **/*.jpg does."
             )
-            if len(unread) == len(paths):
-                raise DataError(message)
-            warnings.warn(message, stacklevel=1)
-        return cls([path for path in paths if path.lower().endswith(_DECODED)])
+        return cls(paths)
 
     @functools.cached_property
     def names(self) -> list[str]:
