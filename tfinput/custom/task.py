@@ -204,9 +204,8 @@ class BoundCustomTask(BoundTask):
         loop = self.loop()
 
         def parse_nothing(size: tf.Tensor) -> tuple[tf.Tensor, Example]:
-            return size, loop.parse(
-                *tf.experimental.Optional.empty((self.record_spec, _SEED_SPEC)).get_value(), size
-            )
+            record, seed = tf.experimental.Optional.empty((self.record_spec, _SEED_SPEC)).get_value()
+            return size, loop.parse(record, seed, size)
 
         batches = stack_examples(tf.data.Dataset.range(0).map(parse_nothing), rows, loop.padding)
         features, labels = batches.element_spec
