@@ -1,4 +1,4 @@
-"""Reads a YAML config file."""
+"""Reads a YAML file of keys and values: a config, or a data set's description."""
 
 from typing import Any, BinaryIO
 
@@ -65,22 +65,32 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+class _TextLoader(_Loader):
+    """Constructs no type, so that names such as no, on and 007 stay as they are written."""
+
+    yaml_constructors = {}  # noqa: RUF012
+
+
 def _refusal(problem: str, mark: yaml.Mark | None) -> yaml.YAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
-def read_config(path: str) -> dict[str, Any]:
+def read_config(path: str, *, as_text: bool = False, example: str = "task: detection") -> dict[str, Any]:
     try:
         with open(path, "rb") as file:
             head = file.peek()
-            values = yaml.load(file, _Loader)
+            values = yaml.load(file, _TextLoader if as_text else _Loader)
     except OSError as error:
         raise ConfigError(f"Cannot read the config {path}: {error.strerror}.") from None
+    except yaml.reader.ReaderError as error:
+        raise ConfigError(
+            f"{path} is not UTF-8 text at character {error.position}. Save it as UTF-8."
+        ) from None
     except yaml.YAMLError as error:
         # Text that is copied from a web page has them, and they cannot be seen.
         above, found, _ = head.partition("\xa0".encode())
         hint = f"\nLine {len((above + found).splitlines())} has a no-break space. Type a plain one."
         raise ConfigError(f"{path} is not valid YAML: {error}{hint if found else ''}") from None
     if not isinstance(values, dict):
-        raise ConfigError(f"{path} must hold keys and values, such as 'task: detection'.")
+        raise ConfigError(f"{path} must hold keys and values, such as {example!r}.")
     return values

@@ -169,6 +169,13 @@ def test_a_file_that_states_its_bits_needs_no_flag(tmp_path, write, brightest, v
     assert sample.content.get("value_range") == value_range
 
 
+@pytest.mark.parametrize("white", [0, 255, 1023])
+def test_a_stated_maximum_that_the_values_pass_is_no_range(tmp_path, white):
+    values = TWELVE_BITS[..., :1] << 4
+    _, [record] = Sample(tmp_path, files={"1.jpg": tiff(values, more_tags={281: white})}).convert()
+    np.testing.assert_array_equal(pixels(record)[..., :1], values >> 8)
+
+
 def test_a_narrow_range_high_up_stops_too_and_one_dark_image_does_not(tmp_path):
     values = TWELVE_BITS[..., :1]
     narrow = Sample(tmp_path / "a", files={"1.jpg": png(values + 30_000)}).check()

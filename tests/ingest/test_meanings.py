@@ -122,6 +122,13 @@ def test_a_turned_voc_box(tmp_path, inside):
     assert_is_the_bar_turned_clockwise(one_image(tmp_path, xml(thing(inside=inside)))[1])
 
 
+def test_a_fifth_number_is_an_angle_of_the_unit_that_is_named(tmp_path):
+    sample = Sample(tmp_path, annotations=[annotation(bbox=[30, 20, 30, 4, math.pi / 4], **BARE)])
+    with pytest.raises(DataError, match="--angles"):
+        sample.convert(box_format="center_xywh")
+    assert_is_the_bar_turned_clockwise(sample.convert(box_format="center_xywh", angles="radians")[1][0])
+
+
 def test_a_rotation_of_0_asks_for_no_masks_and_an_outline_beats_an_angle(tmp_path):
     sample = Sample(tmp_path / "a", annotations=[annotation(rotation=0, **BARE)])
     assert "image/object/mask" not in sample.convert()[1][0]

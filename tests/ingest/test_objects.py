@@ -65,6 +65,15 @@ def test_boxes_are_clipped_or_left_out_and_counted(tmp_path, bbox, expected, kin
     assert [(finding["kind"], finding["count"]) for finding in report["findings"]] == [(kind, 1)]
 
 
+@pytest.mark.parametrize(("lost", "kept", "is_ok"), [(5, 4, False), (5, 5, True), (4, 1, True)])
+def test_a_data_set_that_loses_most_of_its_boxes_stops(tmp_path, lost, kept, is_ok):
+    boxes = [[600 + n, 5, 9, 9] for n in range(lost)] + [[10 + n, 5, 9, 9] for n in range(kept)]
+    objects = [annotation(id, bbox=box, segmentation=ABSENT) for id, box in enumerate(boxes)]
+    sample = Sample(tmp_path, annotations=objects)
+    assert sample.check().ok == is_ok
+    assert sample.convert(skip_invalid=True)[0].num_objects == kept
+
+
 @pytest.mark.parametrize("segmentation", [[SQUARE], rle(RUNS), rle(COMPRESSED)])
 @pytest.mark.parametrize("nothing", [ABSENT, None, []])
 def test_missing_fields_are_derived(tmp_path, segmentation, nothing):
@@ -234,6 +243,9 @@ def test_an_image_past_the_limit_of_objects_is_refused(tmp_path):
         ([[10, 5, 30, 25]] * 2, {"segmentation": [SQUARE]}, "looks_like_corners"),
         ([[10, 5, 30, 25]] * 2, {"area": 400}, "looks_like_corners"),
         ([[0.1, 0.2, 0.5, 0.3], [0, 0, 1, 1]], {}, "looks_like_fractions"),
+        ([[5 + n, 3, 58, 30] for n in range(10)], {}, "looks_like_corners"),
+        ([[5, 3, 58, 30], [2, 2, 55, 35]], {}, None),
+        ([[5 + n, 3, 58, 30] for n in range(5)], {"area": 58 * 30}, None),
         ([[2, 2, 55, 35], [5, 3, 50, 30], [1, 1, 59.5, 39]], {}, None),
         ([[30, 20, 50, 35], [40, 30, 5, 5], [0.1, 0.2, 0.5, 0.3]], {}, None),
     ],

@@ -159,6 +159,9 @@ def test_truth_that_cannot_be_scored_as_it_is_read_stops(tmp_path):
     with pytest.raises(DataError, match="look like corners"):
         tfinput.evaluate_coco(example, path, skip_invalid=True)
     assert tfinput.evaluate_coco(example, path, box_format="xyxy")["AP"] == pytest.approx(1)
+    outside = [annotation(id, bbox=[90 * id, 5, 20, 20], segmentation=ABSENT) for id in range(6)]
+    with pytest.raises(DataError, match="5 of the 6 objects are left out"):
+        tfinput.evaluate_coco(example, Sample(tmp_path / "c", annotations=outside).annotations)
 
 
 def test_real_ground_truth_scores_one(reference, tmp_path):
@@ -222,6 +225,20 @@ def test_labels_that_could_mean_two_things_do_not_pass_in_silence(tmp_path):
             tfinput.evaluate_coco(example | {"detection_classes": [label]}, sample.annotations)
     with pytest.warns(UserWarning, match="1 detections are left out"):
         tfinput.evaluate_coco(example | {"detection_classes": [5]}, sample.annotations)
+
+
+def test_boxes_of_an_untrained_model_are_not_taken_for_swapped(tmp_path):
+    rng = np.random.default_rng(0)
+
+    def boxes(count):
+        return rng.uniform([0, 0, 12, 12], [16, 16, 24, 24], (count, 4))
+
+    truth = boxes(6)
+    objects = [annotation(id, bbox=box, segmentation=ABSENT) for id, box in enumerate(truth.tolist())]
+    path = Sample(tmp_path, annotations=objects).annotations
+    assert max(tfinput.evaluate_coco(in_pixels(1, boxes(6)), path)["AP"] for _ in range(40)) < 0.5
+    with pytest.raises(DataError, match="x and y swapped"):
+        tfinput.evaluate_coco(in_pixels(1, truth[:, [1, 0, 3, 2]]), path)
 
 
 def test_no_predictions_score_zero(drawn):

@@ -70,6 +70,11 @@ def one_image(folder, label, description=NAMES, **options):
             {"annotations": "data.yaml"},
             id="as JSON",
         ),
+        pytest.param(
+            USUAL | {"data.yaml": f"val: /me/images/val\ntest: /me/images/val/\n{NAMES}"},
+            {},
+            id="val is test",
+        ),
         pytest.param(USUAL | {"data.yaml": NAMES}, {"annotations": "data.yaml"}, id="names alone"),
         pytest.param(USUAL, {"annotations": "labels/val", "split": None}, id="its labels"),
         pytest.param(USUAL, {"annotations": "labels"}, id="all its labels"),
@@ -302,18 +307,18 @@ def test_names_stay_text_and_a_download_is_never_run(tmp_path):
     ("description", "message"),
     [
         (f"nc: 3\n{NAMES}", "3 classes, and names 2"),
-        ("names:\n  0: cat\n  0: dog", "'0' is there twice"),
+        ("names:\n  0: cat\n  0: dog", "'0' is set twice"),
         ("names: {0: cat, 00: dog}", "one name for each number"),
         ("names: {cat: 0}", "one name for each number"),
         ("names: cat, dog", r"a list such as \[cat, dog\]"),
         ("names: [cat", "not valid YAML"),
-        ("names:\n\t0: cat", r"at line 3, near \['names:', '\\t0: cat'\]"),
-        ("nc:\xa01\nnames: [cat]", r"nc:\\xa01"),
+        ("names:\n\t0: cat", r"'\\t' that cannot start.* line 3"),
+        ("nc:\xa01\nnames: [cat]", "Line 2 has a no-break space"),
         ("nc: 1e9", "at most 100,000"),
         (f"{NAMES}kpt_shape: [17]", r"kpt_shape is \['17'\]"),
         (f"{NAMES}kpt_shape: [2, 3]\nflip_idx: [1, 1]", "each number from 0 to 1 once"),
         pytest.param("#" * limits.YAML_BYTES, "the limit is 1 MiB", id="too long"),
-        pytest.param("names: " + "[" * 3000, "nests too deeply", id="too deep"),
+        pytest.param("names: " + "[" * 3000, "nests more than 50 levels", id="too deep"),
     ],
 )
 def test_an_unusable_description_says_why(tmp_path, description, message):
@@ -431,13 +436,60 @@ def test_photos_are_upright_as_yolo_trainers_see_them(tmp_path, exif, size):
     assert record["image/height"] + record["image/width"] == size
 
 
-def test_a_gap_in_the_list_of_classes_is_pointed_out(tmp_path):
-    write_files(tmp_path, {"classes.txt": "\ufeffbig  cat \r\n\r\ndog\r\n\r\n", "a.txt": DOG})
-    summary = check(tmp_path, Options())
-    assert ([each.name for each in summary.categories], counts(summary)) == (
-        ["big cat", "dog"],
-        {"gap_in_class_list": 1},
-    )
+@pytest.mark.parametrize(
+    ("listed", "label", "labels"),
+    [
+        ("\ufeffbig  cat \r\n\r\ndog\r\n\r\n", DOG, [2]),
+        ("big cat\r\r\ndog\r\r\n", CAT + DOG, [1, 2]),
+        ("\nbig cat\ndog", CAT + DOG, [1, 2]),
+        ("big cat\n\ndog", CAT, [1]),
+        ("\nbig cat\ndog", DOG, None),
+    ],
+)
+def test_an_empty_line_in_the_list_of_classes_stops_only_if_it_may_be_a_class(
+    tmp_path, listed, label, labels
+):
+    write_files(tmp_path, {"classes.txt": listed, "a.txt": label, "a.jpg": None})
+    if labels is None:
+        with pytest.raises(DataError, match=r"classes\.txt: line 1 is empty"):
+            convert_files(tmp_path, skip_invalid=True)
+        return
+    summary, records = convert_files(tmp_path)
+    assert [each.name for each in summary.categories] == ["big cat", "dog"]
+    assert labels_by_name(records) == {"a.jpg": labels}
+
+
+def test_lists_are_told_from_label_files_by_what_they_hold(tmp_path):
+    write_files(tmp_path, CLASSES | {"train.jpg": None, "train.txt": CAT, "test.jpg": None, "test.txt": DOG})
+    assert check(tmp_path, Options()).num_objects == 2
+    write_files(tmp_path, {"train2017.txt": "train.jpg", "val2017.txt": "test.jpg"})
+    with pytest.raises(ConfigError, match="has the splits train2017, val2017"):
+        check(tmp_path, Options())
+
+
+def test_only_a_test_split_may_have_no_labels_unasked(tmp_path):
+    write_files(tmp_path, {"data.yaml": f"val: v\ntest: t\n{NAMES}", "v/a.jpg": None, "t/b.jpg": None})
+    assert counts(check(tmp_path, Options(split="test"))) == {"background": 1}
+    assert counts(check(tmp_path, Options(split="val"))) == {"mostly_backgrounds": 1}
+
+
+@pytest.mark.parametrize(
+    ("shape", "points"), [("2, 2", ".5 .2 2 .4 .3 2"), ("1, 2", ".5 .2 .4 .3"), ("1, 3", ".5 .2")]
+)
+def test_points_of_another_shape_never_pass_as_a_confidence_and_an_id(tmp_path, shape, points):
+    with pytest.raises(DataError, match="kpt_shape"):
+        one_image(tmp_path, f"{CAT.strip()} {points}", f"{NAMES}kpt_shape: [{shape}]")
+
+
+@pytest.mark.parametrize(("end", "is_ok"), [(".9 1 .8 1", True), (".9 .9 .8 1", False)])
+def test_polygons_that_end_on_the_edge_are_told_from_those_that_end_in_an_id(tmp_path, end, is_ok):
+    write_files(tmp_path, CLASSES | {"a.txt": "".join(f"0 .1 .{n}5 .9 .1 {end}\n" for n in range(10))})
+    assert check(tmp_path, Options()).ok == is_ok
+
+
+def test_tracked_boxes_that_pass_the_edge_are_no_triangles(tmp_path):
+    with pytest.raises(DataError, match="--extra-numbers"):
+        one_image(tmp_path, "0 .95 .5 .4 .2 .9 1\n0 .5 .5 .4 .2 .8 1")
 
 
 @given(st.lists(st.floats(-0.2, 1.2).map(str) | st.floats().map(str) | st.text(max_size=3), max_size=12))

@@ -11,9 +11,12 @@ from tfinput.ingest.formats.coco.captions import attach_captions
 from tfinput.ingest.formats.readers import read_annotations
 from tfinput.ingest.model.annotations import AnnotationSet, Item
 from tfinput.ingest.model.options import Options
-from tfinput.ingest.model.values import show
+from tfinput.ingest.model.values import Size, show
 from tfinput.ingest.report import Kind, Report
 from tfinput.sources.tfrecord.schema import NUMERIC_ID
+
+# Fewer objects than this may all be crowds, or all be empty, by chance.
+TELLING_OBJECTS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +36,14 @@ class Dataset:
     @property
     def has_masks(self) -> bool:
         return self.source.has_masks and self.options.masks is not False
+
+    def check_boxes(self, images: list[tuple[Item, Size | None]]) -> None:
+        """Reports what shows only across many boxes, once they are read. Each image comes with its true size."""
+        if self.source.check_boxes:
+            self.source.check_boxes(images, self.report)
+        lost = self.report.count(Kind.EMPTY_BOX) + self.report.count(Kind.BOX_OUTSIDE)
+        if lost >= TELLING_OBJECTS and 2 * lost > (listed := self.source.listed_objects):
+            self.report.add(Kind.MOSTLY_LOST, f"{lost:,} of the {listed:,} objects are left out")
 
 
 def load_dataset(path: Path, options: Options, *, need_names: bool = True) -> Dataset:

@@ -97,6 +97,11 @@ class Kind(Enum):
         "Images with regions to ignore, which would train as background",
         f"Make each region an annotation with ignore: 1, {_SKIP}",
     )
+    MOSTLY_LOST = (
+        "error",
+        "Most boxes have no area, or lie wholly outside their image",
+        f"Check their coordinates and the images' sizes. Pass --box-format if they are in another, {_SKIP}",
+    )
     UNKNOWN_ANGLE = (
         "error",
         "Objects with an angle whose unit and direction are not known",
@@ -134,11 +139,6 @@ class Kind(Enum):
         "error",
         "Lists of classes that give a name different numbers",
         "Make the two agree, in the order that the labels were drawn with, or remove the wrong one.",
-    )
-    GAP_IN_CLASS_LIST = (
-        "error",
-        "Empty lines amid a list of classes, which leave the numbers after them in doubt",
-        "Remove each, or give it a name if it stands for a class.",
     )
     MOSTLY_BACKGROUNDS = (
         "error",
@@ -320,8 +320,8 @@ class Report:
         for kind, count in other._counts.items():
             self._record(kind, other._cases[kind], count)
 
-    def __contains__(self, kind: Kind) -> bool:
-        return kind in self._counts
+    def count(self, kind: Kind) -> int:
+        return self._counts[kind]
 
     @property
     def has_errors(self) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfinput.ingest import limits
-from tfinput.ingest.dataset import Dataset
+from tfinput.ingest.dataset import TELLING_OBJECTS, Dataset
 from tfinput.ingest.images import depth, paths
 from tfinput.ingest.images.pictures import PictureOptions, read_picture, shrunk_size
 from tfinput.ingest.model.annotations import Item
@@ -24,8 +24,6 @@ _JOB_IMAGES = 16
 _JOB_PIXELS = 16_000_000
 # Starting a worker takes about as long as this many jobs.
 _JOBS_PER_WORKER = 2
-# A class with fewer objects than this may be all crowds by chance.
-_TELLING_CROWDS = 5
 
 
 class KeptImage(NamedTuple):
@@ -90,8 +88,7 @@ def scan(
             advance(len(done))
 
     kept = [(item, facts) for item, facts in zip(dataset.items, outcomes, strict=True) if facts]
-    if source.check_boxes:
-        source.check_boxes([(item, facts.size) for item, facts in kept], dataset.report)
+    dataset.check_boxes([(item, facts.size) for item, facts in kept])
     depth.check_levels([(item.name, facts.levels) for item, facts in kept if facts.levels], dataset.report)
     images = [facts for _, facts in kept]
     _check_crowds(images, dataset)
@@ -114,7 +111,7 @@ def _check_crowds(images: list[KeptImage], dataset: Dataset) -> None:
         )
         return
     for category in dataset.labels.classes:
-        if (count := crowds[category.label]) == objects[category.label] >= _TELLING_CROWDS:
+        if (count := crowds[category.label]) == objects[category.label] >= TELLING_OBJECTS:
             dataset.report.add(
                 Kind.MOSTLY_CROWDS, f"all {count:,} objects of {show(category.name)} are crowds"
             )

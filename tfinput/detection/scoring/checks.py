@@ -4,12 +4,11 @@ They would score near 0, which looks like a bad model.
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from tfinput.detection.scoring.predictions import Detections
 from tfinput.detection.scoring.scoring import ScoredImage, as_xywh
 from tfinput.errors import DataError
 from tfinput.ingest import labels
@@ -19,9 +18,10 @@ from tfinput.ingest.report import Kind
 
 # Fractions that are not clipped pass 1 a little.
 _LARGEST_FRACTION = 2
-_HIT_IOU = 0.5
-# A model that has learned nothing hits this share of the objects by chance, or one of a handful.
-_CHANCE = 0.05
+# At the looser IoU, a model that has learned nothing hits several of a few dozen objects by chance.
+_HIT_IOU, _CLOSE_IOU = 0.5, 0.8
+# At the closer one it hits under this share of many objects, and at most this number or half of a few.
+_CHANCE, _CHANCE_HITS = 0.05, 5
 _PASS_MANIFEST = 'Pass manifest="PREFIX.manifest.json" of the records that the model was trained on'
 _IF_MEANT = "If the boxes are meant as they are, pass check_boxes=False."
 
@@ -37,8 +37,8 @@ def check_box_format(images: Sequence[ScoredImage]) -> None:
             f"the scaled (height, width) in image_info. {_IF_MEANT}"
         )
     objects = sum(len(image.objects) for image in images if image.found)
-    as_given, swapped = _hits(images), _hits(images, lambda found: found.swapped_boxes)
-    if swapped > max(2 * as_given, _CHANCE * objects, 1):
+    as_given, swapped = _hits(images, _CLOSE_IOU), _hits(images, _CLOSE_IOU, swapped=True)
+    if swapped > max(2 * as_given, _CHANCE * objects, min(_CHANCE_HITS, objects / 2), 1):
         raise DataError(
             f"The predicted boxes seem to have x and y swapped. As given, the surest hit {as_given:,} of {objects:,} "
             f"objects, and swapped they hit {swapped:,}. Give (y1, x1, y2, x2), or for DETR (cx, cy, w, h). {_IF_MEANT}"
@@ -53,7 +53,7 @@ def check_labels(dataset: Dataset, images: Sequence[ScoredImage], *, is_settled:
     predicted = Counter(label for image in images if image.found for label in image.found.labels)
     known = {category.label: category.id for category in dataset.labels.classes}
     unknown = sorted(set(predicted) - set(known))
-    if not is_settled and Kind.CLASSES_FROM_FILES in dataset.report and len(known) > 1:
+    if not is_settled and dataset.report.count(Kind.CLASSES_FROM_FILES) and len(known) > 1:
         raise DataError(
             f"{dataset.path} gives its classes no numbers, so the labels depend on which names training had. "
             f"{_PASS_MANIFEST}, or contiguous=True if it had just these: {show(list(known.values()))}."
@@ -85,16 +85,14 @@ def check_labels(dataset: Dataset, images: Sequence[ScoredImage], *, is_settled:
 def _rules_out(images: Sequence[ScoredImage], known: _Ids, other: _Ids, differing: list[int]) -> bool:
     """Whether the objects show that the labels `differing` do not have their `other` meaning."""
     as_known, as_other = (
-        _hits(images, ids={label: ids[label] for label in differing}) for ids in (known, other)
+        _hits(images, _HIT_IOU, ids={label: ids[label] for label in differing}) for ids in (known, other)
     )
     objects = sum(len(image.objects) for image in images)
     return objects > 0 and (as_other == 0 or 2 * as_other < as_known)
 
 
 def _hits(
-    images: Sequence[ScoredImage],
-    boxes_of: Callable[[Detections], np.ndarray] = lambda found: found.boxes,
-    ids: _Ids | None = None,
+    images: Sequence[ScoredImage], iou: float, *, swapped: bool = False, ids: _Ids | None = None
 ) -> int:
     """Counts the objects that one of the surest boxes overlaps well. With `ids`, its label must give their category."""
     hits = 0
@@ -103,11 +101,9 @@ def _hits(
             continue
         # Among a hundred unsure boxes, some hit however they are read.
         surest = np.argsort(found.scores)[::-1][: len(objects)]
-        ours, theirs = (
-            list(map(as_xywh, boxes_of(found)[surest].tolist())),
-            [as_xywh(each.box) for each in objects],
-        )
-        overlaps = coco_mask.iou(ours, theirs, [0] * len(objects)) >= _HIT_IOU
+        boxes = (found.swapped_boxes if swapped else found.boxes)[surest].tolist()
+        ours, theirs = list(map(as_xywh, boxes)), [as_xywh(each.box) for each in objects]
+        overlaps = coco_mask.iou(ours, theirs, [0] * len(objects)) >= iou
         if ids is not None:
             meant = np.array([ids.get(found.labels[index]) for index in surest], object)
             overlaps &= meant[:, None] == np.array([each.category.id for each in objects], object)

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfinput.detection.config import LayoutName
 from tfinput.detection.scoring.checks import check_box_format, check_labels
 from tfinput.detection.scoring.predictions import ANY_CLASS, Detections, Predictions, read_predictions
-from tfinput.detection.scoring.scoring import as_xywh, keeps_edges, read_truth, score
+from tfinput.detection.scoring.scoring import entries, keeps_edges, read_truth, score
 from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.image.files.ids import source_ids
 from tfinput.ingest.dataset import Dataset, load_dataset
@@ -172,27 +172,12 @@ def _by_image(dataset: Dataset, rows: Iterable[Detections]) -> dict[int | str, D
 def _results(
     dataset: Dataset, found: Mapping[int | str, Detections], class_agnostic: bool
 ) -> Iterator[dict[str, object]]:
-    category_ids = (
-        {ANY_CLASS: ANY_CLASS}
-        if class_agnostic
-        else {category.label: category.id for category in dataset.labels.classes}
-    )
-    # COCO's ids are in its own file. The others' are made from the images' names.
-    names = {item.id: item.name for item in dataset.items} if dataset.source.format != "coco" else {}
+    ids = {category.label: category.id for category in dataset.labels.classes}
+    ids = {ANY_CLASS: ANY_CLASS} if class_agnostic else ids
+    names = {item.id: item.name for item in dataset.items}
     for image_id, row in found.items():
-        for index, box in enumerate(row.boxes.tolist()):
-            if row.labels[index] not in category_ids:
-                continue
-            result: dict[str, object] = {
-                "image_id": image_id,
-                "category_id": category_ids[row.labels[index]],
-                "bbox": as_xywh(box),
-                "score": row.scores[index],
-            }
-            if names:
-                result["file_name"] = names[image_id]
-            if row.masks:
-                result["segmentation"] = {"size": row.size, "counts": row.masks[index]["counts"].decode()}
-            if row.keypoints is not None:
-                result["keypoints"] = row.keypoints[index].ravel().tolist()
-            yield result
+        # COCO's ids are in its own file. The others' are made from the images' names.
+        name = {} if dataset.source.format == "coco" else {"file_name": names[image_id]}
+        for label, entry in entries(row):
+            if label in ids:
+                yield {"image_id": image_id, "category_id": ids[label]} | entry | name

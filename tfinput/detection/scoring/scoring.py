@@ -3,7 +3,7 @@
 import contextlib
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +40,7 @@ def read_truth(dataset: Dataset, found: Mapping[int | str, Detections]) -> list[
         row = found.get(item.id)
         size = row.size if row else item.size or _size_on_disk(dataset, item)
         images.append(ScoredImage(size, read_objects(item, size, policy, dataset.report), row))
-    if check_boxes := dataset.source.check_boxes:
-        check_boxes([(item, image.size) for item, image in zip(items, images, strict=True)], dataset.report)
+    dataset.check_boxes([(item, image.size) for item, image in zip(items, images, strict=True)])
     return images
 
 
@@ -75,9 +74,10 @@ def score(
             truth.append(
                 entry | {"image_id": number, "category_id": ids[each.category.label], "segmentation": mask}
             )
-        for entry in _guesses(found) if found else []:
-            if id_ := ANY_CLASS if class_agnostic else ids.get(entry["label"]):
-                guesses.append(entry | {"image_id": number, "category_id": id_})
+        for label, entry in entries(found) if found else []:
+            if id_ := ANY_CLASS if class_agnostic else ids.get(label):
+                area = entry["bbox"][2] * entry["bbox"][3]
+                guesses.append(entry | {"image_id": number, "category_id": id_, "area": area})
     if truth and all(entry["iscrowd"] for entry in truth):
         raise DataError(
             f"All {len(truth):,} objects of {dataset.path} are crowds or difficult, and those are not scored. "
@@ -85,20 +85,18 @@ def score(
         )
 
     def metrics_of(kind: Kind, truth: list[Entry], guesses: list[Entry]) -> dict[str, float]:
-        counted = (
-            each for each in truth if not each["iscrowd"] and (kind != "keypoints" or each["num_keypoints"])
+        counted = Counter(
+            each["image_id"]
+            for each in truth
+            if not each["iscrowd"] and (kind != "keypoints" or each["num_keypoints"])
         )
-        limit = max_detections or max(
-            [USUAL_LIMITS[kind], *Counter(each["image_id"] for each in counted).values()]
-        )
+        limit = max_detections or max([USUAL_LIMITS[kind], *counted.values()])
         return evaluate(listed, truth, guesses, kind, limit, sigmas)
 
     metrics = metrics_of("bbox", truth, guesses)
     if sigmas is not None:
-        metrics |= {
-            f"keypoint_{name}": value
-            for name, value in metrics_of("keypoints", truth, _poses(guesses)).items()
-        }
+        of_poses = metrics_of("keypoints", truth, _poses(guesses))
+        metrics |= {f"keypoint_{name}": value for name, value in of_poses.items()}
     if with_masks:
         if lacking := sum(not entry["has_mask"] for entry in truth):
             message = f"{dataset.path}: {lacking:,} objects have no mask, so mask AP ignores their boxes."
@@ -164,21 +162,18 @@ def _size_on_disk(dataset: Dataset, item: Item) -> Size | None:
     return None
 
 
-def _guesses(found: Detections) -> list[Entry]:
-    entries = []
-    for index, box in enumerate(map(as_xywh, found.boxes.tolist())):
-        entry = {
-            "label": found.labels[index],
-            "bbox": box,
-            "area": box[2] * box[3],
-            "score": found.scores[index],
-        }
+def entries(found: Detections) -> Iterator[tuple[int, Entry]]:
+    """Yields each detection's label, and the rest of it as in a COCO results list."""
+    for index, box in enumerate(found.boxes.tolist()):
+        entry: Entry = {"bbox": as_xywh(box), "score": found.scores[index]}
         if found.masks:
-            entry["segmentation"] = found.masks[index]
+            entry["segmentation"] = {
+                "size": list(found.size),
+                "counts": found.masks[index]["counts"].decode(),
+            }
         if found.keypoints is not None:
-            entry["keypoints"] = found.keypoints[index].ravel()
-        entries.append(entry)
-    return entries
+            entry["keypoints"] = found.keypoints[index].ravel().tolist()
+        yield found.labels[index], entry
 
 
 def _poses(guesses: list[Entry]) -> list[Entry]:
@@ -186,5 +181,5 @@ def _poses(guesses: list[Entry]) -> list[Entry]:
     return [
         entry | {"area": np.ptp(entry["keypoints"][0::3]) * np.ptp(entry["keypoints"][1::3])}
         for entry in guesses
-        if entry["keypoints"][2::3].any()
+        if any(entry["keypoints"][2::3])
     ]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tfinput.errors import ConfigError, DataError
+from tfinput.ingest.formats import unsupported
 from tfinput.ingest.model.values import loose
 
 # The names that a folder has for what it holds.
@@ -13,6 +14,8 @@ IMAGES = ("images", "JPEGImages")
 LABELS = ("labels", "Annotations")
 # The --split that takes every file, whatever lists there are.
 ALL = "all"
+# How a line of YOLO labels starts. Four bytes may be a byte order mark.
+YOLO_LINE = re.compile(rb"^[\x80-\xff]{0,4}[ \t]*\d[\d.]*([ \t,;]+-?\.?\d[\d.e+-]*){4}", re.MULTILINE)
 _ROLES = {name.lower() for name in IMAGES + LABELS}
 _SPLIT = re.compile(r"(?:obj_)?(train|val|test)(?:ing|id|idation)?(?:_data|[-_ ]?\d+)?", re.IGNORECASE)
 _IMAGE_EXTENSIONS = {
@@ -85,6 +88,10 @@ def find_folder(paths: Iterable[Path]) -> Path | None:
     return next((found for path in paths if (found := find(path)) and found.is_dir()), None)
 
 
+def find_file(paths: Iterable[Path]) -> Path | None:
+    return next((found for path in paths if (found := find(path)) and found.is_file()), None)
+
+
 def counterpart(path: Path, roles: Sequence[str], others: Sequence[str]) -> Path | None:
     """Returns the folder with one of `others` where `path` last has one of `roles`, if there is one.
 
@@ -119,20 +126,16 @@ def split_folders(folder: Path, roles: Sequence[str], split: str | None = None) 
 def split_lists(folder: Path, split: str | None) -> dict[str, Path]:
     """Returns the .txt files that are named as splits are, or as `split` is.
 
-    Without `split` there are none unless there are several, and test1.txt is taken for an image's labels.
+    Without `split` there are none unless there are several, and a test.txt may hold the labels of a test.jpg.
     """
-    texts = {
-        os.path.splitext(name)[0]: folder / name for name in entries(folder) if extension(name) == ".txt"
-    }
+    texts = {name[:-4]: folder / name for name in entries(folder) if extension(name) == ".txt"}
     lists = {
         name: path
         for name, path in texts.items()
-        if is_split(name) or loose(name) in ("trainval", loose(split or ""))
+        if (is_split(name) or loose(name) in ("trainval", loose(split or "")))
+        and (split or ((start := unsupported.read_start(path)).strip() and not YOLO_LINE.search(start)))
     }
-    if split:
-        return lists
-    lists = {name: path for name, path in lists.items() if not name[-1].isdigit()}
-    return lists if len(lists) > 1 else {}
+    return lists if split or len(lists) > 1 else {}
 
 
 def pick_split(source: Path, splits: dict[str, Path], split: str | None) -> Path | None:

@@ -3,12 +3,12 @@
 import posixpath
 import re
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tfinput.ingest.formats import folders
-from tfinput.ingest.model.values import loose
+from tfinput.ingest.model.values import groups, loose
 from tfinput.ingest.report import Invalid, Kind
 
 
@@ -27,17 +27,17 @@ def match(labels: Sequence[str], images: Sequence[str]) -> list[Match]:
     rules: list[tuple[Callable[[str], str], Callable[[str], str]]] = [
         (_path_key, _path_key),
         (_path_key, _without_roles),  # a.jpg.txt
-        (_loose_path_key, _loose_path_key),
+        (_loosely(_path_key), _loosely(_path_key)),
     ]
     # Subfolders tell files of one name apart only if both sides have them.
     if not all(any("/" in _without_roles(name) for name in side) for side in (labels, images)):
-        rules += [(stem, stem), (_loose_stem, _loose_stem)]
+        rules += [(stem, stem), (_loosely(stem), _loosely(stem))]
 
     matches = []
     for label_key, image_key in rules:
         if not labels or not images:
             break
-        label_groups, image_groups = _groups(labels, label_key), _groups(images, image_key)
+        label_groups, image_groups = groups(labels, label_key), groups(images, image_key)
         for key in [key for key in label_groups if key in image_groups]:
             matches.append(Match(label_groups.pop(key), image_groups.pop(key)))
         labels = [name for group in label_groups.values() for name in group]
@@ -74,13 +74,6 @@ def _as_id(text: str) -> int | str:
     return int(text) if re.fullmatch("[0-9]{1,18}", text) else unicodedata.normalize("NFC", text)
 
 
-def _groups(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
-    groups = defaultdict(list)
-    for name in names:
-        groups[key(name)].append(name)
-    return groups
-
-
 def _without_roles(path: str) -> str:
     *parents, name = path.split("/")
     return "/".join([*(parent for parent in parents if not folders.is_role(parent)), name])
@@ -90,9 +83,5 @@ def _path_key(path: str) -> str:
     return posixpath.splitext(_without_roles(path))[0]
 
 
-def _loose_path_key(path: str) -> str:
-    return loose(_path_key(path))
-
-
-def _loose_stem(path: str) -> str:
-    return loose(stem(path))
+def _loosely(key: Callable[[str], str]) -> Callable[[str], str]:
+    return lambda path: loose(key(path))

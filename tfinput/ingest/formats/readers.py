@@ -8,28 +8,19 @@ from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.formats import folders, unsupported
 from tfinput.ingest.formats.coco.reader import read_coco
 from tfinput.ingest.formats.voc.reader import read_voc
-from tfinput.ingest.formats.yolo.description import find_descriptions
+from tfinput.ingest.formats.yolo.description import EXTENSIONS, find_descriptions
 from tfinput.ingest.formats.yolo.reader import read_yolo
 from tfinput.ingest.model.annotations import AnnotationSet
 from tfinput.ingest.model.options import Format, Options
 from tfinput.ingest.report import Report
 
-_BY_EXTENSION: dict[str, Format] = {
-    ".yaml": "yolo",
-    ".yml": "yolo",
-    ".data": "yolo",
-    ".txt": "yolo",
-    ".xml": "voc",
-}
-# How a file of each format starts, once the NULs of UTF-16 are gone. Four bytes may be a byte order mark.
+_BY_EXTENSION: dict[str, Format] = {**dict.fromkeys((*EXTENSIONS, ".txt"), "yolo"), ".xml": "voc"}
+# How a file of each format starts. Four bytes may be a byte order mark.
 _JSON_OBJECT = re.compile(rb'[\x80-\xff]{0,4}\s*\{\s*"')
 _SIGNS: dict[str, tuple[Format, re.Pattern[bytes]]] = {
     ".json": ("coco", re.compile(rb'"(images|annotations|licenses)"\s*:\s*\[')),
     ".xml": ("voc", re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)),
-    ".txt": (
-        "yolo",
-        re.compile(rb"^[\x80-\xff]{0,4}[ \t]*\d[\d.]*([ \t,;]+-?\.?\d[\d.e-]*){4}", re.MULTILINE),
-    ),
+    ".txt": ("yolo", folders.YOLO_LINE),
 }
 # How many files of each extension are opened to tell what a folder holds.
 _SAMPLE = 200
@@ -51,9 +42,10 @@ def read_annotations(path: Path, options: Options, report: Report, *, need_names
 def _file_format(path: Path) -> Format:
     format_ = _BY_EXTENSION.get(path.suffix.lower())
     # YAML in flow style starts as JSON does.
-    if format_ is None or (_JSON_OBJECT.match(_start(path)) and path not in find_descriptions(path.parent)):
+    is_json = _JSON_OBJECT.match(unsupported.read_start(path)) and path not in find_descriptions(path.parent)
+    if format_ is None or is_json:
         return "coco"
-    if message := unsupported.explain_file(path):
+    if message := unsupported.explain(path):
         raise DataError(message)
     return format_
 
@@ -79,7 +71,7 @@ def _folder_format(folder: Path) -> Format:
     if examples:
         return next(iter(examples))
     for path in (path for extension in unsupported.EXTENSIONS for path in sample.get(extension, [])):
-        if message := unsupported.explain_file(path):
+        if message := unsupported.explain(path):
             raise DataError(message)
     raise DataError(
         f"{folder} holds no annotations that tfinput can tell. Pass a COCO JSON file, a YOLO data.yaml, or a "
@@ -88,13 +80,8 @@ def _folder_format(folder: Path) -> Format:
 
 
 def _is_in_its_format(path: Path) -> bool:
-    start = _start(path)
-    sign = _SIGNS[path.suffix.lower()][1]
+    start, (_, sign) = unsupported.read_start(path), _SIGNS[path.suffix.lower()]
     return sign.search(start) is not None and unsupported.format_name(path.name, start) is None
-
-
-def _start(path: Path) -> bytes:
-    return unsupported.read_start(path).replace(b"\0", b"")
 
 
 def _coco_file(folder: Path, split: str | None) -> Path:

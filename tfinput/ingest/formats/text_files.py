@@ -3,13 +3,13 @@
 import json
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from tfinput.errors import DataError
 from tfinput.ingest import limits
 from tfinput.ingest.formats import folders
-from tfinput.ingest.report import Invalid, Kind, Report
+from tfinput.ingest.report import Invalid, Kind
 
 _CLASS_LISTS = ("classes.txt", "obj.names", "_darknet.labels", "labels.txt", "labelmap.txt")
 
@@ -56,21 +56,27 @@ def find_class_list(places: Iterable[Path]) -> Path | None:
     """Returns the list of class names in the first of the folders that has one."""
     for folder in places:
         named = [name for name in folders.entries(folder) if name.lower().endswith(".names")]
-        for name in (*_CLASS_LISTS, *named[: len(named) == 1]):
-            if (path := folders.find(folder / name)) and path.is_file():
-                return path
+        if path := folders.find_file(folder / name for name in (*_CLASS_LISTS, *named[: len(named) == 1])):
+            return path
     return None
 
 
-def read_class_list(path: Path, report: Report | None = None) -> list[str]:
-    """Pass a `report` where a name's place in the list is its number in the label files."""
+def read_class_list(path: Path, used: Collection[str] = ()) -> list[str]:
+    """`used` are the numbers in the label files, where a name's place in the list is its number."""
     lines = read_list(path)
     if path.name.lower() == "labelmap.txt":
         # CVAT's has a header, and a colour after each name.
         lines = [line.split(":")[0] for line in lines if not line.startswith("#")]
     names = [class_name(line) for line in lines if line]
-    if report is not None and not all(lines[: len(names)]):
-        report.add(Kind.GAP_IN_CLASS_LIST, f"line {lines.index('') + 1} of {path}")
+    # labelImg counts an empty line as a class, and never draws it. So one whose number is in use was not counted.
+    in_use = [line for number, line in enumerate(lines) if str(number) in used]
+    if all(in_use) and in_use != [
+        name for number, name in enumerate(filter(None, lines)) if str(number) in used
+    ]:
+        raise DataError(
+            f"{path}: line {lines.index('') + 1} is empty, which leaves the numbers of the classes after it in "
+            "doubt. Remove it, or give it a name if it stands for a class."
+        )
     if len(names) > limits.CLASSES:
         raise DataError(f"{path} lists {len(names):,} classes, and the limit is {limits.CLASSES:,}.")
     return names

@@ -39,24 +39,20 @@ def format_name(name: str, data: bytes) -> str | None:
     return _BY_EXTENSION.get(Path(name).suffix.lower())
 
 
-def explain(path: Path, data: bytes) -> str | None:
-    """Returns an error message that names the format of `data`, the content of `path`, or None."""
+def explain(path: Path) -> str | None:
+    """Returns an error message that names the file's format, or None."""
     if path.suffix.lower() in _ARCHIVES:
         return f"{path} is an archive. Unpack it, and pass what it holds."
     if path.suffix.lower() in (".tfrecord", ".tfrecords", ".record"):
         return f"{path} holds TFRecords, which need no converting. Give it to `tfinput inspect` or `tfinput.load`."
-    format_ = format_name(path.name, data)
+    format_ = format_name(path.name, read_start(path))
     return format_ and f"{path} is {format_}, which tfinput does not read. {_EXPORT}"
 
 
-def explain_file(path: Path) -> str | None:
-    return explain(path, read_start(path))
-
-
 def read_start(path: Path) -> bytes:
-    """Returns enough of a file to tell its format, or nothing if it cannot be read."""
+    """Returns enough of a file to tell its format, without the NULs of UTF-16, or nothing if it cannot be read."""
     try:
         with path.open("rb") as file:
-            return file.read(_START_BYTES)
+            return file.read(_START_BYTES).replace(b"\0", b"")
     except OSError:
         return b""

@@ -91,8 +91,9 @@ def _stated_white(image: Image.Image, data: bytes, values: np.ndarray) -> int | 
     if isinstance(image, TiffImageFile):
         tags = image.tag_v2
         whites = [2 ** tags[_BITS_PER_SAMPLE][0] - 1, *tags.get(_MAX_SAMPLE_VALUE, ())[:1]]
-        # Some writers give the image's own brightest value, which is no range.
-        return next((white for white in whites if white < _FULL_RANGE and white & (white + 1) == 0), None)
+        # Some writers give the image's own brightest value, or 255 whatever the bits, and neither is a range.
+        ranges = (white for white in whites if white & (white + 1) == 0)
+        return next((white for white in ranges if max(values.max(), 256) <= white < _FULL_RANGE), None)
     return None
 
 

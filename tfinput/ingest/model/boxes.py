@@ -7,11 +7,16 @@ from tfinput.ingest.model.options import BoxFormat
 from tfinput.ingest.model.values import Box, Size
 
 # Fractions are checked on an image of this size when the true one is not at hand.
-NOMINAL_SIZE = (1000, 1000)
+_NOMINAL_SIZE = (1000, 1000)
 
 
 def is_relative(format_: BoxFormat) -> bool:
     return format_.startswith("rel_")
+
+
+def frame(size: Size | None, format_: BoxFormat) -> Size | None:
+    """Returns the size of the image in whose pixels a box of this format is read."""
+    return size or (_NOMINAL_SIZE if is_relative(format_) else None)
 
 
 def are_fractions(numbers: Sequence[float]) -> bool:
@@ -25,7 +30,7 @@ def in_pixels(fractions: Sequence[float], size: Size) -> list[float]:
 
 def as_corners(numbers: Sequence[float], format_: BoxFormat, size: Size | None) -> Box:
     """Returns four numbers as (x1, y1, x2, y2) in pixels. A box that was drawn backwards is the same box."""
-    x1, y1, x2, y2 = in_pixels(numbers, size or NOMINAL_SIZE) if is_relative(format_) else numbers
+    x1, y1, x2, y2 = in_pixels(numbers, size or _NOMINAL_SIZE) if is_relative(format_) else numbers
     if format_.endswith("center_xywh"):
         x1, y1, x2, y2 = x1 - x2 / 2, y1 - y2 / 2, x1 + x2 / 2, y1 + y2 / 2
     elif format_.endswith("xywh"):

@@ -3,8 +3,8 @@
 import functools
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, get_args
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, get_args
 
 from tfinput.ingest.model.annotations import StatedObject
 from tfinput.ingest.model.boxes import turned_corners
@@ -21,6 +21,8 @@ _SWITCHES = {
     **dict.fromkeys(("deleted", "removed", "outside", "skip", "exclude", "excluded"), "is_left_out"),
 }
 _DIFFICULT_IF_OFF = ("valid", "visible")
+_GONE_IMAGE = ("ignore", "ignored", "deleted", "removed", "exclude", "excluded")
+_IGNORED_REGIONS = ("ignoreregions", "ignoredregions")
 _ANGLES = ("rotation", "angle", "theta")
 _BOX_MODES = ("bboxmode", "boxmode", "bboxformat", "boxformat")
 _CLOCKWISE_DEGREES = {
@@ -58,10 +60,6 @@ class Meaning(NamedTuple):
     degrees: float | None = None
     fault: tuple[Kind, str] | None = None
 
-    def upright(self) -> "Meaning":
-        """For a data set that turns no box. CVAT gives every box a rotation, and 0 alone asks for no masks."""
-        return self if self.degrees is None else self._replace(degrees=None)
-
     def apply(self, stated: StatedObject) -> StatedObject:
         if self.fault:
             raise Invalid(*self.fault)
@@ -81,6 +79,20 @@ class Meaning(NamedTuple):
 
 
 PLAIN = Meaning()
+
+
+class _Flagged(Protocol):
+    meaning: Meaning
+
+
+def settle_turns(objects: Sequence[_Flagged]) -> bool:
+    """Returns whether any box is turned. CVAT gives every box a rotation, and 0 alone asks for no masks."""
+    if any(each.meaning.degrees for each in objects):
+        return True
+    for each in objects:
+        if each.meaning.degrees is not None:
+            each.meaning = each.meaning._replace(degrees=None)
+    return False
 
 
 class Flags:
@@ -117,7 +129,7 @@ class Flags:
         key, text = _key(name), str(value).strip().lower()
         if text in _UNSET:
             return None
-        number = _WORDS.get(text, as_number(value))
+        number = _as_switch(value)
         if key in _SWITCHES and number is not None:
             return {_SWITCHES[key]: True} if number else None
         if key in _DIFFICULT_IF_OFF and number == 0:
@@ -142,13 +154,18 @@ _NOTES = {
 }
 
 
-def is_left_out(fields: Mapping[str, object]) -> bool:
-    """Whether an image's extra fields ask that it not be used."""
-    return any(
-        _key(name) in ("ignore", "ignored", "deleted", "removed", "exclude", "excluded")
-        and _WORDS.get(str(value).lower(), as_number(value))
-        for name, value in fields.items()
-    )
+def judge_image(fields: Mapping[str, object]) -> Kind | None:
+    """Returns why an image's extra fields keep it from being used, if they do."""
+    for name, value in fields.items():
+        if _key(name) in _GONE_IMAGE and _as_switch(value):
+            return Kind.MARKED_AS_GONE
+    has_regions = any(value and _key(name) in _IGNORED_REGIONS for name, value in fields.items())
+    return Kind.IGNORED_REGIONS if has_regions else None
+
+
+def _as_switch(value: object) -> float | None:
+    """Returns a number, which is 1 or 0 for words such as yes and no."""
+    return _WORDS.get(str(value).strip().lower(), as_number(value))
 
 
 def _flags(field: str, value: object) -> Iterator[tuple[str, object]]:

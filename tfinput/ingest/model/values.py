@@ -4,6 +4,10 @@ import math
 import re
 import reprlib
 import unicodedata
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+_Value = TypeVar("_Value")
 
 Size = tuple[int, int]  # (height, width)
 Box = tuple[float, float, float, float]  # (x1, y1, x2, y2), in pixels
@@ -58,6 +62,14 @@ def letters(field: str) -> str:
 def loose(name: str) -> str:
     """Drops what copying between systems changes in a name: letter case and Unicode form."""
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def groups(values: Iterable[_Value], key: Callable[[_Value], str]) -> dict[str, list[_Value]]:
+    """Gathers the values that have one key, in their order."""
+    found: dict[str, list[_Value]] = {}
+    for value in values:
+        found.setdefault(key(value), []).append(value)
+    return found
 
 
 def show(value: object) -> str:

@@ -47,8 +47,7 @@ class CocoAnnotation(msgspec.Struct, gc=False):
     def read(self, size: Size | None, wants_mask: bool, remarks: Remarks) -> StatedObject:
         entry, meaning, bbox = self.entry, self.meaning, self.entry.bbox
         format_, area = meaning.box_format or "xywh", as_number(entry.area)
-        if is_relative := boxes.is_relative(format_):
-            size = size or boxes.NOMINAL_SIZE
+        size, is_relative = boxes.frame(size, format_), boxes.is_relative(format_)
         # Beside a box in fractions, the area and the polygons may be in fractions too.
         if area is None or not (1 if is_relative else 0) < area < 1e30:
             area = None
@@ -65,15 +64,13 @@ class CocoAnnotation(msgspec.Struct, gc=False):
         if not bbox:
             remarks.append((Kind.BOX_DERIVED, "has no bbox"))
         elif numbers is None:
-            raise Invalid(
-                Kind.BAD_BOX, f"has {self.quote_box()}, which is not four numbers, [x, y, width, height]"
-            )
+            cause = f"has {self.quote_box()}, which is not four numbers, [x, y, width, height]"
+            raise Invalid(Kind.BAD_BOX, cause)
         box = boxes.as_corners(numbers, format_, size) if numbers else None
         xywh = numbers if numbers and format_ == "xywh" and min(numbers[2:]) > 0 else None
         keypoints = self._keypoints(self.slots, remarks) if self.slots else None
-        return meaning.apply(
-            StatedObject(size, box, shape, area, self._is_crowd(remarks), keypoints, xywh=xywh)
-        )
+        stated = StatedObject(size, box, shape, area, self._is_crowd(remarks), keypoints, xywh=xywh)
+        return meaning.apply(stated)
 
     def _is_crowd(self, remarks: Remarks) -> bool:
         value = self.entry.iscrowd

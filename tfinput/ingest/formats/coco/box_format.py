@@ -20,8 +20,8 @@ _THROUGHOUT = 0.95
 # Large centred objects also read well as corners, so this share must read badly as they are.
 _TELLING = 0.2
 _SLACK_PIXELS = 1.5
-# Fewer boxes than this may pass the edge and fit as corners by chance.
-_TELLING_BOXES = 5
+# True boxes pass the edge too, mostly by little. It takes two that are a quarter outside, or ten that are less so.
+_FAR_OUTSIDE, _FAR_WEIGHT, _NEAR_WEIGHT = 0.25, 1 / 2, 1 / 10
 
 
 class _Box(NamedTuple):
@@ -44,11 +44,11 @@ def check_box_format(images: Sequence[tuple[Item, Size | None]], report: Report)
     ]
     if not boxes:
         return
-    corners = list(filter(_fits_as_corners, boxes))
-    if len(corners) < _THROUGHOUT * len(boxes):
-        corners = []
+    fitting = list(filter(_fits_as_corners, boxes))
+    weights = list(map(_evidence_of_corners, fitting))
+    is_telling = len(fitting) >= _THROUGHOUT * len(boxes) and math.fsum(weights) >= 1
+    corners = list(itertools.compress(fitting, weights)) if is_telling else []
     fractions = [box for box in boxes if are_fractions(box.numbers)]
-    corners = [box for box in corners if _better_as_corners(box, len(boxes))]
     centres = [box for box in boxes if _segmentation_prefers(box, "center_xywh")]
     for kind, cases, enough in (
         (Kind.LOOKS_LIKE_FRACTIONS, fractions, _THROUGHOUT * len(boxes)),
@@ -56,7 +56,8 @@ def check_box_format(images: Sequence[tuple[Item, Size | None]], report: Report)
         (Kind.LOOKS_LIKE_CENTRES, centres, max(len(boxes) / 2, 2)),
     ):
         if len(cases) >= enough:
-            report.add(kind, _case(cases[0]), total)
+            entry = cases[0].annotation
+            report.add(kind, f"{entry} (image {show(entry.image_id)}) has the bbox {show(entry.bbox)}", total)
             return
 
 
@@ -75,20 +76,16 @@ def _segmentation_prefers(box: _Box, format_: BoxFormat) -> bool | None:
     return None
 
 
-def _better_as_corners(box: _Box, count: int) -> bool:
-    """Whether the segmentation, the area or else the image's edge agrees only with corners, in `count` boxes."""
+def _evidence_of_corners(box: _Box) -> float:
+    """Returns 1 if the segmentation or the area agrees only with corners, and less if only the image's edge does."""
     x, y, third, fourth = box.numbers
     if (prefers := _segmentation_prefers(box, "xyxy")) is not None:
         return prefers
     area = as_number(box.annotation.area) or 0
-    fits_as_given = math.isclose(area, third * fourth, rel_tol=0.01)
     if math.isclose(area, (third - x) * (fourth - y), rel_tol=0.01):
-        return not fits_as_given
+        return not math.isclose(area, third * fourth, rel_tol=0.01)
     height, width = box.size or (math.inf, math.inf)
-    passes_edge = x + third > width + _SLACK_PIXELS or y + fourth > height + _SLACK_PIXELS
-    return passes_edge and count >= (_TELLING_BOXES if fits_as_given else 2)
-
-
-def _case(box: _Box) -> str:
-    annotation = box.annotation
-    return f"{annotation} (image {show(annotation.image_id)}) has the bbox {show(annotation.bbox)}"
+    right, below = x + third - width - _SLACK_PIXELS, y + fourth - height - _SLACK_PIXELS
+    if right > _FAR_OUTSIDE * third or below > _FAR_OUTSIDE * fourth:
+        return _FAR_WEIGHT
+    return _NEAR_WEIGHT if max(right, below) > 0 else 0

@@ -20,7 +20,6 @@ _STRING_OR_NOT_FINITE = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|(NaN|-?Infinity)'
 # A file may have these beside COCO's own, in any spelling.
 _OPTIONAL = ("keypoints",)
 
-
 OtherFields = dict[str, object]
 
 
@@ -71,15 +70,13 @@ class Document:
     """A JSON file's top-level lists, each parsed when it is asked for.
 
     Attributes:
+        sections: The text of each top-level value.
         has_non_finite: Whether the file has NaN or Infinity, which are read as the strings `NOT_FINITE`.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._sections, self.has_non_finite = _sections(path)
-
-    def keys(self) -> list[str]:
-        return list(self._sections)
+        self.sections, self.has_non_finite = _sections(path)
 
     def entries(self, name: str, kind: type[_Entry]) -> Iterator[tuple[_Entry | Unreadable, OtherFields]]:
         """Yields each entry of a list, with the fields that `kind` lacks."""
@@ -97,18 +94,16 @@ class Document:
             yield entry, {key: _value(fields[key]) for key in others_by_keys[keys]}
 
     def _texts(self, name: str) -> list[msgspec.Raw]:
-        if name not in self._sections:
-            for key in self._sections:
+        if name not in self.sections:
+            for key in self.sections:
                 if difflib.get_close_matches(key.lower(), [name], cutoff=0.75):
-                    raise DataError(
-                        f'{self.path} has the key {show(key)} where COCO has "{name}". Rename it.'
-                    )
+                    raise self._misspelled("has the key", key, name)
             return []
         try:
-            return msgspec.json.decode(self._sections[name], type=list[msgspec.Raw] | None) or []
+            return msgspec.json.decode(self.sections[name], type=list[msgspec.Raw] | None) or []
         except msgspec.ValidationError as error:
             raise DataError(
-                f'{self.path}: "{name}" is not a list ({error}). Export the data as COCO JSON.'
+                f'{self.path}: "{name}" is not a list ({error}). Export it as COCO JSON.'
             ) from None
 
     def _other_keys(self, name: str, keys: tuple[str, ...], kind: type[msgspec.Struct]) -> list[str]:
@@ -116,10 +111,11 @@ class Document:
         known = {letters(field): field for field in kind.__struct_fields__ if field not in _OPTIONAL}
         for key in keys:
             if (meant := known.get(letters(key), key)) not in keys:
-                raise DataError(
-                    f'{self.path}: "{name}" has the field {show(key)} where COCO has "{meant}". Rename it.'
-                )
+                raise self._misspelled(f'has, in "{name}", the field', key, meant)
         return [key for key in keys if letters(key) not in known and key not in kind.__struct_fields__]
+
+    def _misspelled(self, place: str, key: str, meant: str) -> DataError:
+        return DataError(f'{self.path} {place} {show(key)} where COCO has "{meant}". Rename it.')
 
 
 def _value(text: msgspec.Raw) -> object:
@@ -175,7 +171,7 @@ def _not_an_object(path: Path, data: bytes) -> str:
             f"{path} is a results list, as a model's predictions are saved, not an annotation file. Pass the "
             'file with "images", "annotations" and "categories".'
         )
-    return unsupported.explain(path, data) or (
+    return unsupported.explain(path) or (
         f"{path} starts with {escaped(data[:40].decode(errors='replace'))} and is not a JSON object with "
         '"images", "annotations" and "categories". Export the data as COCO JSON.'
     )
@@ -186,7 +182,7 @@ def _not_json(path: Path, data: bytes, error: msgspec.DecodeError) -> str:
         return f"{path} is empty. Export or copy it again."
     located = re.fullmatch(r"(?:JSON is malformed: )?(.*) \(byte (\d+)\)", str(error))
     cause, at = (located[1], int(located[2])) if located else ("the file ends early", len(data))
-    return unsupported.explain(path, data) or (
+    return unsupported.explain(path) or (
         f"{path} is not valid JSON: {cause} {_place(data, at)}. Correct it, or export or copy the file again."
     )
 

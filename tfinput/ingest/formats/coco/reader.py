@@ -16,12 +16,10 @@ from tfinput.ingest.formats.coco.segmentation import read_segmentation
 from tfinput.ingest.images import paths
 from tfinput.ingest.images.pictures import stated_size
 from tfinput.ingest.model.annotations import AnnotationSet, Item
-from tfinput.ingest.model.flags import Flags, is_left_out
+from tfinput.ingest.model.flags import Flags, judge_image, settle_turns
 from tfinput.ingest.model.options import Options
-from tfinput.ingest.model.values import NOT_FINITE, as_id, as_number, id_key, letters, show
+from tfinput.ingest.model.values import NOT_FINITE, as_id, as_number, groups, id_key, show
 from tfinput.ingest.report import Invalid, Kind, Report
-
-_IGNORED_REGIONS = ("ignoreregions", "ignoredregions")
 
 
 def read_coco(path: Path, options: Options, report: Report, *, need_names: bool) -> AnnotationSet:
@@ -33,10 +31,7 @@ def read_coco(path: Path, options: Options, report: Report, *, need_names: bool)
     usable = [item for item in items.values() if item is not None]
     if need_names:
         usable = _locate(usable, report)
-    is_turned = any(each.meaning.degrees for each in annotations)
-    if not is_turned:
-        for each in annotations:
-            each.meaning = each.meaning.upright()
+    is_turned = settle_turns(annotations)
     return AnnotationSet(
         format="coco",
         items=usable,
@@ -63,20 +58,16 @@ def _read_images(
             report.add(Kind.BAD_IMAGE_ENTRY, entry.cause)
         elif key := id_key(entry.id):
             by_key[key].append(entry)
-            name = f"image {key}, {entry.file_name or entry.coco_url},"
-            if is_left_out(others):
-                report.add(Kind.MARKED_AS_GONE, f"{name} has {show(others)}")
-                unused.add(key)
-            elif any(value and letters(field) in _IGNORED_REGIONS for field, value in others.items()):
-                report.add(Kind.IGNORED_REGIONS, f"{name} has {show(others)}")
+            if kind := judge_image(others):
+                report.add(kind, f"image {key}, {entry.file_name or entry.coco_url}, has {show(others)}")
                 unused.add(key)
         else:
             cause = "no id" if entry.id is None else f"the id {show(entry.id)}"
             report.add(Kind.BAD_IMAGE_ENTRY, f"images[{listed - 1}], {show(entry.file_name)}, has {cause}")
     if not listed:
         raise DataError(
-            unsupported.explain_file(document.path)
-            or f'{document.path} lists no "images" (its keys are {show(document.keys())}). Export the data as '
+            unsupported.explain(document.path)
+            or f'{document.path} lists no "images" (its keys are {show(list(document.sections))}). Export the data as '
             'COCO JSON, with "images", "annotations" and "categories".'
         )
 
@@ -100,11 +91,8 @@ def _read_images(
 
 
 def _item(entry: ImageEntry, folder: Path | None, need_names: bool) -> Item:
-    size, id_, given = (
-        stated_size(entry.height, entry.width),
-        as_id(entry.id),
-        entry.file_name or entry.coco_url,
-    )
+    size = stated_size(entry.height, entry.width)
+    id_, given = as_id(entry.id), entry.file_name or entry.coco_url
     assert id_ is not None
     if not need_names:
         return Item(id_, str(given), size)
@@ -117,23 +105,24 @@ def _read_annotations(
     document: Document, options: Options, report: Report
 ) -> tuple[list[CocoAnnotation], int]:
     """Returns the annotations that can be parsed and are not marked as gone, and how many are listed."""
-    annotations, flags, left_out = [], Flags(options), 0
+    annotations, flags, listed = [], Flags(options), 0
     other_fields: set[str] = set()
     for entry, others in document.entries("annotations", AnnotationEntry):
+        listed += 1
         if isinstance(entry, Unreadable):
             report.add(Kind.BAD_ANNOTATION, entry.cause)
-            left_out += 1
             continue
         others.pop("num_keypoints", None)
         other_fields.update(others)
         meaning = flags.read(others, entry)
         bbox = entry.bbox if meaning.box_format == "center_xywh" else None
         if isinstance(bbox, list) and len(bbox) == 5 and (angle := as_number(bbox[4])) is not None:
-            # detectron2's angle is counter-clockwise.
-            meaning, entry.bbox = meaning._replace(degrees=-angle), bbox[:4]
-        if meaning.is_left_out:
-            left_out += 1
-        else:
+            entry.bbox = bbox[:4]
+            if options.box_format:
+                meaning = flags.read({"angle": angle}, entry, meaning)
+            else:  # detectron2's bbox_mode says that it is counter-clockwise.
+                meaning = meaning._replace(degrees=-angle)
+        if not meaning.is_left_out:
             annotations.append(CocoAnnotation(entry, meaning))
     flags.report(report)
 
@@ -147,7 +136,7 @@ def _read_annotations(
             raise DataError(
                 f"{document.path} is a panoptic file, which is not supported. Pass the instances file."
             )
-    return annotations, len(annotations) + left_out
+    return annotations, listed
 
 
 def _attach(
@@ -172,35 +161,29 @@ def _attach(
 
 def _non_finite(entry: AnnotationEntry) -> str | None:
     """Returns a phrase such as "NaN in its area", or None. Keypoints are judged point by point."""
-    texts: dict[str, object] = {
-        "bbox": entry.bbox,
-        "area": entry.area,
-        "segmentation": bytes(entry.segmentation),
+    texts = {
+        "bbox": repr(entry.bbox),
+        "area": repr(entry.area),
+        "segmentation": repr(bytes(entry.segmentation)),
     }
-    for field, value in texts.items():
-        text = repr(value)
-        for number in NOT_FINITE:
-            if number in text:
-                return f"{number.strip('<>')} in its {field}"
-    return None
+    faults = ((number, field) for field, text in texts.items() for number in NOT_FINITE if number in text)
+    return next((f"{number.strip('<>')} in its {field}" for number, field in faults), None)
 
 
 def _locate(items: list[Item], report: Report) -> list[Item]:
     """Returns the items but those that share a file and disagree on what it shows."""
     candidates = paths.Candidates(item.name for item in items)
-    by_name = defaultdict(list)
     for item in items:
         item.candidates = candidates.of(item.name)
-        by_name[item.name].append(item)
-    for name, (first, *others) in list(by_name.items()):
-        if any(_boxes(other) != _boxes(first) for other in others):
+    by_name = groups(items, lambda item: item.name)
+    for name, sharing in list(by_name.items()):
+        shown = (
+            frozenset((each.category, each.quote_box()) for each in item.annotations) for item in sharing
+        )
+        if len(sharing) > 1 and len(set(shown)) > 1:
             ids = [each.id for each in by_name.pop(name)]
             report.add(Kind.SHARED_FILE, f"{name} is each of the images {show(ids)}", len(ids))
     return [item for item in items if item.name in by_name]
-
-
-def _boxes(item: Item) -> set[tuple[str, str]]:
-    return {(each.category, each.quote_box()) for each in item.annotations}
 
 
 def _has_segmentation(annotation: CocoAnnotation) -> bool:

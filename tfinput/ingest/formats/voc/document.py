@@ -24,45 +24,41 @@ from tfinput.ingest.report import Invalid, Kind, Remarks
 
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
 # roLabelImg's <robndbox>, whose <angle> is clockwise and in radians.
-_TURNED_SIDES = ("cx", "cy", "w", "h")
+_TURNED_SIDES = ("cx", "cy", "w", "h", "angle")
 _DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*\sencoding\s*=\s*["']([\w.-]+)""")
 # In 1,234 the comma could also separate thousands, so that stays unread.
 _DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")
 
 
 class VocObject(msgspec.Struct, gc=False):
-    """`sides` are (xmin, ymin, xmax, ymax), each as its text if it is no number. `fault` makes it unusable."""
+    """`sides` are the values of the box's `tags`, each as its text if it is no number."""
 
     file: str
     number: int
     category: str
     sides: tuple[float | str, ...]
-    fault: str | None = None
     meaning: Meaning = PLAIN
+    tags: tuple[str, ...] = _SIDES
 
     def __str__(self) -> str:
         return f"object {self.number} of {self.file}"
 
     def quote_category(self) -> str:
-        return (
-            f"the name {show(self.category)}, which the list of classes lacks"
-            if self.category
-            else "no <name>"
-        )
+        cause = f"the name {show(self.category)}, which the list of classes lacks"
+        return cause if self.category else "no <name>"
 
     def quote_box(self) -> str:
         texts = (show(side) if isinstance(side, str) else f"{side:g}" for side in self.sides)
-        return "the bndbox " + ", ".join(f"{name} {text}" for name, text in zip(_SIDES, texts, strict=True))
+        return "the bndbox " + ", ".join(f"{tag} {text}" for tag, text in zip(self.tags, texts, strict=True))
 
     def read(self, size: Size | None, wants_mask: bool, remarks: Remarks) -> StatedObject:
-        if self.fault:
-            raise Invalid(Kind.BAD_ANNOTATION, self.fault)
         numbers = [side for side in self.sides if not isinstance(side, str)]
-        if len(numbers) < len(_SIDES):
-            raise Invalid(Kind.BAD_BOX, f"has {self.quote_box()}, which is not four numbers")
+        if len(numbers) < len(self.sides):
+            cause = f"has {self.quote_box()}, which is not {len(self.sides)} numbers"
+            raise Invalid(*self.meaning.fault or (Kind.BAD_BOX, cause))
         format_ = self.meaning.box_format or "xyxy"
-        frame = size or (boxes.NOMINAL_SIZE if boxes.is_relative(format_) else None)
-        return self.meaning.apply(StatedObject(frame, boxes.as_corners(numbers, format_, frame)))
+        frame = boxes.frame(size, format_)
+        return self.meaning.apply(StatedObject(frame, boxes.as_corners(numbers[:4], format_, frame)))
 
 
 class VocDocument(NamedTuple):
@@ -80,13 +76,9 @@ def read_document(path: str, name: str) -> VocDocument:
     data = text_files.read_bytes(path)
     root = _parse(data)
     if _tag(root.tag) != "annotation" or b"<imagesize>" in data:
-        format_ = unsupported.format_name(path, data)
-        cause = (
-            f"is {format_}, not VOC"
-            if format_
-            else f"starts with {show(root.tag)}, where VOC has 'annotation'"
-        )
-        raise Invalid(Kind.BAD_LABEL_FILE, cause)
+        if format_ := unsupported.format_name(path, data):
+            raise Invalid(Kind.BAD_LABEL_FILE, f"is {format_}, not VOC")
+        raise Invalid(Kind.BAD_LABEL_FILE, f"starts with {show(root.tag)}, where VOC has 'annotation'")
     elements = [element for element in root.iter() if _tag(element.tag) == "object" and len(element)]
     if len(elements) > limits.OBJECTS:
         raise Invalid(Kind.TOO_MANY_OBJECTS, f"has {len(elements):,} objects")
@@ -121,10 +113,8 @@ def _parse(data: bytes) -> Element:
             cause += ". Write & as &amp;, and save it as UTF-8"
         raise Invalid(Kind.BAD_LABEL_FILE, cause) from None
     except (LookupError, ValueError):
-        raise Invalid(
-            Kind.BAD_LABEL_FILE,
-            "declares an encoding that is unknown, or not its own: save and declare it as UTF-8",
-        ) from None
+        cause = "declares an encoding that is unknown, or not its own: save and declare it as UTF-8"
+        raise Invalid(Kind.BAD_LABEL_FILE, cause) from None
 
 
 def _object(element: Element, file: str, number: int) -> VocObject:
@@ -132,21 +122,19 @@ def _object(element: Element, file: str, number: int) -> VocObject:
     children = _children(element)
     name = sys.intern(text_files.class_name(_text(children.get("name"))))
     if "robndbox" in children:
-        turned = _children(children["robndbox"])
-        *numbers, angle = values = [_number(_text(turned.get(tag))) for tag in (*_TURNED_SIDES, "angle")]
-        if isinstance(angle, str) or any(isinstance(each, str) for each in numbers):
-            return VocObject(
-                file, number, name, (), f"has the <robndbox> {show(values)}, which is not five numbers"
-            )
-        sides = boxes.as_corners(list(map(float, numbers)), "center_xywh", None)
-        return VocObject(
-            file, number, name, sides, meaning=Meaning(box_format="xyxy", degrees=math.degrees(angle))
-        )
+        sides = _sides(_children(children["robndbox"]), _TURNED_SIDES)
+        meaning = Meaning(box_format="center_xywh", degrees=math.degrees(as_number(sides[-1]) or 0))
+        return VocObject(file, number, name, sides, meaning, _TURNED_SIDES)
     box = _children(children["bndbox"]) if "bndbox" in children else {}
     tags = [_tag(child.tag) for child in (*element, *children.get("bndbox", ()))]
     repeated = [tag for tag in ("name", "bndbox", *_SIDES) if tags.count(tag) > 1]
     fault = f"has <{repeated[0]}> more than once" if repeated else None if box else "has no <bndbox>"
-    return VocObject(file, number, name, tuple(_number(_text(box.get(side))) for side in _SIDES), fault)
+    meaning = Meaning(fault=(Kind.BAD_ANNOTATION, fault)) if fault else PLAIN
+    return VocObject(file, number, name, _sides(box, _SIDES), meaning)
+
+
+def _sides(box: dict[str, Element], tags: tuple[str, ...]) -> tuple[float | str, ...]:
+    return tuple(_number(_text(box.get(tag))) for tag in tags)
 
 
 def _other_fields(element: Element) -> dict[str, object]:

@@ -2,16 +2,13 @@
 
 import os
 import posixpath
-from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.formats import folders, pairing, text_files
-from tfinput.ingest.model.values import loose, show
+from tfinput.ingest.model.values import groups, loose, show
 from tfinput.ingest.report import Invalid, Kind, Report
-
-_ANNOTATIONS = ("Annotations",)
 
 
 class Split(NamedTuple):
@@ -42,21 +39,15 @@ def find_split(path: Path, split: str | None, report: Report) -> Split:
             )
         return Split(whole.parent, [whole.name], [whole.name], [])
 
-    splits = {
-        name: folder
-        for name, folder in folders.split_folders(whole, _ANNOTATIONS, split).items()
-        if _xml_files(folder)
-    }
     if split and folders.extension(split) == ".txt" and os.path.isfile(split):
         chosen = Path(split)
     else:
         usual = (top / inner for top in (whole, whole.parent) for inner in ("ImageSets/Main", "ImageSets"))
         # A folder such as Annotations/val is one split already.
-        lists = (
-            {}
-            if not split and folders.is_split(whole.name)
-            else folders.split_lists(folders.find_folder(usual) or whole, split)
-        )
+        is_one_split = not split and folders.is_split(whole.name)
+        lists = {} if is_one_split else folders.split_lists(folders.find_folder(usual) or whole, split)
+        inner = folders.split_folders(whole, ("Annotations",), split)
+        splits = {name: folder for name, folder in inner.items() if _xml_files(folder)}
         chosen = folders.pick_split(path, lists | splits, split) or whole
 
     top = chosen if chosen.is_dir() else whole
@@ -75,22 +66,16 @@ class Images:
     def __init__(self, split: Split, given: Path | None, report: Report) -> None:
         self._report = report
         own_names = [each.name for each in folders.up_to_root(split.folder) if folders.is_split(each.name)]
-        self.folder: Path | None
-        if given:
-            self.folder = folders.find_folder(given / name for name in own_names) or given
-        else:
-            self.folder = _usual_folder(split.folder)
-        images = list(filter(folders.is_image, folders.files_under(self.folder))) if self.folder else []
-        if not images and not given:
-            self.folder = None
+        folder = (folders.find_folder(given / name for name in own_names) or given) if given else None
+        folder = folder or _usual_folder(split.folder)
+        images = list(filter(folders.is_image, folders.files_under(folder)))
+        self.folder = folder if images or given else None
 
         matches = pairing.match(split.beside, images)
         self._matches = {name: each for each in matches for name in each.labels}
         self._known = {loose(posixpath.basename(name)) for name in images}
-        self._spare: defaultdict[str, list[str]] = defaultdict(list)
-        for each in matches:
-            if not each.labels:
-                self._spare[loose(posixpath.basename(each.images[0]))] += each.images
+        spare = (name for each in matches if not each.labels for name in each.images)
+        self._spare = groups(spare, lambda name: loose(posixpath.basename(name)))
 
     def take(self, xml: str, filename: str) -> str:
         """Returns the image of the XML file's own name, or else the one that its <filename> gives.
@@ -139,24 +124,18 @@ def _files_of_other_splits(folder: Path) -> list[str]:
 
 
 def _listed_split(folder: Path, files: list[str], image_set: Path, report: Report) -> Split:
-    by_key: defaultdict[str, set[str]] = defaultdict(set)
-    by_loose_key: defaultdict[str, set[str]] = defaultdict(set)
-    for name in files:
-        for key in (posixpath.splitext(name)[0], pairing.stem(name)):
-            by_key[key].add(name)
-            by_loose_key[loose(key)].add(name)
-
+    # A list names a file by its path or by its stem.
+    keys = {(key, name) for name in files for key in (posixpath.splitext(name)[0], pairing.stem(name))}
+    alike = groups(keys, lambda pair: loose(pair[0]))
     listed, missing = set[str](), 0
     for line in text_files.read_paths(image_set):
         # A list for one class has 1, 0 or -1 after each name, and some lists have paths of images.
         forms = [form for text in (line, line.split()[0]) for form in _without_folder_and_extension(text)]
-        fits = [*map(by_key.get, forms), *(by_loose_key.get(loose(form)) for form in forms)]
-        names = next(filter(None, fits), set())
+        pairs = next(filter(None, (alike.get(loose(form)) for form in forms)), [])
+        names = {name for key, name in pairs if key in forms} or {name for _, name in pairs}
         if len(names) != 1:
-            kind, cause = (Kind.AMBIGUOUS_IMAGE, "several") if names else (Kind.BAD_LABEL_FILE, "no")
-            report.add(
-                kind, f"{image_set.name} lists {show(line)}, which has {cause} XML file{'s' * bool(names)}"
-            )
+            kind = Kind.AMBIGUOUS_IMAGE if names else Kind.BAD_LABEL_FILE
+            report.add(kind, f"{image_set.name} lists {show(line)}, which has {len(names) or 'no'} XML files")
             missing += 1
         elif names <= listed:
             report.add(Kind.REPEATED_IMAGE, line)

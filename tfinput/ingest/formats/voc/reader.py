@@ -11,7 +11,7 @@ from tfinput.ingest.formats.voc.locations import Images, Split, find_split
 from tfinput.ingest.images.pictures import stated_size
 from tfinput.ingest.model.annotations import Annotation, AnnotationSet, Item
 from tfinput.ingest.model.boxes import are_fractions
-from tfinput.ingest.model.flags import Flags
+from tfinput.ingest.model.flags import Flags, settle_turns
 from tfinput.ingest.model.options import Options
 from tfinput.ingest.model.values import show
 from tfinput.ingest.parallel import ordered_map
@@ -29,10 +29,6 @@ def read_voc(path: Path, options: Options, report: Report) -> AnnotationSet:
     images = Images(split, options.images, report)
     items, objects = _read_items(split, images, options, report)
     _check_for_fractions(objects, report)
-    is_turned = any(each.meaning.degrees for each in objects)
-    if not is_turned:
-        for each in objects:
-            each.meaning = each.meaning.upright()
     is_alone = not split.others and options.split in (None, folders.ALL)
     if is_alone and path.is_dir():
         for name in images.spare():
@@ -42,12 +38,10 @@ def read_voc(path: Path, options: Options, report: Report) -> AnnotationSet:
     names = {each.category for each in objects}
     if not class_list and not options.labels_from:
         # The other splits' classes get labels too, so that every split has the same.
-        others = _read_documents(
-            [(other, "") for other in split.others], "Reading other splits", options.progress
-        )
-        names |= {
-            each.category for other in others if isinstance(other, VocDocument) for each in other.objects
-        }
+        files = [(other, "") for other in split.others]
+        for other in _read_documents(files, "Reading other splits", options.progress):
+            if isinstance(other, VocDocument):
+                names.update(each.category for each in other.objects)
         if is_alone and names:
             report.add(Kind.CLASSES_FROM_FILES, show(sorted(names)))
     return AnnotationSet(
@@ -58,7 +52,7 @@ def read_voc(path: Path, options: Options, report: Report) -> AnnotationSet:
         listed_images=len(split.files) + split.missing,
         listed_objects=len(objects),
         size_source="the XML",
-        has_masks=is_turned,
+        has_masks=settle_turns(objects),
     )
 
 
@@ -67,9 +61,8 @@ def _read_items(
 ) -> tuple[list[Item], list[VocObject]]:
     """Returns the usable images, and the objects of every readable file, so that labels do not hang on images."""
     ids = pairing.image_ids(split.files, [pairing.stem(name) for name in split.files])
-    documents = _read_documents(
-        [(f"{split.folder}/{name}", name) for name in split.files], "Reading labels", options.progress
-    )
+    files = [(f"{split.folder}/{name}", name) for name in split.files]
+    documents = _read_documents(files, "Reading labels", options.progress)
     items, objects, flags = [], [], Flags(options)
     for id_, name, document in zip(ids, split.files, documents, strict=True):
         try:
@@ -113,12 +106,7 @@ def _read_job(files: list[tuple[str, str]]) -> list[VocDocument | Invalid]:
 
 
 def _check_for_fractions(objects: list[VocObject], report: Report) -> None:
-    boxes = [
-        each
-        for each in objects
-        if not each.meaning.box_format
-        and all(isinstance(side, float) for side in each.sides)
-        and any(each.sides)
-    ]
-    if boxes and are_fractions([float(side) for each in boxes for side in each.sides]):
+    boxes = [each for each in objects if not each.meaning.box_format and any(each.sides)]
+    sides = [side for each in boxes for side in each.sides if not isinstance(side, str)]
+    if any(sides) and are_fractions(sides):
         report.add(Kind.LOOKS_LIKE_FRACTIONS, f"{boxes[0]} has {boxes[0].quote_box()}", len(boxes))

@@ -11,7 +11,7 @@ import msgspec
 
 from tfinput.ingest.model import boxes
 from tfinput.ingest.model.annotations import UNLABELLED, Keypoint, StatedObject
-from tfinput.ingest.model.options import BoxFormat
+from tfinput.ingest.model.options import BoxFormat, Options
 from tfinput.ingest.model.segmentation import outlined
 from tfinput.ingest.model.values import Size, as_number, show
 from tfinput.ingest.report import Invalid, Kind, Remarks
@@ -89,7 +89,7 @@ class YoloLine(msgspec.Struct, gc=False):
 
     def read(self, size: Size | None, wants_mask: bool, remarks: Remarks) -> StatedObject:
         is_relative, is_polygon, pose = boxes.is_relative(self.format.box), self.is_polygon, self.format.pose
-        frame = size or (boxes.NOMINAL_SIZE if is_relative else None)
+        frame = boxes.frame(size, self.format.box)
         numbers = self._numbers(remarks)
         outline = numbers if is_polygon else numbers[:_BOX_NUMBERS]
         if is_relative and (min(outline) <= _LOWEST or max(outline) >= _HIGHEST):
@@ -119,7 +119,8 @@ class YoloLine(msgspec.Struct, gc=False):
         if not pose and count > _BOX_NUMBERS and (count % 2 or self.format.is_doubtful):
             raise Invalid(Kind.UNCLEAR_NUMBERS, f"{cause}, {show(self.text)}")
         if extras := numbers[count:]:
-            if not self.format.is_given and not all(0 <= each <= 1 or each.is_integer() for each in extras):
+            confidences = [each for each in extras if not each.is_integer()]
+            if not self.format.is_given and confidences and (confidences[1:] or not 0 < confidences[0] < 1):
                 raise Invalid(
                     Kind.UNCLEAR_NUMBERS, f"has {show(extras)} at its end, which is no confidence or id"
                 )
@@ -127,25 +128,31 @@ class YoloLine(msgspec.Struct, gc=False):
         return numbers[:count]
 
 
-def infer_extras(lines: list[YoloLine], format_: LineFormat) -> LineFormat:
+def line_format(lines: list[YoloLine], pose: PoseShape | None, options: Options) -> LineFormat:
     """Judges a whole data set, since a box with a confidence and an id has as many numbers as a triangle."""
-    if format_.pose:
-        return format_._replace(extras=_USUAL_EXTRAS)
-    counts = {line.count for line in lines} - set(range(_BOX_NUMBERS + 1))
+    format_ = LineFormat(pose, options.box_format or "rel_center_xywh")
+    if options.extra_numbers is not None:
+        return format_._replace(extras=options.extra_numbers, is_given=True)
+    if pose:
+        # Visibilities that kpt_shape lacks must not pass for a confidence and an id.
+        longer = (line.text.split() for line in lines if line.count == _BOX_NUMBERS + 3 * pose.points)
+        thirds = (number for fields in longer for number in _floats(fields[_BOX_NUMBERS + 2 :: 3]))
+        has_visibilities = pose.values == 2 and {2} <= set(thirds) <= {0, 1, 2}
+        return format_._replace(extras=0 if has_visibilities else _USUAL_EXTRAS)
+    counts = {line.count for line in lines if line.count > _BOX_NUMBERS}
     long = [line.text for line in lines if line.count >= _TRIANGLE_NUMBERS]
     if not long:
         return format_
-    fit = all(_starts_with_box(text) for text in long)
+    fit = bool(options.box_format) or all(map(_starts_with_box, long))
+    ids = [id_ for text in long if (id_ := _last_id(text)) is not None]
     if max(counts) == _TRIANGLE_NUMBERS:
         ends = (number for text in long for number in _floats(text.split()[_BOX_NUMBERS:]))
-        if any(map(_is_id, ends)) or (fit and len(counts) > 1):
+        if any(map(_is_surely_id, ends)) or (fit and len(counts) > 1):
             return format_._replace(extras=_USUAL_EXTRAS)
-        return format_._replace(is_doubtful=fit)
-    lasts = _floats([text.rpartition(" ")[2] for text in long])
+        return format_._replace(is_doubtful=fit or len(ids) == len(long) > 1)
     is_many = len(long) >= _TELLING_LINES
     # One stray line among true polygons is that line's fault alone.
-    whole = sum(map(float.is_integer, lasts))
-    end_in_ids = 2 * whole > len(long) and (any(map(_is_id, lasts)) or (is_many and whole == len(long)))
+    end_in_ids = 2 * len(ids) > len(long) and (is_many or any(map(_is_surely_id, ids)))
     # Poses of two values a point look like this when kpt_shape is missing.
     are_alike = fit and is_many and len(counts) == 1 and counts != {_ORIENTED_BOX_NUMBERS}
     return format_._replace(is_doubtful=end_in_ids or are_alike)
@@ -156,7 +163,13 @@ def _starts_with_box(text: str) -> bool:
     return min(numbers[2:]) > 0 and boxes.are_fractions(boxes.as_corners(numbers, "center_xywh", None))
 
 
-def _is_id(number: float) -> bool:
+def _last_id(text: str) -> float | None:
+    """Returns the last number if it may be an id. A polygon along the image's edge has that y more than once."""
+    [last] = _floats([text.rpartition(" ")[2]])
+    return last if last.is_integer() and last not in _floats(text.split()[1:-1:2]) else None
+
+
+def _is_surely_id(number: float) -> bool:
     return number.is_integer() and not 0 <= number <= 1
 
 

@@ -9,14 +9,13 @@ import functools
 import os
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tfinput.errors import DataError
 from tfinput.ingest.formats import folders, pairing, text_files
-from tfinput.ingest.model.values import loose, show
+from tfinput.ingest.model.values import groups, loose, show
 from tfinput.ingest.report import Kind, Report
 
 _LABELS = ("labels",)
@@ -33,6 +32,10 @@ class Found(NamedTuple):
     images: list[str]
     listed: str | None = None
 
+    @property
+    def path(self) -> str:
+        return (self.images or self.labels or [self.listed or ""])[0]
+
 
 class _Place(NamedTuple):
     """The folder of some images, and that of their labels. They may be one, or lack their files."""
@@ -41,14 +44,10 @@ class _Place(NamedTuple):
     labels: Path
 
 
-def find_file(roots: Sequence[Path], written: str) -> Path | None:
-    return next((found for path in _readings(roots, written) if (found := _as_file(path))), None)
-
-
 class Finder:
     """Finds files from the folders `roots`. `images` is the user's --images, which overrides where images lie.
 
-    `others` are the paths of the other splits.
+    `others` are the folders and lists of the other splits.
     """
 
     def __init__(
@@ -56,64 +55,44 @@ class Finder:
     ) -> None:
         self._source, self._roots, self._report = source, roots, report
         self._images = Path(os.path.abspath(images)) if images else None
-        self._by_stem = functools.cache(self._index)
+        self._by_stem = functools.cache(_by_stem)
         self._places: dict[tuple[tuple[Path, ...], str], list[_Place]] = {}
-        self._taken = [path for written in others if (path := self._first_reading(written))]
+        self._taken = [found[1].images for written in others if (found := self._locate(written))]
 
     def find(self, written: str) -> list[Found]:
         """Returns what one entry of a split stands for: a folder, a list of images, or an image."""
         if folders.is_image(written):
             return [self._listed(tuple(self._roots), written)]
-        if folders.extension(written) == ".txt":
-            file = find_file(self._roots, written)
-            if file is None or self._strays(self._roots, written, file, file):
-                raise self._not_found(written)
-            roots = (file.parent, *self._roots)
-            return [self._listed(roots, line) for line in text_files.read_paths(file)]
-
-        path = self._folder(written)
-        if (
-            path is None
-            or (place := _place(path)) is None
-            or self._strays(self._roots, written, path, place.images)
-        ):
-            raise self._not_found(written)
+        found = self._locate(written)
+        if not found or self._strays(self._roots, written, *found):
+            raise DataError(
+                f"{self._source} names {show(written)}, which is not under {self._roots[0]}. Correct the path. "
+                "tfinput downloads nothing."
+            )
+        path, place = found
+        if _is_text(written):
+            return [self._listed((path.parent, *self._roots), line) for line in text_files.read_paths(path)]
         if path != _joined(self._roots[0], written):
             self._report.add(Kind.PATH_MOVED, f"{show(written)} is read from {path}")
         return self._in_folders(place, written)
 
-    def _folder(self, written: str) -> Path | None:
-        # On its own, the images of valid/images would be the folder of all splits.
-        names_split = any(map(folders.is_split, written.split("/")))
-        paths = _readings(self._roots, written)
-        return next(
-            (
-                path
-                for path in paths
-                if not (names_split and folders.is_role(path.name) and path.parent in self._roots)
-                and _place(path)
-            ),
-            None,
-        )
+    def _locate(self, written: str) -> tuple[Path, _Place] | None:
+        """Returns the first reading of a folder's or a list's path that leads somewhere. A list is its own place."""
+        paths = readings(self._roots, written)
+        if _is_text(written):
+            return (file, _Place(file, file)) if (file := folders.find_file(paths)) else None
+        if any(map(folders.is_split, written.split("/"))):
+            # On its own, the images of valid/images would be the folder of all splits.
+            paths = (
+                each for each in paths if not (folders.is_role(each.name) and each.parent in self._roots)
+            )
+        return next(((path, place) for path in paths if (place := _place(path))), None)
 
-    def _first_reading(self, written: str) -> Path | None:
-        """Returns the list or the folder of images that another split's path leads to."""
-        if folders.extension(written) == ".txt":
-            return find_file(self._roots, written)
-        place = None if folders.is_image(written) or not (path := self._folder(written)) else _place(path)
-        return place.images if place else None
-
-    def _strays(self, roots: Sequence[Path], written: str, path: Path, target: Path) -> bool:
-        """Whether `path` is a shortened reading, and its `target` holds another split's files or is among them."""
+    def _strays(self, roots: Sequence[Path], written: str, path: Path, place: _Place) -> bool:
+        """Whether `path` is a shortened reading, and its `place` holds another split's files or is among them."""
         is_shortened = all(loose(str(path)) != loose(str(_joined(root, written))) for root in roots)
         return is_shortened and any(
-            target.is_relative_to(each) or each.is_relative_to(target) for each in self._taken
-        )
-
-    def _not_found(self, written: str) -> DataError:
-        return DataError(
-            f"{self._source} names {show(written)}, which is not under {self._roots[0]}. Correct the path. "
-            "tfinput downloads nothing."
+            place.images.is_relative_to(each) or each.is_relative_to(place.images) for each in self._taken
         )
 
     def _in_folders(self, place: _Place, written: str) -> list[Found]:
@@ -122,7 +101,7 @@ class Finder:
             if self._images is None or any(each.images for each in found):
                 return found
         own = "/".join(part for part in written.split("/") if not folders.is_role(part))
-        inner = (path for form in (written, own) for path in _readings([self._images], form, inside=True))
+        inner = (path for form in (written, own) for path in readings([self._images], form, inside=True))
         folder = folders.find_folder(inner) or self._images
         # That folder may hold the images of other splits too, and those are no backgrounds.
         root = self._roots[0]
@@ -154,33 +133,26 @@ class Finder:
         return Found(labels, [image for each in fitting for image in each.images]) if fitting else None
 
     def _possible_places(self, roots: tuple[Path, ...], written: str) -> list[_Place]:
-        readings = ((path, _place(path)) for path in [*_readings(roots, written), *roots])
         places = [
             place
-            for path, place in readings
-            if place
-            and not (place.images in self._taken and self._strays(roots, written, path, place.images))
+            for path in [*readings(roots, written), *roots]
+            if (place := _place(path))
+            and not (place.images in self._taken and self._strays(roots, written, path, place))
         ]
         if self._images is None:
             return places
-        folder = folders.find_folder(_readings([self._images], written, inside=True)) or self._images
-        labelled = (place.labels for place in places if _has_labels(place.labels))
+        folder = folders.find_folder(readings([self._images], written, inside=True)) or self._images
+        labelled = (
+            place.labels for place in places if any(map(_may_be_labels, folders.entries(place.labels)))
+        )
         return [_Place(folder, next(labelled, folder))]
 
-    @staticmethod
-    def _index(place: _Place) -> dict[str, list[Found]]:
-        by_stem = defaultdict(list)
-        for each in _pair(place, recursive=False):
-            by_stem[loose(pairing.stem((each.images or each.labels)[0]))].append(each)
-        return by_stem
+
+def _by_stem(place: _Place) -> dict[str, list[Found]]:
+    return groups(_pair(place, recursive=False), lambda each: loose(pairing.stem(each.path)))
 
 
-def find_root(folder: Path, written: str) -> Path | None:
-    """Returns the folder that data.yaml's `path` means, where `folder` holds that file."""
-    return folders.find_folder(_readings([folder], written))
-
-
-def _readings(roots: Sequence[Path], written: str, *, inside: bool = False) -> Iterator[Path]:
+def readings(roots: Sequence[Path], written: str, *, inside: bool = False) -> Iterator[Path]:
     """Yields the path as it is written, and then ever shorter ends of it. With `inside`, only the ends."""
     if not inside:
         yield from (_joined(root, written) for root in roots)
@@ -193,11 +165,6 @@ def _joined(root: Path, written: str) -> Path:
     return Path(os.path.normpath(root / written))
 
 
-def _as_file(path: Path) -> Path | None:
-    found = folders.find(path)
-    return found if found and found.is_file() else None
-
-
 def _place(path: Path) -> _Place | None:
     """Returns the images and labels that a folder stands for, whichever of the two it names."""
     own = folders.find_folder([path])
@@ -205,11 +172,8 @@ def _place(path: Path) -> _Place | None:
     labels = folders.counterpart(path, folders.IMAGES, _LABELS)
     if labels is None or (own and not folders.entries(labels)):
         labels = own
-    if own and images == labels:
-        inner_images = folders.find_folder(own / name for name in folders.IMAGES)
-        inner_labels = folders.find_folder([own / "labels"])
-        if inner_labels:
-            return _Place(inner_images or own, inner_labels)
+    if own and images == labels and (inner_labels := folders.find_folder([own / "labels"])):
+        return _Place(folders.find_folder(own / name for name in folders.IMAGES) or own, inner_labels)
     either = images or labels
     return _Place(images or either, labels or either) if either else None
 
@@ -233,7 +197,3 @@ def _is_text(name: str) -> bool:
 
 def _may_be_labels(name: str) -> bool:
     return _is_text(name) and not _NOT_LABELS.fullmatch(pairing.stem(name).lower())
-
-
-def _has_labels(folder: Path) -> bool:
-    return any(map(_may_be_labels, folders.entries(folder)))

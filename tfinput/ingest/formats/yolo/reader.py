@@ -10,7 +10,7 @@ from tfinput.errors import ConfigError, DataError
 from tfinput.ingest import limits
 from tfinput.ingest.formats import folders, pairing, text_files
 from tfinput.ingest.formats.yolo.description import EXTENSIONS, Description, find_descriptions
-from tfinput.ingest.formats.yolo.line import LineFormat, YoloLine, infer_extras
+from tfinput.ingest.formats.yolo.line import YoloLine, line_format
 from tfinput.ingest.formats.yolo.locations import Finder, Found
 from tfinput.ingest.model.annotations import AnnotationSet, Item
 from tfinput.ingest.model.options import Options
@@ -23,15 +23,12 @@ _FEW_BACKGROUNDS = 4
 
 
 class _Split(NamedTuple):
-    """`paths` start from one of `roots`. A list of class names may be in any of the folders `near`.
-
-    `others` are the paths of the description's other splits.
-    """
+    """Class names may be listed in a folder `near`. Its `paths` and those of the `others` start from one of `roots`."""
 
     description: Description | None
+    near: list[Path]
     roots: list[Path]
     paths: list[str]
-    near: list[Path]
     others: list[str]
 
 
@@ -45,23 +42,17 @@ def read_yolo(path: Path, options: Options, report: Report) -> AnnotationSet:
     items, listed_objects = _read_items(found, images, split.roots[0], options, report)
 
     lines = [line for item in items for line in item.annotations if isinstance(line, YoloLine)]
-    format_ = LineFormat(pose, options.box_format or "rel_center_xywh")
-    if options.extra_numbers is None:
-        format_ = infer_extras(lines, format_)
-    else:
-        format_ = format_._replace(extras=options.extra_numbers, is_given=True)
+    format_ = line_format(lines, pose, options)
     for line in lines:
         line.format = format_
     used = Counter(line.category for line in lines)
     names = _class_names(split, found, used, report)
+    categories = {str(id_): Category(id_, id_ + 1, name, used[str(id_)]) for id_, name in names.items()}
     return AnnotationSet(
         format="yolo",
         items=items,
         images=images,
-        categories={
-            str(number): Category(number, number + 1, name, used[str(number)])
-            for number, name in names.items()
-        },
+        categories=categories,
         listed_images=len(found),
         listed_objects=listed_objects,
         size_source=None,
@@ -75,13 +66,11 @@ def _choose_split(path: Path, split: str | None) -> _Split:
         raise DataError(f"{path} does not exist. Give a YOLO data.yaml, or the folder of the label files.")
     whole = Path(os.path.abspath(path))
     near = folders.up_to_root(whole if path.is_dir() else whole.parent)
-    if path.is_file() and path.suffix.lower() in EXTENSIONS:
-        description: Description | None = Description.read(path)
-    else:
-        description = _description_in(near)
+    is_description = path.is_file() and path.suffix.lower() in EXTENSIONS
+    description = Description.read(path) if is_description else _description_in(near)
     if description and whole in (Path(os.path.abspath(description.path)), description.roots[-1]):
         if paths := description.split(split):
-            return _Split(description, description.roots, paths, near, description.other_paths(paths))
+            return _Split(description, near, description.roots, *paths)
         whole = description.roots[-1]
 
     if whole.is_file():
@@ -91,7 +80,7 @@ def _choose_split(path: Path, split: str | None) -> _Split:
     else:
         splits = folders.split_lists(whole, split) | folders.split_folders(whole, ("images", "labels"), split)
         chosen = folders.pick_split(path, splits, split) or whole
-    return _Split(description, near[-1:], [chosen.relative_to(near[-1]).as_posix()], near, [])
+    return _Split(description, near, near[-1:], [chosen.relative_to(near[-1]).as_posix()], [])
 
 
 def _description_in(places: list[Path]) -> Description | None:
@@ -109,17 +98,13 @@ def _without_repeats(found: list[Found], report: Report) -> list[Found]:
     """Keeps each image once, with its labels if any entry found some, and puts the images in order."""
     kept: dict[str, Found] = {}
     for each in found:
-        earlier = kept.setdefault(_path(each), each)
+        earlier = kept.setdefault(each.path, each)
         if earlier is each:
             continue
         if each.listed or (each.labels and each.labels == earlier.labels):
-            report.add(Kind.REPEATED_IMAGE, each.listed or _path(each))
-        kept[_path(each)] = earlier._replace(labels=list(dict.fromkeys(earlier.labels + each.labels)))
+            report.add(Kind.REPEATED_IMAGE, each.listed or each.path)
+        kept[each.path] = earlier._replace(labels=list(dict.fromkeys(earlier.labels + each.labels)))
     return [kept[path] for path in sorted(kept)]
-
-
-def _path(found: Found) -> str:
-    return (found.images or found.labels or [found.listed or ""])[0]
 
 
 def _image_folder(path: Path, found: list[Found], options: Options) -> Path | None:
@@ -138,11 +123,7 @@ def _image_folder(path: Path, found: list[Found], options: Options) -> Path | No
 
 
 def _read_items(
-    found: list[Found],
-    images: Path | None,
-    root: Path,
-    options: Options,
-    report: Report,
+    found: list[Found], images: Path | None, root: Path, options: Options, report: Report
 ) -> tuple[list[Item], int]:
     """Returns the usable images, and how many objects the label files have."""
     label_folders = {os.path.dirname(each.labels[0]) for each in found if each.labels}
@@ -152,11 +133,11 @@ def _read_items(
         for each in found:
             advance(1)
             label = each.labels[0].removeprefix(root_prefix) if each.labels else None
-            name, place = _path(each).removeprefix(top), label or _path(each)
+            name, place = each.path.removeprefix(top), label or each.path
             try:
                 lines = _read_lines(each.labels[0], label) if label else []
                 listed_objects += len(lines)
-                place = each.listed or _path(each).removeprefix(root_prefix)
+                place = each.listed or each.path.removeprefix(root_prefix)
                 _check_pair(each, has_images=images is not None)
                 pairing.check_name(name)
             except Invalid as invalid:
@@ -173,17 +154,18 @@ def _read_items(
     for item, id_ in zip(items, pairing.image_ids([item.name for item in items], stems), strict=True):
         item.id = id_
     labelled = len(items) - len(backgrounds)
-    is_doubtful = not options.unlabelled and (
-        not labelled or len(backgrounds) > max(labelled, _FEW_BACKGROUNDS)
-    )
+    # A test split often comes without its labels.
+    is_test = loose(options.split or "").startswith("test")
+    is_doubtful = len(backgrounds) > max(labelled, _FEW_BACKGROUNDS) if labelled else not is_test
+    kind = Kind.MOSTLY_BACKGROUNDS if is_doubtful and not options.unlabelled else Kind.BACKGROUND
     for name in backgrounds:
-        report.add(Kind.MOSTLY_BACKGROUNDS if is_doubtful else Kind.BACKGROUND, name)
+        report.add(kind, name)
     return items, listed_objects
 
 
 def _stem(found: Found) -> str:
     """The label file's comes first, so that an image has the same id when only the labels are at hand."""
-    stem = pairing.stem((found.labels or [_path(found)])[0])
+    stem = pairing.stem((found.labels or [found.path])[0])
     return pairing.stem(stem) if folders.is_image(stem) else stem
 
 
@@ -210,12 +192,12 @@ def _class_names(split: _Split, found: list[Found], used: Counter[str], report: 
     description = split.description
     label_folder = next((Path(each.labels[0]).parent for each in found if each.labels), split.near[0])
     path = text_files.find_class_list([label_folder, *split.near, label_folder.parent])
-    if description and (names := description.class_names(report)) is not None:
+    if description and (names := description.class_names(used)) is not None:
         if path:
             _compare(names, description.path, path, report)
         return names
     if path:
-        return dict(enumerate(text_files.read_class_list(path, report)))
+        return dict(enumerate(text_files.read_class_list(path, used)))
 
     numbers = [number for key in used if (number := as_whole(key)) is not None and number < limits.CLASSES]
     count = (description and description.class_count()) or max(numbers, default=-1) + 1
@@ -230,8 +212,7 @@ def _compare(names: dict[int, str], description: Path, class_list: Path, report:
     with contextlib.suppress(DataError):
         for number, name in enumerate(text_files.read_class_list(class_list)):
             # A name that only one list has is a renaming, and moves no label.
-            if (other := numbers.get(loose(name))) is not None and loose(names.get(number, "")) != loose(
-                name
-            ):
+            other = numbers.get(loose(name))
+            if other is not None and loose(names.get(number, "")) != loose(name):
                 case = f"{show(name)} is class {other} in {description}, and class {number} in {class_list}"
                 report.add(Kind.CLASS_LISTS_DISAGREE, case)
