@@ -3,6 +3,7 @@
 Every side starts from the file and an empty cache, after its imports, and ends with NumPy batches of 32.
 TensorFlow's Python iterator adds a fixed cost to each batch, which a train step that reads the dataset in its graph
 does not pay, so pairs are also timed without it. `pairs` takes 400,000 rows, `bow` 10,000, and `start` a million.
+`array` compares the memory that a JSON array of 400,000 pairs takes our reader and json.load.
 """
 
 import argparse
@@ -19,6 +20,8 @@ import tensorflow as tf
 import tfinput
 from benchmarks.harness import Side, afresh, command_line, memory_mib, once, race, report, scaled, stopwatch
 from benchmarks.inputs import Inputs
+from tfinput.sources.tables.options import TableOptions
+from tfinput.sources.tables.table import Scan, Texts
 
 BATCH_SIZE, WORDS = 32, 5000
 PADDINGS = {
@@ -210,8 +213,35 @@ def start(inputs: Inputs, args: argparse.Namespace) -> None:
         )
 
 
+def read_array(path: str, whole: bool) -> Side:
+    """Yields the time to go through a JSON array, and the peak memory that this adds."""
+    before, elapsed = memory_mib(), stopwatch()
+    if whole:
+        with open(path, encoding="utf-8") as file:
+            json.load(file)
+    else:
+        collections.deque(Scan([path], TableOptions(), "train", {"#1 String": Texts()}).rows(), maxlen=0)
+    yield elapsed() | {"peak_mib": memory_mib("VmHWM") - before}
+
+
+def array(inputs: Inputs, args: argparse.Namespace) -> None:
+    rows = scaled(400_000, args.scale)
+
+    def fill(folder: Path) -> None:
+        with open(inputs.data / "text/mrpc_train.tsv", encoding="utf-8-sig") as lines:
+            pairs = itertools.cycle(csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE))
+            text = json.dumps(list(itertools.islice(pairs, rows)), ensure_ascii=False)
+        (folder / "pairs.json").write_text(text, "utf-8")
+
+    path = inputs.kept(f"array-{rows}", fill) / "pairs.json"
+    print(f"A JSON array of {rows:,} pairs, {path.stat().st_size / 2**20:.0f} MiB")
+    for name, whole in ("tfinput", False), ("json.load", True):
+        cost = once(read_array, path, whole)
+        print(f"  {name:12}{cost['cpu']:6.2f} s CPU, {cost['peak_mib']:.0f} MiB more at the peak")
+
+
 def main() -> None:
-    measures = {each.__name__: each for each in (pairs, bow, start, padding)}
+    measures = {each.__name__: each for each in (pairs, bow, start, padding, array)}
     args = command_line(__doc__, measures, rounds=3).parse_args()
     for name in args.cases:
         measures[name](Inputs(args.data, args.work), args)

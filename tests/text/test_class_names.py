@@ -76,6 +76,26 @@ def test_other_files_join_the_names_of_training(load, files, named, write, task)
     assert load(task, {**files, "train": bare}).class_names == {}
 
 
+@pytest.mark.parametrize(
+    ("trained", "held_out", "labels"),
+    [
+        ("neg pos", "POS Neg", [1, 0]),
+        ("a A", "A a", [1, 0]),
+        ("a b", "A a", [2, 0]),
+        ("crane cat crane", "crane cat crane", [0, 1, 2]),
+        ("a b", "c a b d", [2, 0, 1, 3]),
+    ],
+)
+def test_names_are_joined_without_gaps_and_none_are_merged(load, named, trained, held_out, labels):
+    files = {
+        "train": named("a.parquet", trained.split(), [0, 1]),
+        "eval": named("b.parquet", held_out.split(), range(len(labels))),
+    }
+    input_fn = load("pairs", files)
+    assert input_fn.splits.source("eval").array("label").tolist() == labels
+    assert [input_fn.class_names[each].lower() for each in labels] == held_out.lower().split()
+
+
 def test_named_classes_have_no_minus_one_and_need_the_training_files(load, files, named):
     with pytest.warns(UserWarning, match="1 unusable row"):
         assert evaluated(load("pairs", named("c.parquet", ["neg", "pos"], [1, -1]))) == [1]

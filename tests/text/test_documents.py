@@ -178,6 +178,8 @@ def test_a_class_that_training_lacks_is_a_bad_row_unless_max_size_cut_the_classe
     assert (
         Documents().input("text", "bow").output("genre", "label", max_size=2).build(files).steps("eval") == 1
     )
+    with pytest.raises(DataError, match="line 2 has the label 'Spor'"):
+        Documents().input("text", "bow").output("genre", "label", max_size=3).build(files).steps("eval")
     with pytest.raises(DataError, match="the label 'B-Y'"):
         tagger().build({"train": write("a.conll", "a B-X\n"), "eval": write("b.conll", "a B-Y\n")}).steps(
             "eval"
@@ -198,8 +200,36 @@ def test_a_data_frames_lists_and_rows_that_are_no_examples(write):
     assert (input_fn.dictionaries["stars"], rows["text_mask"].sum()) == (("[UNK]", "0", "2"), 3)
 
 
+def test_a_text_in_brackets_among_others_stays_text(write):
+    input_fn = (
+        Documents(ngram_length=9).input("text", "tokenngrambow").build(write("a.csv", "text\n[1]\nb\n"))
+    )
+    assert input_fn.dictionaries["text"] == ("[UNK]", "<[1]>", "<b>")
+
+
+def test_tasks_of_a_mixture_cannot_number_one_input_apart(write):
+    def mixture(*texts):
+        inputs = [{"field": "text", "processor": "bow"}]
+        tasks = {
+            text: {
+                "task": "documents",
+                "files": write(f"{ord(text)}.csv", f"text\n{text}\n"),
+                "inputs": inputs,
+            }
+            for text in texts
+        }
+        return tfinput.load(task="mixture", tasks=tasks, batch_size=1)("train")
+
+    mixture("a", "A")
+    with pytest.raises(ConfigError, match="fill 'text' from different vocabularies"):
+        mixture("a", "b")
+
+
 def test_an_input_may_hold_minus_one_and_values_that_training_lacks(write):
-    files = {"train": write("a.csv", "age,y\n-1,a\n0,a\n5,b\n"), "eval": write("b.csv", "age,y\n-1,a\n7,b\n")}
+    files = {
+        "train": write("a.csv", "age,y\n-1,a\n0,a\n5;6,b\n"),
+        "eval": write("b.csv", "age,y\n-1,a\n7,b\n"),
+    }
     input_fn = Documents().input("age", "label").output("y", "label").build(files)
     assert [input_fn.dictionaries["age"][each] for each in everything(input_fn)["age"]] == ["-1", "[UNK]"]
 
@@ -276,6 +306,7 @@ def test_masks_are_the_keras_sample_weights(write):
         (tagger(), {"text": "x O\nnew york O"}, "token line 'new york O'"),
         (Documents().input("a", "bow").output("b", "label"), {"a": "x", "b": " "}, "no label in 'b'"),
         (Documents().input("a", "bow").output("b", "label"), {"a": "x", "b": "2,25"}, 'separator: ","'),
+        (Documents().input("a", "bow").output("b", "label"), {"a": "x", "b": "16 0"}, 'separator: " "'),
         (Documents().input("a", "bow"), {"a": {"b": 1}}, "flat list"),
     ],
 )

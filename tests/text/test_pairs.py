@@ -44,7 +44,7 @@ def shapes_of(batches):
     return {features["token_ids"].shape for features, _ in batches}
 
 
-@pytest.mark.parametrize("max_len", [3, 8, 9])
+@pytest.mark.parametrize("max_len", [5, 8, 9])
 def test_rows_are_cut_and_packed_as_plain_python_does(write, max_len):
     # With [PAD] away from 0, padding with the wrong value shows.
     tokens = VOCABULARY[1:] + VOCABULARY[:1]
@@ -216,6 +216,8 @@ def labelled(write, name, labels):
     [
         (None, "0 1 -1 2", {}, [0, 1, 2]),
         (None, "0 1 -100", {}, [0, 1]),
+        (None, "0 1 2 -1 -100", {}, [0, 1, 2]),
+        (None, "1 -1 -100", {}, [1, -1]),
         (None, "0.0 -1.0 2.0", {}, [0, 2]),
         (None, "1 -1", {}, [1, -1]),
         (None, "-1 0.5", {}, [-1, 0.5]),

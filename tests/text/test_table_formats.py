@@ -79,6 +79,8 @@ BAD = {
     "other names": ("a.parquet", parquet(NESTED), "no column 'label', only .*'pair.a'"),
     "cut array": ("a.json", json.dumps(RECORDS, indent=0)[:-2], "line 16 is not valid JSON"),
     "two arrays": ("a.json", json.dumps(RECORDS) + "\n[]", "line 2 is not valid JSON .more follows"),
+    "a comma too many": ("a.json", json.dumps(RECORDS)[:-1] + ",\n]", "line 2 is not valid JSON"),
+    "no comma": ("a.json", json.dumps(RECORDS).replace("},", "}\n"), "line 2 is not valid JSON .expecting"),
     "array of numbers": ("a.json", "[\n1]", "line 2 has the item 1"),
     "half a pair": ("a.json", '[{"label": 1, "text_a": "\\ud800"}]', "half of a surrogate pair"),
     "an object": ("a.jsonl", '{"label": 1, "text_a": {"en": "a"}}', "nested field with dots"),
@@ -241,6 +243,8 @@ SENTENCE = [("Anna", "NNP", "B-PER"), ("likes", "VBZ", "O"), ("old", "JJ", "O"),
         ("{one} {word} {pos} {tag}", None),
         ("{zero} {word} {tag}", None),
         ("{word} _ _ {tag}", None),
+        ("{word} {pos} low short x {tag}", None),
+        ("{word} {pos} x x {tag} {coreference}", {4: "tags"}),
         ("bc/cnn/00/cnn_0001 0 {zero} {word} {pos} * - {tag}", {3: "words"}),
         ("story 0 {zero} {word} {pos} * - {tag}", {3: "words"}),
         ("7-{one} {word} {tag}", {1: "words"}),
@@ -251,7 +255,9 @@ SENTENCE = [("Anna", "NNP", "B-PER"), ("likes", "VBZ", "O"), ("old", "JJ", "O"),
 )
 def test_conll_columns_are_right_or_asked_for(write, layout, doubt):
     lines = [
-        layout.format(zero=place, one=place + 1, word=word, pos=pos, tag=tag)
+        layout.format(
+            zero=place, one=place + 1, word=word, pos=pos, tag=tag, coreference="-" if place else "(1)"
+        )
         for place, (word, pos, tag) in enumerate(SENTENCE)
     ]
     path, lists = write("a.conll", "\n".join(lines)), {"words": TextLists(), "tags": TextLists()}
@@ -260,6 +266,15 @@ def test_conll_columns_are_right_or_asked_for(write, layout, doubt):
             values(path, lists)
     words, _, tags = map(list, zip(*SENTENCE, strict=True))
     assert values(path, lists, renames=doubt) == [(words, tags)]
+
+
+def test_tags_without_prefixes_beat_chunks_and_a_blank_last_column_is_no_tag(write):
+    lists = {"words": TextLists(), "tags": TextLists()}
+    path = write("a.conll", "Anna NNP B-NP PER\nruns VBZ B-VP O\n")
+    assert values(path, lists) == [(["Anna", "runs"], ["PER", "O"])]
+    path = write("a.conll", "story 0 0 Anna NNP (PERSON) (1)\nstory 0 1 runs VBZ * -\n")
+    with pytest.raises(DataError, match=r"columns: \{N: tags"):
+        values(path, lists, renames={3: "words"})
 
 
 def test_a_txt_file_is_conll_only_if_it_can_be_nothing_else(write):

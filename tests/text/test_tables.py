@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tfinput import ConfigError, DataError
 from tfinput.settings import validate
 from tfinput.sources.tables.options import TableOptions
-from tfinput.sources.tables.table import Scan, Texts, read_table
+from tfinput.sources.tables.table import Scan, Table, Texts
 from tfinput.text.documents.fields import Field
 from tfinput.text.pairs.labels import Labels, QueryIds
 
@@ -263,16 +263,23 @@ def test_a_leading_space_in_csv_is_text(write):
     assert read(path) == [(1, "The capital is", " Paris"), (2, 'a\nb, "c"', " d")]
 
 
+def test_without_a_header_only_rows_of_several_fields_can_be_padded(write):
+    columns = ["label", "text_a", "text_b"]
+    assert read(write("a.csv", "39, State-gov, Male\n"), columns=columns) == [(39, "State-gov", "Male")]
+    assert read(write("a.csv", "1,It is, Paris\n"), columns=columns) == [(1, "It is", " Paris")]
+    assert read(write("a.csv", "1, Paris\n"), columns=columns[:2]) == [(1, " Paris", "")]
+
+
 def test_files_are_joined_in_order_and_an_empty_one_is_pointed_out(write):
     files = [write("a.tsv", "text_a\nx\n"), write("b.tsv", ""), write("c.jsonl", '{"text_a": 1.50}')]
     with pytest.warns(UserWarning, match=r"b\.tsv has no rows"):
-        assert fetch(read_table(files, TableOptions(), "train", {"text_a": Texts()})) == {
+        assert fetch(Table(Scan(files, TableOptions(), "train", {"text_a": Texts()}))) == {
             "text_a": ["x", "1.50"]
         }
 
 
 def sentences(path):
-    table = read_table([path], TableOptions(), "train", {"text": Field()})
+    table = Table(Scan([path], TableOptions(), "train", {"text": Field()}))
     return [
         items[0].decode()
         for items in table.reader().fetch(tf.range(len(table), dtype=tf.int64))["text"].to_list()

@@ -101,7 +101,7 @@ class CustomTask(UnboundTask[Source, "BoundCustomTask"]):
     def open(self, paths: list[str], mode: Mode, splits: CustomSplits) -> Source:
         kind = self._kind(paths)
         if kind == "table":
-            return read_whole_table(paths, self.config, mode, lambda: splits.paths("train"))
+            return read_whole_table(paths, self.config, mode, splits.paths_at_hand("train"))
         if kind == "tfrecord":
             return Records(paths)
         if any(

@@ -2,5 +2,5 @@
 
 `find` lists the files. `formats` picks a file's reader (`delimited`, `json_rows`, `conll` or `columnar`), which
 yields `rows`. `table` checks those, holds them in memory, and fetches them inside the graph.
-`classes` and `lists` say what the cells of labels mean.
+`classes` numbers the class names that files carry.
 """

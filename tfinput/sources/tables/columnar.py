@@ -1,7 +1,7 @@
 """Reads Parquet and Arrow files, a batch of rows at a time."""
 
 import contextlib
-import functools
+import itertools
 import json
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
@@ -9,19 +9,9 @@ from typing import TYPE_CHECKING
 
 from tfinput.errors import DataError
 from tfinput.sources.extras import import_text_extra
-from tfinput.sources.tables.json_rows import as_cell
 from tfinput.sources.tables.lines import TableFile
 from tfinput.sources.tables.options import Wanted
-from tfinput.sources.tables.rows import (
-    CHARACTERS_PER_CHUNK,
-    ROWS_PER_CHUNK,
-    BadRow,
-    Cell,
-    Chunk,
-    Row,
-    chunked,
-    places_in,
-)
+from tfinput.sources.tables.rows import CHARACTERS_PER_CHUNK, ROWS_PER_CHUNK, BadRow, Row, as_cell, places_in
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -29,32 +19,22 @@ if TYPE_CHECKING:
 _ARROW_FILE_MARK = b"ARROW1"
 
 
-def columnar_chunks(file: TableFile, wanted: Wanted, *, parquet: bool) -> Iterator[Chunk]:
-    """Yields chunks whose line numbers are the rows' numbers, from 1."""
-    if wanted.by_position:
-        raise DataError(f"{file.path}: its columns have names, not positions. Use columns: {{NAME: ours}}.")
+def columnar_rows(file: TableFile, wanted: Wanted, *, parquet: bool) -> Iterator[Row]:
+    """Yields rows with their numbers, from 1, in place of line numbers."""
     with _opened(file, parquet) as (schema, batches):
         fields = _fields(schema)
-        header = list(fields)
         try:
-            places = places_in(wanted, header, file.path)
+            places = places_in(wanted, list(fields), file.path)
         except BadRow as problem:
             raise DataError(f"{file.path} {problem}") from None
-        paths = [None if place is None else fields[header[place]][0] for place in places]
-        named = _class_names(schema, wanted)
-        cells = [
-            [wanted.classes[name].get(each, each) for each in named[name]]
-            if name in named and name in wanted.classes
-            else None
-            for name in wanted.names
-        ]
-        first = 1
-        for batch in batches(list(dict.fromkeys(path[0] for path in paths if path))):
-            step = _rows_per_chunk(batch.num_rows, batch.nbytes)
-            for start in range(0, batch.num_rows, step):
-                part = batch.slice(start, step)
-                yield from _chunks(part, paths, cells, range(first, first + part.num_rows))
-                first += part.num_rows
+        paths = [() if place is None else list(fields.values())[place][0] for place in places]
+        needed = list(dict.fromkeys(path[0] for path in paths if path))
+        rows = itertools.chain.from_iterable(_rows(batch, paths) for batch in batches(needed))
+        for number, row in enumerate(rows, 1):
+            try:
+                yield number, list(map(as_cell, row))
+            except BadRow as problem:
+                yield number, problem
 
 
 def columnar_columns(file: TableFile, *, parquet: bool) -> dict[str, bool]:
@@ -69,11 +49,6 @@ def columnar_columns(file: TableFile, *, parquet: bool) -> dict[str, bool]:
 
 
 def columnar_class_names(file: TableFile, wanted: Wanted, *, parquet: bool) -> dict[str, list[str]]:
-    with _opened(file, parquet) as (schema, _):
-        return _class_names(schema, wanted)
-
-
-def _class_names(schema: "pa.Schema", wanted: Wanted) -> dict[str, list[str]]:
     """Returns the name of each number, for those of our columns that Hugging Face wrote as a ClassLabel."""
 
     def labels_in(feature: object, path: tuple[str, ...]) -> Iterator[tuple[str, list[str]]]:
@@ -89,11 +64,12 @@ def _class_names(schema: "pa.Schema", wanted: Wanted) -> dict[str, list[str]]:
             for name, inner in feature.items():
                 yield from labels_in(inner, (*path, name))
 
+    with _opened(file, parquet) as (schema, _):
+        header, metadata = list(_fields(schema)), schema.metadata or {}
     try:
-        found = dict(labels_in(json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"], ()))
+        found = dict(labels_in(json.loads(metadata[b"huggingface"])["info"]["features"], ()))
     except (LookupError, TypeError, ValueError):
         return {}
-    header = list(_fields(schema))
     titles = {name: header[place] for name in wanted.names for place in wanted.matches(name, header)}
     return {name: found[title] for name, title in titles.items() if found.get(title)}
 
@@ -147,32 +123,21 @@ def _fields(
     return found
 
 
-def _chunks(
-    batch: "pa.RecordBatch",
-    paths: Sequence[tuple[str, ...] | None],
-    classes: Sequence[list[str] | None],
-    numbers: range,
-) -> Iterator[Chunk]:
-    """`classes` has, for a column of class numbers, the cell to give for each."""
-    columns = [
-        [None] * len(numbers) if path is None else _values(batch.column(path[0]), path[1:]) for path in paths
-    ]
-    converters = [functools.partial(_as_class, cells) if cells else as_cell for cells in classes]
-    try:
-        yield Chunk(numbers, [list(map(*each)) for each in zip(converters, columns, strict=True)])
-    except BadRow:
-        yield from chunked(
-            _row(number, row, converters) for number, *row in zip(numbers, *columns, strict=True)
-        )
+def _rows(batch: "pa.RecordBatch", paths: Sequence[tuple[str, ...]]) -> Iterator[tuple[object, ...]]:
+    step = _rows_per_chunk(batch.num_rows, batch.nbytes)
+    for start in range(0, batch.num_rows, step):
+        yield from zip(*(_values(batch.slice(start, step), path) for path in paths), strict=True)
 
 
-def _values(column: "pa.Array", keys: Sequence[str]) -> list[object]:
-    pyarrow = _pyarrow()
-    if pyarrow.types.is_float32(column.type):
+def _values(batch: "pa.RecordBatch", path: tuple[str, ...]) -> list[object]:
+    if not path:
+        return [None] * batch.num_rows
+    column = batch.column(path[0])
+    if _pyarrow().types.is_float32(column.type):
         # As a Python float, 0.1 would be spelled 0.10000000149011612.
-        column = column.cast(pyarrow.string()).cast(pyarrow.float64())
+        column = column.cast("string").cast("float64")
     values = column.to_pylist()
-    for key in keys:
+    for key in path[1:]:
         values = [_inside(value, key) for value in values]
     return values
 
@@ -181,24 +146,6 @@ def _inside(value: object, key: str) -> object:
     if isinstance(value, list):
         return [_inside(item, key) for item in value]
     return value[key] if isinstance(value, dict) else None
-
-
-def _row(number: int, values: Sequence[object], converters: Sequence[Callable[[object], Cell]]) -> Row:
-    try:
-        return number, [convert(value) for convert, value in zip(converters, values, strict=True)]
-    except BadRow as problem:
-        return number, problem
-
-
-def _as_class(cells: Sequence[str], value: object) -> Cell:
-    def looked_up(number: object) -> object:
-        if type(number) is not int or number < 0:
-            return number
-        if number >= len(cells):
-            raise BadRow(f"has the class {number}, but the file names only {len(cells)}. Correct it.")
-        return cells[number]
-
-    return as_cell(list(map(looked_up, value)) if isinstance(value, list) else looked_up(value))
 
 
 def _pyarrow(module: str = "") -> ModuleType:

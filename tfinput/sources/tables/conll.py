@@ -6,22 +6,24 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from tfinput.errors import DataError, escaped
+from tfinput.errors import escaped
 from tfinput.sources.tables.delimited import usual_width
-from tfinput.sources.tables.lines import Lines, undecoded
+from tfinput.sources.tables.lines import Lines
 from tfinput.sources.tables.options import Wanted
 from tfinput.sources.tables.rows import BadRow, Cell, Row, places_in
 
 # What TensorFlow's `strip` and `split` take for whitespace.
 SPACE = " \t\r\n\v\f"
 
-_KNOWN_COMMENT = re.compile(r"# ?([\w.:-]+( [\w.:-]+)* = |(begin|end) document\b)|# new(doc|par)\b")
+_MARKUP = re.compile(
+    r"\s*-DOCSTART-(?!\S)|# ?([\w.:-]+( [\w.:-]+)* = |(begin|end) document\b)|# new(doc|par)\b"
+)
 _HASHTAG = re.compile(r"#\w+")
 _SPAN_TAG = re.compile(r"O|[BIESLUM]-.+")
 # CoNLL-U's ids for a token that spans several words, and for a word that the sentence leaves out.
 _RANGE_OR_EMPTY_NODE = re.compile(r"[0-9]+[-.][0-9]+")
 _NO_WORD = re.compile(rf"{_SPAN_TAG.pattern}|_|.*[0-9].*")
-_CONLLU_WIDTH, _CONLLU_PART_OF_SPEECH = 10, 3
+_CONLL_2003_WIDTH, _CONLLU_WIDTH, _CONLLU_PART_OF_SPEECH = 4, 10, 3
 # How many sentences decide a file's dialect.
 _SAMPLE = 20
 
@@ -76,19 +78,23 @@ class _Dialect:
 
         `key` is the setting that picks a column, with N for its number.
         """
+        is_wide = self.width - self.numbered > _CONLL_2003_WIDTH
         if field == "tags":
             usual = _CONLLU_PART_OF_SPEECH if self.is_conllu else self.width - 1
-            spans = [
-                place for place, values in enumerate(self.columns) if all(map(_SPAN_TAG.fullmatch, values))
-            ]
-            # CoNLL-2003 has its chunks before its entities. GermEval, which is numbered, has its inner ones last.
-            rivals = [] if self.is_conllu or (usual in spans and not self.numbered) else spans
-            doubtful = bool(set(rivals) - {usual}) or self.columns[usual] == {"_"}
+            own = self.columns[usual]
+            has_rival = any(all(map(_SPAN_TAG.fullmatch, values)) for values in self.columns[:-1])
+            if "O" in own or all(map(_SPAN_TAG.fullmatch, own)):
+                # CoNLL-2003 has its chunks before its entities. GermEval, which is numbered, has its inner ones last.
+                unclear = has_rival and self.numbered
+            else:
+                # CoNLL-2009 and CoNLL-2012 end in columns that are mostly blank.
+                unclear = has_rival or (is_wide and not own.isdisjoint("_-*"))
+            doubtful = own == {"_"} or (unclear and not self.is_conllu)
         else:
             usual = int(self.numbered)
             variety = [sum(not _NO_WORD.fullmatch(value) for value in values) for values in self.columns]
             # The name of a document is no word, however many documents there are.
-            is_one_name = self.width > 4 and not self.numbered and variety[usual] == 1 < max(variety)
+            is_one_name = is_wide and not self.numbered and variety[usual] == 1 < max(variety)
             doubtful = is_one_name or max(variety) > 2 * variety[usual]
         if doubtful:
             shown = "; ".join(
@@ -153,22 +159,15 @@ def conll_rows(lines: Lines, wanted: Wanted) -> Iterator[Row]:
     fields = [_field(name, wanted, dialect, lines) for name in wanted.names]
     for block in itertools.chain(sample, blocks):
         if sentence := _tokens(block, dialect):
-            tokens = [line.cells for line in sentence]
-            yield _fault(sentence, dialect, lines) or (
-                sentence[0].number,
-                [field(tokens) for field in fields],
-            )
+            first, tokens = sentence[0].number, [line.cells for line in sentence]
+            yield _fault(sentence, dialect, lines) or (first, [field(tokens) for field in fields])
 
 
 def _blocks(text: Iterable[str]) -> Iterator[list[_Line]]:
     for filled, group in itertools.groupby(enumerate(text, 1), key=lambda line: bool(line[1].strip())):
-        lines = (_Line(number, line, cells(line)) for number, line in group if filled)
-        if block := [line for line in lines if not _is_markup(line)]:
+        lines = (_Line(number, line, cells(line)) for number, line in group if not _MARKUP.match(line))
+        if filled and (block := list(lines)):
             yield block
-
-
-def _is_markup(line: _Line) -> bool:
-    return line.cells[0] == "-DOCSTART-" or _KNOWN_COMMENT.match(line.text) is not None
 
 
 def _is_not_a_word(line: _Line) -> bool:
@@ -183,8 +182,8 @@ def _tokens(block: list[_Line], dialect: _Dialect) -> list[_Line]:
 
 def _fault(sentence: list[_Line], dialect: _Dialect, lines: Lines) -> Row | None:
     for number, text, found in sentence:
-        if undecoded(text) or "\0" in text:
-            return number, lines.file.not_decoded(text)
+        if fault := lines.file.fault(text):
+            return number, fault
         if len(found) != dialect.width:
             remedy = "Give each token all its columns, and leave a blank line between sentences."
             return number, BadRow(f"has {len(found)} columns, but the others have {dialect.width}. {remedy}")
@@ -196,10 +195,8 @@ def _field(name: str, wanted: Wanted, dialect: _Dialect, lines: Lines) -> Callab
     width = dialect.width
     fields = ["text", "words", "tags"][: 2 + (width > dialect.numbered + 1)]
     given = next((key for key, ours in wanted.renames.items() if ours == name and isinstance(key, int)), None)
-    [own] = [
-        None if place is None else fields[place]
-        for place in places_in(Wanted([name], [], wanted.renames), fields, lines.path)
-    ]
+    [found] = places_in(Wanted([name], [], wanted.renames), fields, lines.path)
+    own = None if found is None else fields[found]
     if given is None and own is None:
         if name not in wanted.required:
             return lambda tokens: None
@@ -208,9 +205,7 @@ def _field(name: str, wanted: Wanted, dialect: _Dialect, lines: Lines) -> Callab
             "or pick the columns of 'text' with sequencer: {column: N}."
         )
     if given is not None and given >= width:
-        raise DataError(
-            f"{lines.path}: `columns` names column {given}, and the last is {width - 1}. Correct it."
-        )
+        raise lines.refuse(f"`columns` names column {given}, and the last is {width - 1}. Correct it.")
     if own == "text" and wanted.token_lines:
         return lambda tokens: "\n".join(map("\t".join, tokens))
     key = f"columns: {{N: {name}}}"

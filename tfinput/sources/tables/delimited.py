@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tfinput.errors import DataError
 from tfinput.sources.tables.lines import HEAD_LINES, Lines, undecoded
-from tfinput.sources.tables.options import TableOptions, Wanted
-from tfinput.sources.tables.rows import BadRow, NoExample, Row, SemicolonCell, lacks, places_in
+from tfinput.sources.tables.options import Format, TableOptions, Wanted
+from tfinput.sources.tables.rows import BadRow, Cell, NoExample, Row, SemicolonCell, lacks, places_in
 
 _SEPARATORS = ",;\t|"
 # The csv module's limit of 128 kB a field is less than a long document.
@@ -28,16 +28,17 @@ _Fields = tuple[int, list[str] | BadRow]
 class _Dialect(NamedTuple):
     """A delimited file's shape. `header` is None if it has none, and rows begin after `skip` lines.
 
-    It is `padded` if a space follows each separator of the header. Otherwise such a space belongs to the text.
+    `least` fields are needed. Without a header, the commonest `width` may be that of the rows with extra ones.
+    If it is `padded`, the spaces after a separator belong to no field.
     """
 
     separator: str
     skip: int
     width: int
+    least: int
     places: list[int | None]
     header: list[str] | None
-    padded: bool = False
-    extra_fields: bool = False
+    padded: bool
 
 
 def delimited_rows(lines: Lines, wanted: Wanted, options: TableOptions, *, keep_empty: bool) -> Iterator[Row]:
@@ -47,102 +48,77 @@ def delimited_rows(lines: Lines, wanted: Wanted, options: TableOptions, *, keep_
             raise lines.refuse(f"the first {HEAD_LINES} lines are blank. Remove them.")
         return
     dialect = (_by_position if wanted.by_position else _by_header)(lines, wanted, quoted)
-    dialect = dialect._replace(extra_fields=options.ignore_extra_fields)
-    body = lines.after(dialect.skip)
-    records = _csv_records(body, dialect) if quoted else _tsv_records(body, dialect.skip + 1)
-    if not quoted and not options.file_format:
-        records = _refusing_csv_quotes(records, lines)
-    yield from _checked(
-        records if keep_empty else _without_totals(records), lines, dialect, quoted, keep_empty
-    )
-
-
-def _refusing_csv_quotes(records: Iterator[_Fields], lines: Lines) -> Iterator[_Fields]:
-    """Stops at a field that is quoted as a spreadsheet does it, unless a bare quote has shown that none wrote this."""
-
-    def has_bare_quote(fields: Iterable[str]) -> bool:
-        return any('"' in field and not _IS_QUOTED(field) for field in fields)
-
-    if not has_bare_quote(field for line in lines.head for field in line.rstrip("\r\n").split("\t")):
-        for number, fields in records:
-            if isinstance(fields, list) and '"' in "".join(fields):
-                if has_bare_quote(fields):
-                    yield number, fields
-                    break
-                if any('""' in field[1:-1] for field in fields) or (
-                    number == 1 and all(map(_IS_QUOTED, fields[1:] or [""]))
-                ):
-                    raise lines.refuse(
-                        f"line {number} is quoted as a spreadsheet does it, and TSV keeps quotes as text. "
-                        "Set file_format: csv to take them off, or file_format: tsv to keep them."
-                    )
-            yield number, fields
-    yield from records
-
-
-def _without_totals(records: Iterator[_Fields]) -> Iterator[_Fields]:
-    """Sets apart a last row that has the word "Total", and otherwise only figures."""
-    held: list[_Fields] = []
-    for record in records:
-        if isinstance(record[1], BadRow) or any(map(str.strip, record[1])):
-            if held:
-                yield held.pop()
-            held.append(record)
-    for number, fields in held:
-        words = [] if isinstance(fields, BadRow) else list(itertools.filterfalse(_IS_FIGURE, fields))
-        if isinstance(fields, BadRow) or len(fields) == 1 or len(words) != 1 or not _IS_TOTAL(words[0]):
-            yield number, fields
-        elif _filled(fields) < len(fields):
-            yield number, NoExample("is a row of totals.")
-        else:
-            yield number, BadRow("looks like a row of totals. Remove it or, if it is an example, move it up.")
-
-
-def _checked(
-    records: Iterator[_Fields], lines: Lines, dialect: _Dialect, quoted: bool, keep_empty: bool
-) -> Iterator[Row]:
-    blank = None
-    # Without a header, the commonest width may be that of the rows with extra fields.
-    least = dialect.width if dialect.header else max(place or 0 for place in dialect.places) + 1
+    records = _csv_records(lines, dialect) if quoted else _tsv_records(lines, dialect, options.file_format)
+    width, places, header, blank = dialect.width, dialect.places, dialect.header, None
+    # Each row waits for the next, because the last may be one of totals.
+    waiting: Row | None = None
     for number, fields in records:
+        row: list[Cell] | BadRow
         if isinstance(fields, BadRow):
-            yield number, fields
-            continue
-        text = "".join(fields)
-        if (not text or text.isspace()) and not (keep_empty and len(fields) == dialect.width):
+            row, fields = fields, []
+        elif not (text := "".join(fields).strip()) and not (keep_empty and len(fields) == width):
             blank = blank or number
-        elif blank and keep_empty and dialect.width == 1:
-            yield (
-                blank,
-                BadRow('is blank, and may or may not be an empty text. Remove it, or in CSV write "".'),
-            )
+            continue
+        elif blank and keep_empty and width == 1:
+            number = blank
+            row = BadRow('is blank, and may or may not be an empty text. Remove it, or in CSV write "".')
         elif undecoded(text):
-            yield number, lines.file.not_decoded()
-        elif len(fields) < least if dialect.extra_fields else len(fields) != dialect.width:
-            yield number, _wrong_width(fields, dialect, quoted)
-        elif fields == dialect.header and dialect.width > 1:
-            yield number, BadRow("repeats the header. Remove it.")
+            row = lines.file.not_decoded()
+        elif len(fields) < dialect.least if options.ignore_extra_fields else len(fields) != width:
+            row = _wrong_width(fields, dialect, quoted)
+        elif fields == header and width > 1:
+            row = BadRow("repeats the header. Remove it.")
         else:
             if dialect.separator == ";" and "," in text:
                 fields = [SemicolonCell(field) if _IS_COMMA_NUMBER(field) else field for field in fields]
-            yield number, [None if place is None else fields[place] for place in dialect.places]
+            row = [None if place is None else fields[place] for place in places]
+        if waiting:
+            yield waiting
+        waiting, last_fields = (number, row), fields
+    if waiting:
+        yield waiting[0], (None if keep_empty else _as_totals(last_fields)) or waiting[1]
 
 
-def _tsv_records(body: Iterable[str], first_line: int) -> Iterator[_Fields]:
-    for number, line in enumerate(body, first_line):
+def _as_totals(fields: list[str]) -> BadRow | None:
+    """Sets apart a row that has the word "Total", and otherwise only figures."""
+    words = list(itertools.filterfalse(_IS_FIGURE, fields))
+    if len(fields) == 1 or len(words) != 1 or not _IS_TOTAL(words[0]):
+        return None
+    if _filled(fields) < len(fields):
+        return NoExample("is a row of totals.")
+    return BadRow("looks like a row of totals. Remove it or, if it is an example, move it up.")
+
+
+def _tsv_records(lines: Lines, dialect: _Dialect, stated: Format | None) -> Iterator[_Fields]:
+    """Stops at a spreadsheet's quoting, unless the format is `stated` or a bare quote shows that none wrote this."""
+
+    def has_bare_quote(line: str) -> bool:
+        return any('"' in field and not _IS_QUOTED(field) for field in line.rstrip("\r\n").split("\t"))
+
+    quotes_are_text = stated == "tsv" or any(map(has_bare_quote, lines.head))
+    for number, line in enumerate(lines.after(dialect.skip), dialect.skip + 1):
         line = line.rstrip("\r\n")
-        yield number, line.split("\t") if line else []
+        fields = line.split("\t") if line else []
+        if not quotes_are_text and '"' in line:
+            quotes_are_text = has_bare_quote(line)
+            is_quoted_header = number == 1 and len(fields) > 1 and all(map(_IS_QUOTED, fields[1:]))
+            if not quotes_are_text and (is_quoted_header or any('""' in field[1:-1] for field in fields)):
+                raise lines.refuse(
+                    f"line {number} is quoted as a spreadsheet does it, and TSV keeps quotes as text. "
+                    "Set file_format: csv to take them off, or file_format: tsv to keep them."
+                )
+        yield number, fields
 
 
-def _csv_records(body: Iterable[str], dialect: _Dialect) -> Iterator[_Fields]:
+def _csv_records(lines: Lines, dialect: _Dialect) -> Iterator[_Fields]:
     csv.field_size_limit(_LONGEST_FIELD)
     quoted_field = re.compile(rf"(?:^|(?<=[{dialect.separator}])) *({_QUOTED}?)")
     padded_quote = re.compile(rf' "(?<![^{dialect.separator} ] ")').search
 
     def unpadded() -> Iterator[str]:
         """Drops the spaces before an opening quote, which would make the csv module take it for text."""
-        for line in body:
-            if padded_quote(line):
+        for line in lines.after(dialect.skip):
+            if '"' in line and padded_quote(line):
                 still_open = '"' * (dialect.skip + reader.line_num >= number)
                 line = quoted_field.sub(r"\1", still_open + line)[len(still_open) :]
             yield line
@@ -177,43 +153,41 @@ def _wrong_width(fields: list[str], dialect: _Dialect, quoted: bool) -> BadRow:
         remedy += " If its quotes are ordinary text, set file_format: tsv."
     elif not quoted and any(field.startswith('"') for field in fields):
         remedy += " If quotes enclose such texts, as a spreadsheet writes them, set file_format: csv."
-    if count > dialect.width or (
-        dialect.header is None and count > max(place or 0 for place in dialect.places)
-    ):
+    if count >= dialect.least:
         remedy += " If some rows merely end in fields that are not used, set ignore_extra_fields: true."
     return BadRow(f"has {count} field{'s' * (count != 1)}, but {others} {dialect.width}. {remedy}")
 
 
-def _split_head(lines: Lines, separator: str, quoted: bool) -> list[list[str]]:
-    """Splits each of the first lines alone, so that a stray quote in a title cannot hide the header."""
+def _split_heads(lines: Lines, quoted: bool) -> dict[str, list[list[str]]]:
+    """Splits the first lines at each separator, each alone, so that a stray quote in a title cannot hide the header."""
     head = [line.rstrip("\r\n").replace("\0", "\ufffd")[:100_000] for line in lines.head]
-    if quoted:
-        return [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in head]
-    return [line.split(separator) for line in head]
+    if not quoted:
+        return {"\t": [line.split("\t") for line in head]}
+    return {
+        separator: [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in head]
+        for separator in _SEPARATORS
+    }
 
 
 def _by_header(lines: Lines, wanted: Wanted, quoted: bool) -> _Dialect:
-    heads = {
-        separator: _split_head(lines, separator, quoted) for separator in (_SEPARATORS if quoted else "\t")
-    }
+    heads = _split_heads(lines, quoted)
     for index, separator in itertools.product(range(len(lines.head)), heads):
         header = heads[separator][index]
         if not wanted.missing(header):
-            _refuse_rows_above(lines, heads[separator][:index], header)
-            line = lines.head[index]
-            padded = line.count(separator) == line.count(separator + " ") > 0
-            return _Dialect(
-                separator, index + 1, len(header), places_in(wanted, header, lines.path), header, padded
-            )
-    for separator in () if quoted else _SEPARATORS:
-        if any(not wanted.missing(header) for header in _split_head(lines, separator, quoted=True)):
-            how = (
-                "has its names in quotes" if separator == "\t" else f"is separated by {separator!r}, not tabs"
-            )
+            for number, fields in enumerate(heads[separator][:index], 1):
+                if _filled(fields) >= _filled(header):
+                    raise lines.refuse(
+                        f"line {number} looks like a row, but the header is on line {index + 1}. "
+                        "Move the header to the top."
+                    )
+            places, padded = places_in(wanted, header, lines.path), _is_padded(lines.head[index], separator)
+            return _Dialect(separator, index + 1, len(header), len(header), places, header, padded)
+    for separator, head in () if quoted else _split_heads(lines, quoted=True).items():
+        if not all(map(wanted.missing, head)):
+            how = "has its names in quotes" if separator == "\t" else f"is separated by {separator!r}"
             raise lines.refuse(f"the header {how}, so this is not plain TSV. Set file_format: csv.")
-    candidates = [(index, header) for head in heads.values() for index, header in enumerate(head)]
     index, header = min(
-        ((index, header) for index, header in candidates if "".join(header).strip()),
+        (found for head in heads.values() for found in enumerate(head) if _filled(found[1])),
         key=lambda found: (len(wanted.missing(found[1])), len(found[1]) == 1, found[0]),
         default=(0, []),
     )
@@ -225,13 +199,8 @@ def _by_header(lines: Lines, wanted: Wanted, quoted: bool) -> _Dialect:
     raise lines.refuse(f"line {index + 1} {lacks(wanted, header)} {remedy}")
 
 
-def _refuse_rows_above(lines: Lines, above: list[list[str]], header: list[str]) -> None:
-    for number, fields in enumerate(above, 1):
-        if _filled(fields) >= _filled(header):
-            raise lines.refuse(
-                f"line {number} looks like a row, but the header is on line {len(above) + 1}. "
-                "Move the header to the top."
-            )
+def _is_padded(text: str, separator: str) -> bool:
+    return text.count(separator) == text.count(separator + " ") > 0
 
 
 def _filled(fields: list[str]) -> int:
@@ -246,21 +215,22 @@ def _by_position(lines: Lines, wanted: Wanted, quoted: bool) -> _Dialect:
     places = [positions.get(name) for name in wanted.names]
     needed = max(place for place in places if place is not None) + 1
     fits = []
-    for separator in _SEPARATORS if quoted else "\t":
-        head = _split_head(lines, separator, quoted)
-        width, votes = usual_width(fields for fields in head if "".join(fields).strip())
+    for separator, head in _split_heads(lines, quoted).items():
+        width, votes = usual_width(filter(_filled, head))
         if width >= needed:
             fits.append((votes, separator, width, head))
     if not fits:
-        remedy = "Correct `columns`" + (
-            "." if quoted else ", or set file_format: csv if tabs do not split them."
+        other = "" if quoted else ", or set file_format: csv if tabs do not split them"
+        raise lines.refuse(
+            f"`columns` needs {needed} fields a row, and the rows have fewer. Correct it{other}."
         )
-        raise lines.refuse(f"`columns` needs {needed} fields a row, and the rows have fewer. {remedy}")
     _, separator, width, head = max(fits, key=lambda fit: fit[0])
     # A header in our own names is no row, even where `columns` did not expect one.
-    first = next(index for index, fields in enumerate(head) if "".join(fields).strip())
+    first = next(index for index, fields in enumerate(head) if _filled(fields))
     is_header = all(wanted.matches(name, head[first]) == [positions[name]] for name in wanted.required)
-    return _Dialect(separator, first + 1 if is_header else 0, width, places, None)
+    # Of two fields, the second may be a completion, which begins with a space.
+    padded = width > 2 and _is_padded("".join(lines.head), separator)
+    return _Dialect(separator, first + 1 if is_header else 0, width, needed, places, None, padded)
 
 
 def find_header(lines: Lines, *, quoted: bool) -> list[str]:
@@ -272,10 +242,8 @@ def find_header(lines: Lines, *, quoted: bool) -> list[str]:
     csv.field_size_limit(_LONGEST_FIELD)
     fits = []
     for separator in _SEPARATORS if quoted else "\t":
-        split = (
-            csv.reader(text, delimiter=separator, skipinitialspace=True)
-            if quoted
-            else _split_head(lines, separator, quoted)
+        split = csv.reader(
+            text, delimiter=separator, quotechar='"' if quoted else None, skipinitialspace=quoted
         )
         rows = [row for row in split if _filled(row)]
         width, votes = usual_width(rows)

@@ -43,9 +43,7 @@ def find_tables(patterns: list[str], mode: Mode) -> list[str]:
             found += _shards(pattern, mode) if _is_saved(pattern) else files.resolve([pattern], mode)
         except DataError:
             if tables := _pattern_of_tables(pattern):
-                raise DataError(
-                    f"{pattern} is a folder. Name its files with a pattern, such as {tables}."
-                ) from None
+                raise DataError(f"{pattern} is a folder. Give a pattern, such as {tables}.") from None
             raise
     return files.distinct(found)
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from tfinput.sources.tables.columnar import columnar_chunks, columnar_columns
+from tfinput.errors import DataError
+from tfinput.sources.tables.columnar import columnar_columns, columnar_rows
 from tfinput.sources.tables.conll import conll_rows, is_conll
 from tfinput.sources.tables.delimited import delimited_rows, find_header
 from tfinput.sources.tables.json_rows import json_columns, json_rows
-from tfinput.sources.tables.lines import Lines, OnRead, TableFile, undecoded
+from tfinput.sources.tables.lines import Lines, OnRead, TableFile
 from tfinput.sources.tables.options import COLUMNAR, JSON, Format, TableOptions, Wanted
 from tfinput.sources.tables.rows import Chunk, Row, chunked
 
@@ -23,8 +24,10 @@ def read_chunks(
 ) -> Iterator[Chunk]:
     """Yields a file's rows. A row of empty fields is skipped like a blank line, unless `keep_empty`."""
     file_format, file = format_in(path, options), TableFile(path, options.encoding, on_read)
+    if wanted.by_position and file_format in (*COLUMNAR, *JSON):
+        raise DataError(f"{path}: its columns have names, not positions. Use columns: {{NAME: ours}}.")
     if file_format in COLUMNAR:
-        return columnar_chunks(file, wanted, parquet=file_format == "parquet")
+        return chunked(columnar_rows(file, wanted, parquet=file_format == "parquet"))
     if file_format in JSON:
         return chunked(json_rows(file, wanted))
     if file_format == "conll":
@@ -57,7 +60,7 @@ def _text_rows(lines: Lines, wanted: Wanted, keep_empty: bool) -> Iterator[Row]:
     present = [bool(wanted.matches(name, header)) for name in wanted.names]
     for number, line in enumerate(lines.after(0), 1):
         text = line.rstrip("\r\n")
-        if undecoded(text) or "\0" in text:
-            yield number, lines.file.not_decoded(text)
+        if fault := lines.file.fault(text):
+            yield number, fault
         elif keep_empty or (text and not text.isspace()):
             yield number, [text if there else None for there in present]

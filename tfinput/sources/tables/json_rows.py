@@ -3,35 +3,26 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import TextIO
 
 import msgspec
 
 from tfinput.errors import DataError, escaped
 from tfinput.sources.tables.lines import Lines, TableFile, undecoded
 from tfinput.sources.tables.options import Wanted
-from tfinput.sources.tables.rows import BadRow, Cell, Row, places_in
+from tfinput.sources.tables.rows import BadRow, NotANumber, Row, as_cell, places_in
 
 # A record's line number, and the record or what is wrong with it.
 Record = tuple[int, dict[str, object] | BadRow]
 
 BLOCK_CHARACTERS = 1 << 17
-_SPACE = re.compile(r"[ \t\r\n\ufeff]*")
+_FILLED_OR_END = re.compile(r"[^ \t\r\n\ufeff]|\Z")
 # A fault this near the end of what has been read may be no more than a literal or an escape cut in two.
 _LONGEST_CUT_TOKEN = 16
-
-
-class _NotANumber(str):
-    """NaN or Infinity. Python writes them, though JSON has neither."""
-
-
 # A number keeps its spelling, as it does in a delimited file.
-_LENIENT = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=_NotANumber)
+_LENIENT = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=NotANumber)
 
 
 def json_rows(file: TableFile, wanted: Wanted) -> Iterator[Row]:
-    if wanted.by_position:
-        raise DataError(f"{file.path}: JSON has names, not positions. Use columns: {{NAME: ours}}.")
     dotted = any("." in spelling for name in wanted.names for spelling in wanted.spellings(name))
     keys: list[str] | None = None
     for number, record in _records(file):
@@ -77,34 +68,10 @@ def flattened(record: Mapping[str, object]) -> dict[str, object]:
     return flat
 
 
-def as_cell(value: object) -> Cell:
-    if value is None or type(value) is str:
-        return value
-    return list(map(_as_text, value)) if isinstance(value, list) else _as_text(value)
-
-
-def _as_text(value: object) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, _NotANumber):
-        raise BadRow(f"has {value}, which is no JSON value. Write the value that is meant, or null for none.")
-    if isinstance(value, bytes):
-        try:
-            return value.decode()
-        except UnicodeDecodeError:
-            raise BadRow("has bytes that are not UTF-8 text. Read another column.") from None
-    if isinstance(value, list | dict | tuple):
-        raise BadRow(
-            f"holds {escaped(str(value)[:40])}. A value should be text, a number or a flat list of them. "
-            "Name a nested field with dots, as in columns: {outer.inner: NAME}."
-        )
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def _records(file: TableFile) -> Iterator[Record]:
     with file._replace(on_read=None).text() as text:
-        is_array = text.read(BLOCK_CHARACTERS).lstrip(" \t\r\n\ufeff").startswith("[")
-    return _array_records(file) if is_array else _line_records(file)
+        start = text.read(BLOCK_CHARACTERS)
+    return _array_records(file) if start.startswith("[", _past_space(start, 0)) else _line_records(file)
 
 
 def _line_records(file: TableFile) -> Iterator[Record]:
@@ -112,8 +79,8 @@ def _line_records(file: TableFile) -> Iterator[Record]:
     for number, line in enumerate(Lines(file).after(0), 1):
         if line.isspace() or not line:
             continue
-        if undecoded(line) or "\0" in line:
-            yield number, file.not_decoded(line)
+        if fault := file.fault(line):
+            yield number, fault
             continue
         try:
             yield number, decode(line)
@@ -136,75 +103,47 @@ def _checked(value: object, spelled: str, file: TableFile) -> dict[str, object] 
 
 
 def _array_records(file: TableFile) -> Iterator[Record]:
-    with file.text() as text:
-        cursor = _Cursor(file, text)
-        cursor.take("[")
-        more = cursor.peek() != "]" or not cursor.take("]")
-        while more:
-            line, value, spelled = cursor.value()
-            yield line, _checked(value, spelled, file)
-            more = cursor.take(",]") == ","
-        if cursor.peek():
-            raise cursor.refuse("more follows the array")
+    """Walks through an array that may be larger than memory, and all on one line.
 
-
-class _Cursor:
-    """Walks through JSON text that may be larger than memory, and all on one line.
-
-    json.load takes 800 MB for a file of 100 MB. ijson refuses NaN, respells numbers, and turns half a surrogate
-    pair into "?".
+    json.load takes four times the file's size in memory, as `python -m benchmarks.text array` shows. ijson
+    refuses NaN, respells numbers, and turns half a surrogate pair into "?".
     """
 
-    def __init__(self, file: TableFile, text: TextIO) -> None:
-        self._file, self._text = file, text
-        self._buffer, self._place, self._line = "", 0, 1
+    def line_at(index: int) -> int:
+        return line + buffer.count("\n", mark, index)
 
-    def peek(self) -> str:
-        """Moves to the next character that is not whitespace and returns it, or "" at the end."""
-        while True:
-            self._move_to(_SPACE.match(self._buffer, self._place).end())  # type: ignore[union-attr]
-            if self._place < len(self._buffer) or not self._read_more():
-                return self._buffer[self._place : self._place + 1]
+    def refuse(cause: str, index: int) -> DataError:
+        fault = f"is not valid JSON ({cause}). Write one whole array of objects."
+        return DataError(f"{file.path}: line {line_at(index)} {file.fault(buffer) or fault}")
 
-    def take(self, marks: str) -> str:
-        mark = self.peek()
-        if not mark or mark not in marks:
-            raise self.refuse(f"expecting {' or '.join(map(repr, marks))}")
-        self._place += 1
-        return mark
-
-    def value(self) -> tuple[int, object, str]:
-        """Returns the next value's line, the value, and its text."""
-        self.peek()
-        while True:
-            try:
-                value, end = _LENIENT.raw_decode(self._buffer, self._place)
-            except json.JSONDecodeError as error:
-                at_end = error.pos >= len(self._buffer) - _LONGEST_CUT_TOKEN
-                if (at_end or error.msg.startswith("Unterminated string")) and self._read_more():
+    with file.text() as text:
+        buffer = text.read(BLOCK_CHARACTERS)
+        # Where the bracket or comma before the next item stands.
+        mark = buffer.index("[")
+        line = 1 + buffer.count("\n", 0, mark)
+        while buffer[mark] != "]":
+            start = following = _past_space(buffer, mark + 1)
+            if buffer[mark] + buffer[start : start + 1] != "[]":
+                try:
+                    value, end = _LENIENT.raw_decode(buffer, start)
+                    if not buffer.startswith((",", "]"), following := _past_space(buffer, end)):
+                        raise json.JSONDecodeError("expecting ',' or ']'", buffer, following)
+                except json.JSONDecodeError as error:
+                    is_cut = error.pos >= len(buffer) - _LONGEST_CUT_TOKEN or "Unterminated" in error.msg
+                    # Doubling keeps the time in proportion when one item spans many blocks.
+                    if not (is_cut and (more := text.read(max(BLOCK_CHARACTERS, len(buffer) - mark)))):
+                        raise refuse(error.msg, error.pos) from None
+                    buffer, mark = buffer[mark:] + more, 0
                     continue
-                self._move_to(error.pos)
-                raise self.refuse(error.msg) from None
-            except RecursionError:
-                raise self.refuse("it is nested too deeply") from None
-            if end < len(self._buffer) or not self._read_more():
-                found = self._line, value, self._buffer[self._place : end]
-                self._move_to(end)
-                return found
+                except RecursionError:
+                    raise refuse("it is nested too deeply", start) from None
+                yield line_at(start), _checked(value, buffer[start:end], file)
+            line, mark = line_at(following), following
+        while (rest := _past_space(buffer, mark + 1)) == len(buffer) and (more := text.read(len(buffer))):
+            buffer += more
+        if rest < len(buffer):
+            raise refuse("more follows the array", rest)
 
-    def refuse(self, cause: str) -> DataError:
-        where = f"{self._file.path}: line {self._line}"
-        if "\0" in self._buffer:
-            return DataError(f"{where} {self._file.not_decoded(self._buffer)}")
-        return DataError(f"{where} is not valid JSON ({cause}). Write one whole array of objects.")
 
-    def _move_to(self, place: int) -> None:
-        self._line += self._buffer.count("\n", self._place, place)
-        self._place = place
-
-    def _read_more(self) -> bool:
-        # Doubling keeps the time in proportion when one item spans many blocks.
-        more = self._text.read(max(BLOCK_CHARACTERS, len(self._buffer) - self._place))
-        if more:
-            self._buffer, self._place = self._buffer[self._place :] + more, 0
-        return bool(more)
+def _past_space(text: str, start: int) -> int:
+    return _FILLED_OR_END.search(text, start).start()  # type: ignore[union-attr]

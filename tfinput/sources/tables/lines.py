@@ -17,6 +17,7 @@ from tfinput.sources.tables.rows import BadRow
 
 # How far down a header may stand, and how many lines decide the width of a file without one.
 HEAD_LINES = 50
+_REMEDY = "Save the file as UTF-8, or set `encoding` to its own."
 
 # Is told how many bytes of the file each read took.
 OnRead = Callable[[int], None]
@@ -48,11 +49,15 @@ class TableFile(NamedTuple):
             except UnicodeError as error:
                 raise DataError(f"{self.path} {self.not_decoded()} ({error})") from None
 
-    def not_decoded(self, text: str = "") -> BadRow:
-        remedy = "Save the file as UTF-8, or set `encoding` to its own."
-        if "\0" in text and not undecoded(text):
-            return BadRow(f"has a NUL character. Remove it or, if the file is not {self.encoding}: {remedy}")
-        return BadRow(f"has bytes that are not {self.encoding}. {remedy}")
+    def fault(self, text: str) -> BadRow | None:
+        if undecoded(text):
+            return self.not_decoded()
+        if "\0" in text:
+            return BadRow(f"has a NUL character. Remove it or, if the file is not {self.encoding}: {_REMEDY}")
+        return None
+
+    def not_decoded(self) -> BadRow:
+        return BadRow(f"has bytes that are not {self.encoding}. {_REMEDY}")
 
 
 class _RawFile(io.RawIOBase):
@@ -103,16 +108,13 @@ class Lines:
     def refuse(self, cause: str) -> DataError:
         """Returns the error for a file whose first lines make no sense. A wrong encoding comes first."""
         for number, line in enumerate(self.head, 1):
-            if undecoded(line) or "\0" in line:
-                return DataError(f"{self.path}: line {number} {self.file.not_decoded(line)}")
+            if fault := self.file.fault(line):
+                return DataError(f"{self.path}: line {number} {fault}")
         return DataError(f"{self.path}: {cause}")
 
 
 def undecoded(text: str) -> bool:
-    if text.isascii():
-        return False
     try:
-        text.encode()
+        return not (text.isascii() or text.encode())
     except UnicodeEncodeError:
         return True
-    return False

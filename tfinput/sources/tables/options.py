@@ -87,8 +87,6 @@ class Wanted:
     Attributes:
         token_lines: Whether the `text` of a CoNLL sentence has a line for each token, with all its columns, or
             is the words alone.
-        classes: For a column whose file names its classes, the cell to give for each name. A name that is not
-            listed is given as it is. Any other column keeps the file's numbers.
         easily_misnamed: The optional columns for which an unread one of nearly that name is an error.
     """
 
@@ -96,7 +94,6 @@ class Wanted:
     required: Sequence[str]
     renames: Mapping[str | int, str | None]
     token_lines: bool = True
-    classes: Mapping[str, Mapping[str, str]] = dataclasses.field(default_factory=dict)
     easily_misnamed: Sequence[str] = ()
 
     @property

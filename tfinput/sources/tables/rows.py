@@ -24,6 +24,10 @@ class SemicolonCell(str):
     """A number with a comma, from a file that semicolons separate. Only there is that plainly a decimal comma."""
 
 
+class NotANumber(str):
+    """NaN or Infinity. Python writes them, though JSON has neither."""
+
+
 # A value of a table. None stands for a null, and for a column that is absent.
 Cell = str | list[str] | None
 # A row's line number, and its values in the order of `Wanted.names`.
@@ -47,12 +51,36 @@ class Chunk(NamedTuple):
 def chunked(rows: Iterator[Row]) -> Iterator[Chunk]:
     count = _FIRST_CHUNK
     while some := list(itertools.islice(rows, count)):
-        good = [(number, row) for number, row in some if not isinstance(row, BadRow)]
         problems = [(number, row) for number, row in some if isinstance(row, BadRow)]
-        columns = list(zip(*(row for _, row in good), strict=True))
+        good = [each for each in some if not isinstance(each[1], BadRow)] if problems else some
+        columns = list(zip(*[row for _, row in good], strict=True))
         yield Chunk([number for number, _ in good], columns, problems)
         size = sum(sum(map(len, filter(None, values))) for values in columns)
         count = min(ROWS_PER_CHUNK, 4 * count, CHARACTERS_PER_CHUNK * count // max(size, 1) + 1)
+
+
+def as_cell(value: object) -> Cell:
+    if value is None or type(value) is str:
+        return value
+    return list(map(_as_text, value)) if isinstance(value, list) else _as_text(value)
+
+
+def _as_text(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, NotANumber):
+        raise BadRow(f"has {value}, which is no JSON value. Write the value that is meant, or null for none.")
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            raise BadRow("has bytes that are not UTF-8 text. Read another column.") from None
+    if isinstance(value, list | dict | tuple):
+        raise BadRow(
+            f"holds {escaped(str(value)[:40])}. A value should be text, a number or a flat list of them. "
+            "Name a nested field with dots, as in columns: {outer.inner: NAME}."
+        )
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def lacks(wanted: Wanted, header: Sequence[str]) -> BadRow:

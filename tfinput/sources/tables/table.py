@@ -8,7 +8,7 @@ import io
 import itertools
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence, Sized
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +17,7 @@ from tfinput.datasets import single
 from tfinput.errors import DataError
 from tfinput.settings import Mode
 from tfinput.sources.source import Reader, Source
+from tfinput.sources.tables.classes import Carried
 from tfinput.sources.tables.formats import read_chunks
 from tfinput.sources.tables.lines import OnRead
 from tfinput.sources.tables.options import COLUMNAR, TableOptions, Wanted
@@ -44,29 +45,16 @@ class Column:
         raise NotImplementedError
 
 
-class _Spans:
-    """Where each of many runs, laid end to end, begins."""
-
-    def __init__(self) -> None:
-        self._bounds = io.BytesIO()
-        self._bounds.write(np.int64(0).tobytes())
-        self._end = 0
-
-    def extend(self, runs: Sequence[Sized]) -> None:
-        if runs:
-            ends = self._end + np.cumsum(np.fromiter(map(len, runs), np.int64, len(runs)))
-            self._bounds.write(ends.tobytes())
-            self._end = ends[-1]
-
-    def tensor(self) -> tf.Tensor:
-        return tf.constant(np.frombuffer(self._bounds.getvalue(), np.int64))
+def _add_bounds(bounds: "array.array[int]", runs: Sequence[Sized]) -> None:
+    """`bounds` has where each of many runs, laid end to end, begins, and then where the last ends."""
+    bounds.extend(itertools.accumulate(map(len, runs), initial=bounds.pop()))
 
 
 class Texts(Column):
     """Strings, kept as one string and offsets: an object for each would outweigh a short text."""
 
     def __init__(self) -> None:
-        self._bytes, self._spans = io.BytesIO(), _Spans()
+        self._bytes, self._bounds = io.BytesIO(), array.array("q", [0])
         self._eager: tf.Tensor | None = None
 
     def convert(self, value: Cell) -> str:
@@ -77,12 +65,13 @@ class Texts(Column):
     def extend(self, values: Sequence[str]) -> None:
         encoded = list(map(str.encode, values))
         self._bytes.write(b"".join(encoded))
-        self._spans.extend(encoded)
+        _add_bounds(self._bounds, encoded)
 
     def fetcher(self) -> Fetch:
         """Returns a graph function from row numbers [n] to their texts."""
         # A traced function would copy a bare tensor this small into its graph, however long its string.
-        joined, bounds = tf.experimental.Optional.from_value(self._joined()), self._spans.tensor()
+        joined = tf.experimental.Optional.from_value(self._joined())
+        bounds = tf.constant(np.array(self._bounds, np.int64))
 
         def fetch(rows: tf.Tensor) -> tf.Tensor:
             first = tf.gather(bounds, rows)
@@ -106,17 +95,17 @@ class TextLists(Column):
     """A list of strings for each row, fetched as ragged [n, None]. A string is one item."""
 
     def __init__(self) -> None:
-        self._items, self._spans = Texts(), _Spans()
+        self._items, self._bounds = Texts(), array.array("q", [0])
 
     def convert(self, value: Cell) -> list[str]:
         return value if isinstance(value, list) else [value] if value else []
 
     def extend(self, values: Sequence[list[str]]) -> None:
         self._items.extend(list(itertools.chain.from_iterable(values)))
-        self._spans.extend(values)
+        _add_bounds(self._bounds, values)
 
     def fetcher(self) -> Fetch:
-        fetch_items, bounds = self._items.fetcher(), self._spans.tensor()
+        fetch_items, bounds = self._items.fetcher(), tf.constant(np.array(self._bounds, np.int64))
 
         def fetch(rows: tf.Tensor) -> tf.RaggedTensor:
             items = tf.ragged.range(tf.gather(bounds, rows), tf.gather(bounds, rows + 1))
@@ -129,23 +118,6 @@ class TextLists(Column):
 Held = Mapping[str, Texts | TextLists]
 
 
-def _converted(
-    columns: Mapping[str, Column], values: Sequence[Sequence[Cell]], check: Check | None
-) -> dict[str, list[Value]]:
-    """Converts rows, given column by column, or raises BadRow."""
-    converted = [list(map(column.convert, own)) for column, own in zip(columns.values(), values, strict=True)]
-    if check:
-        for row in zip(*converted, strict=True):
-            check(dict(zip(columns, row, strict=True)))
-    return dict(zip(columns, converted, strict=True))
-
-
-def add_rows(columns: Held, values: Sequence[Sequence[Cell]], check: Check | None) -> None:
-    """Converts and adds rows, given column by column. If one is bad, raises BadRow and adds none."""
-    for name, own in _converted(columns, values, check).items():
-        columns[name].extend(own)
-
-
 def fetcher(columns: Held) -> Callable[[tf.Tensor], Tensors]:
     """Returns a graph function from row numbers, int64 [n], to the columns' values."""
     fetchers = {name: column.fetcher() for name, column in columns.items()}
@@ -153,22 +125,19 @@ def fetcher(columns: Held) -> Callable[[tf.Tensor], Tensors]:
 
 
 class Table(Source):
-    """A record is a row, as {column: value}.
+    """A record is a row, as {column: value}. Every row has passed `check`."""
 
-    Attributes:
-        check: What every row has passed.
-    """
-
-    def __init__(
-        self,
-        columns: Held,
-        check: Check | None,
-        lines: Mapping[str, "array.array[int]"],
-        skipped: int,
-    ) -> None:
-        """`lines` holds, for each file, the line on which each of its rows begins."""
-        super().__init__(list(lines), list(map(len, lines.values())))
-        self.columns, self.check, self.skipped, self._lines = columns, check, skipped, lines
+    def __init__(self, scan: "Scan") -> None:
+        """Reads every row into the scan's columns, so that a bad one stops the run before it trains."""
+        self.columns, self.check = cast(Held, scan.columns), scan.check
+        # For each file, the line on which each of its rows begins.
+        self._lines = {path: array.array("i") for path in scan.files}
+        for rows in scan.rows():
+            self._lines[rows.path].extend(rows.lines)
+            for name, values in rows.values.items():
+                self.columns[name].extend(values)
+        super().__init__(list(self._lines), list(map(len, self._lines.values())))
+        self.skipped = scan.skipped
 
     def reader(self) -> Reader:
         def name(number: tf.Tensor) -> tf.Tensor:
@@ -197,7 +166,8 @@ class Scan:
         columns: What converts the values of each column that is wanted.
         optional: The columns that a file may lack.
         check: Sees each row's converted values together, and may raise BadRow.
-        token_lines, classes, easily_misnamed: As in `Wanted`.
+        classes: For some columns, what the class numbers of each file become.
+        token_lines, easily_misnamed: As in `Wanted`.
         skipped: How many rows have been left out so far.
     """
 
@@ -208,21 +178,17 @@ class Scan:
     optional: Sequence[str] = ()
     check: Check | None = None
     token_lines: bool = True
-    classes: Mapping[str, Mapping[str, str]] = dataclasses.field(default_factory=dict)
+    classes: Mapping[str, Carried] = dataclasses.field(default_factory=dict)
     easily_misnamed: Sequence[str] = ()
     skipped: int = 0
 
     def rows(self, on_read: OnRead | None = None) -> Iterator[GoodRows]:
         names, required = list(self.columns), [name for name in self.columns if name not in self.optional]
-        wanted = Wanted(
-            names, required, self.options.columns, self.token_lines, self.classes, self.easily_misnamed
-        )
-        notes, any_good = [], False
+        wanted = Wanted(names, required, self.options.columns, self.token_lines, self.easily_misnamed)
+        notes, any_good, keep_empty = [], False, self.mode == "predict"
         for path in self.files:
-            chunks = read_chunks(
-                path, self.options, wanted, keep_empty=self.mode == "predict", on_read=on_read
-            )
-            good, left_out = yield from self._rows_of(path, chunks)
+            chunks = read_chunks(path, self.options, wanted, keep_empty=keep_empty, on_read=on_read)
+            good, left_out = yield from self._rows_of(path, (self._sorted_out(path, each) for each in chunks))
             any_good = any_good or good > 0
             if left_out or (not good and len(self.files) > 1):
                 notes.append(f"{path}: {left_out}" if left_out else f"{path} has no rows.")
@@ -235,22 +201,22 @@ class Scan:
         """Returns how many rows were good, and what to say of the others."""
         unit = "row" if self.options.format_of(path) in COLUMNAR else "line"
         good, counts, firsts = 0, collections.Counter[str](), dict[str, str]()
-        for lines, values, problems in map(self._sorted_out, chunks):
+        for lines, values, problems in chunks:
             good += len(lines)
             for line, problem in problems:
-                kind, fault = (
-                    "unusable" if isinstance(problem, NoExample) else "bad",
-                    f"{unit} {line} {problem}",
-                )
+                kind = "unusable" if isinstance(problem, NoExample) else "bad"
+                fault = f"{unit} {line} {problem}"
                 if self.mode == "predict":
                     raise DataError(f"{path}: {fault} Prediction skips no row.")
                 if kind == "bad" and not self.options.skip_bad_rows:
-                    offer = " To leave out such rows, set skip_bad_rows: true."
-                    raise DataError(f"{path}: {fault}{offer if good or self._any_good(chunks) else ''}")
+                    with contextlib.suppress(DataError):
+                        if good or any(chunk.lines for chunk in itertools.islice(chunks, _CHUNKS_AHEAD)):
+                            fault += " To leave out such rows, set skip_bad_rows: true."
+                    raise DataError(f"{path}: {fault}")
                 counts[kind] += 1
                 firsts.setdefault(kind, fault)
             if lines:
-                yield GoodRows(path, lines, values)
+                yield GoodRows(path, lines, dict(zip(self.columns, map(list, values), strict=True)))
         if counts["bad"] and not good:
             raise DataError(
                 f"{path}: {firsts['bad']} No row of the file is good, so skip_bad_rows cannot help."
@@ -261,51 +227,39 @@ class Scan:
             for kind, count in counts.items()
         )
 
-    def _any_good(self, chunks: Iterator[Chunk]) -> bool:
-        with contextlib.suppress(DataError):
-            return any(self._sorted_out(chunk)[0] for chunk in itertools.islice(chunks, _CHUNKS_AHEAD))
-        return False
-
-    def _sorted_out(
-        self, chunk: Chunk
-    ) -> tuple[Sequence[int], dict[str, list[Value]], Sequence[tuple[int, BadRow]]]:
-        """Returns the good rows' lines and values, and the line and the fault of the others, in order."""
-        if not chunk.lines:
-            return [], {}, chunk.problems
+    def _sorted_out(self, path: str, chunk: Chunk) -> Chunk:
+        """Returns the chunk with its values converted, and each row that fails among the problems."""
         with contextlib.suppress(BadRow):
-            return chunk.lines, _converted(self.columns, chunk.columns, self.check), chunk.problems
-        lines, problems = [], list(chunk.problems)
-        values: dict[str, list[Value]] = {name: [] for name in self.columns}
-        for index, line in enumerate(chunk.lines):
+            return chunk._replace(columns=self._converted(path, chunk.columns)) if chunk.lines else chunk
+        lines, rows, problems = [], [], list(chunk.problems)
+        for line, *cells in zip(chunk.lines, *chunk.columns, strict=True):
             try:
-                row = _converted(self.columns, [own[index : index + 1] for own in chunk.columns], self.check)
+                rows.append([value for [value] in self._converted(path, [[cell] for cell in cells])])
+                lines.append(line)
             except BadRow as problem:
                 problems.append((line, problem))
-                continue
-            lines.append(line)
-            for name, own in row.items():
-                values[name] += own
-        return lines, values, sorted(problems, key=lambda problem: problem[0])
+        return Chunk(lines, list(zip(*rows, strict=True)), sorted(problems, key=lambda problem: problem[0]))
+
+    def _converted(self, path: str, values: Sequence[Sequence[Cell]]) -> list[list[Value]]:
+        """Converts rows, given column by column, or raises BadRow."""
+        converted = []
+        for (name, column), own in zip(self.columns.items(), values, strict=True):
+            if name in self.classes and (cells := self.classes[name].cells.get(path)):
+                own = [_as_class(cells, value) for value in own]
+            converted.append(list(map(column.convert, own)))
+        if self.check:
+            for row in zip(*converted, strict=True):
+                self.check(dict(zip(self.columns, row, strict=True)))
+        return converted
 
 
-def read_table(
-    files: Sequence[str],
-    options: TableOptions,
-    mode: Mode,
-    columns: Held,
-    *,
-    optional: Sequence[str] = (),
-    check: Check | None = None,
-    classes: Mapping[str, Mapping[str, str]] | None = None,
-) -> Table:
-    """Reads every row into `columns`, so that a bad one stops the run before it trains. `Scan` explains the rest."""
-    scan = Scan(files, options, mode, columns, optional, check, classes=classes or {})
-    lines = {path: array.array("i") for path in files}
-    for rows in scan.rows():
-        lines[rows.path].extend(rows.lines)
-        for name, values in rows.values.items():
-            columns[name].extend(values)
-    return Table(columns, check, lines, scan.skipped)
+def _as_class(cells: Sequence[str], value: Cell) -> Cell:
+    def looked_up(number: str) -> str:
+        if number.isdecimal() and int(number) >= len(cells):
+            raise BadRow(f"has the class {number}, but the file names only {len(cells)}. Correct it.")
+        return cells[int(number)] if number.isdecimal() else number
+
+    return list(map(looked_up, value)) if isinstance(value, list) else value and looked_up(value)
 
 
 def in_chunks(

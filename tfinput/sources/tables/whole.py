@@ -1,28 +1,29 @@
 """Reads all the columns of a table, for a task that does not say which it wants."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import tensorflow as tf
 
 from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.settings import Mode
-from tfinput.sources.tables.classes import class_numbers
+from tfinput.sources.tables.classes import carried_classes
 from tfinput.sources.tables.formats import columns_in
 from tfinput.sources.tables.options import JSON, TableOptions, Wanted
-from tfinput.sources.tables.table import Held, Table, TextLists, Texts, read_table
+from tfinput.sources.tables.table import Held, Scan, Table, TextLists, Texts
 from tfinput.tensors import Specs
 
 
 def read_whole_table(
-    files: Sequence[str], options: TableOptions, mode: Mode, training: Callable[[], list[str]] = list
+    files: Sequence[str], options: TableOptions, mode: Mode, training: Sequence[str]
 ) -> Table:
-    """`training` finds the files whose class names settle the numbers."""
+    """The class names of the `training` files settle the numbers."""
     found = _columns(files, options)
     columns: Held = {name: TextLists() if has_lists else Texts() for name, has_lists in found.items()}
     # A line of JSON may leave a key out, as it may write null.
     optional = list(found) if all(options.format_of(path) in JSON for path in files) else []
-    classes = class_numbers(files, options, list(columns), training)
-    return read_table(files, options, mode, columns, optional=optional, classes=classes)
+    named = carried_classes(files, options, list(found))
+    classes = carried_classes([*training, *files], options, list(named))
+    return Table(Scan(files, options, mode, columns, optional, classes=classes))
 
 
 def row_spec(table: Table) -> Specs:

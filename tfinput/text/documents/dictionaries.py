@@ -1,6 +1,7 @@
 """The frozen dictionary of each feature: fitting it, looking terms up in it, and its file."""
 
 import collections
+import hashlib
 from collections.abc import Callable, Mapping
 
 import msgspec
@@ -31,6 +32,7 @@ class Dictionary(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
         multi: Whether a label is multi-hot.
         entries: The term at each index. Index 0 is for the unknown ones.
         idf: For TF-IDF, the weight at each index.
+        cut: For an output's classes, whether `max_size` left some out. Some files do not say.
     """
 
     settings: dict[str, object]
@@ -38,6 +40,11 @@ class Dictionary(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     entries: list[str]
     multi: bool = False
     idf: list[float] | None = None
+    cut: bool | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self.entries)).hexdigest()
 
     @property
     def reading(self) -> Reading:
@@ -130,6 +137,7 @@ def fit(table: Table, feature: Feature, reading: Reading, config: DocumentsConfi
         entries=[UNKNOWN, *(term.decode() for term in kept)],
         multi=reading.multi,
         idf=idf,
+        cut=len(kept) < len(counts) if are_classes else None,
     )
 
 

@@ -1,30 +1,32 @@
 """A document's fields as table columns, and the checks that keep its labels on the right tokens."""
 
-import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from tfinput.errors import escaped, nearest
 from tfinput.sources.tables.conll import SPACE, cells
-from tfinput.sources.tables.lists import spelled_list
 from tfinput.sources.tables.rows import BadRow, Cell, NoExample
 from tfinput.sources.tables.table import TextLists
 from tfinput.text.documents.config import Feature, Reading, Sequencer
-
-_CLASS_LIST = re.compile(r"[0-9]+( *[,;|] *[0-9]+)+")
+from tfinput.text.lists import CLASS_LIST, spelled_list
 
 
 class Field(TextLists):
-    """Each document's items. `names` has the name of each class number, where the field holds such `labels`."""
+    """Each document's items. `names` has the name of each class number, where the field holds such `labels`.
 
-    def __init__(self, *, labels: bool = False, names: Sequence[str] = ()) -> None:
+    A cell that spells a list is read as one, unless the field is known to hold no `lists`.
+    """
+
+    def __init__(self, *, labels: bool = False, lists: bool = True, names: Sequence[str] = ()) -> None:
         super().__init__()
-        self._labels, self._names = labels, {str(number): name for number, name in enumerate(names)}
+        self._labels, self._lists = labels, lists
+        self._names = {str(number): name for number, name in enumerate(names)}
 
     def convert(self, value: Cell) -> list[str]:
-        if isinstance(value, str) and (items := spelled_list(value, strict=self._labels)) is not None:
-            value = items
+        if self._lists and isinstance(value, str):
+            items = spelled_list(value, strict=self._labels)
+            value = value if items is None else items
         # A letter and its accent are one character, however they were typed.
         return [unicodedata.normalize("NFC", self._names.get(item, item)) for item in super().convert(value)]
 
@@ -49,7 +51,7 @@ class DocumentCheck:
         needed: Collection[str],
     ) -> None:
         self.features, self._needed = features, needed
-        self._classes = [classes.get(feature, Classes(None, ())) for feature, _ in features]
+        self._classes = [classes.get(feature) for feature, _ in features]
         processors = {feature.processor for feature, _ in features}
         self._aligns = {"tokenngrambow", "multilabeltags"} <= processors
 
@@ -64,7 +66,7 @@ class DocumentCheck:
             elif feature.processor == "multilabeltags" or (self._aligns and feature.processor in lengths):
                 elements = _elements(feature, sequencer, items)
                 lengths[feature.processor][feature.field] = len(elements)
-                if classes.known is not None:
+                if classes and classes.known is not None:
                     own = (tag for element in set(elements) for tag in element.split(feature.tag_separator))
                     _check_known(feature.field, {tag.strip(SPACE) for tag in own} - {""}, classes.known)
             elif sequencer.kind == "column":
@@ -78,7 +80,8 @@ class DocumentCheck:
                 )
 
 
-def _check_single_label(feature: Feature, elements: list[str], classes: Classes) -> None:
+def _check_single_label(feature: Feature, elements: list[str], classes: Classes | None) -> None:
+    """An input has no `classes`, and may hold any value."""
     field, labels = feature.field, list(filter(None, (element.strip(SPACE) for element in elements)))
     if not labels:
         raise BadRow(f"has no label in {field!r}. Fill it in.")
@@ -86,14 +89,17 @@ def _check_single_label(feature: Feature, elements: list[str], classes: Classes)
         raise BadRow(
             f"has {len(labels)} labels in {field!r}, but the training documents have one each. Keep one."
         )
+    if classes is None:
+        return
     if labels[0].removesuffix(".0") in classes.marks:
         raise NoExample(f"has the label {labels[0]} in {field!r}, which means that it has none.")
     if classes.known is not None:
         _check_known(field, labels, classes.known)
-    elif not feature.sequencer and (found := _CLASS_LIST.fullmatch(labels[0])):
+    elif not feature.sequencer and (found := CLASS_LIST.fullmatch(labels[0])):
+        separator = found["separator"] or " "
         raise BadRow(
             f"has the label {labels[0][:40]!r} in {field!r}. Give the feature sequencer: "
-            f'{{separator: "{found[1].strip()[0]}"}} if that is a list of classes, or sequencer: items if it is one.'
+            f'{{separator: "{separator}"}} if that is a list of classes, or sequencer: items if it is one.'
         )
 
 

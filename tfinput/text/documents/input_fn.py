@@ -8,9 +8,8 @@ import tensorflow as tf
 
 from tfinput.errors import DataError
 from tfinput.settings import validate
-from tfinput.sources.tables.json_rows import as_cell
-from tfinput.sources.tables.rows import BadRow
-from tfinput.sources.tables.table import Table, add_rows, fetcher
+from tfinput.sources.tables.rows import BadRow, as_cell
+from tfinput.sources.tables.table import Table, fetcher
 from tfinput.tensors import Tensors
 from tfinput.text.documents import dictionaries
 from tfinput.text.documents.config import DocumentsConfig, Feature
@@ -97,9 +96,12 @@ class DocumentsInputFn(TextInputFn[Table, BoundDocuments]):
             try:
                 if missing := [field for field in columns if field not in document]:
                     raise BadRow(f"has no field {missing[0]!r}. Add it, empty if need be.")
-                add_rows(columns, [[as_cell(document[field])] for field in columns], check)
+                row = {field: column.convert(as_cell(document[field])) for field, column in columns.items()}
+                check(row)
             except BadRow as problem:
                 raise DataError(f"vectorize: document {number} {problem}") from None
+            for field, items in row.items():
+                columns[field].extend([items])
         loop = self.task.bind("predict", None, self.splits).loop()
         rows = fetcher(columns)(tf.range(len(documents), dtype=tf.int64))
         return loop.collate(*loop.parse(rows, None))[0]

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -13,12 +13,13 @@ from tfinput.pipeline.chunk_loop import ChunkLoop
 from tfinput.pipeline.task import Batch, BoundTask, Splits, UnboundTask
 from tfinput.settings import Mode
 from tfinput.sources.cache import cached
-from tfinput.sources.tables.classes import NO_LABEL, carried_names, goes_by_name, numbered_cells
+from tfinput.sources.tables.classes import carried_classes
 from tfinput.sources.tables.find import find_tables
 from tfinput.sources.tables.options import TableOptions
-from tfinput.sources.tables.table import Table, in_chunks, read_table
+from tfinput.sources.tables.table import Scan, Table, in_chunks
 from tfinput.tensors import Example, ExampleSpec, Tensors
 from tfinput.text import report
+from tfinput.text.classes import NO_LABEL, goes_by_name
 from tfinput.text.documents import dictionaries, terms
 from tfinput.text.documents.config import MASK_SUFFIX, OF_TEXT, DocumentsConfig, Feature, Reading
 from tfinput.text.documents.dictionaries import Dictionary
@@ -30,7 +31,7 @@ DocumentsSplits = Splits[Table, "BoundDocuments"]
 
 _MOST_TERMS_SHOWN = 12
 # Raise it when the same files give other documents, so that cached dictionaries are fitted again.
-_READING_VERSION = 2
+_READING_VERSION = 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -55,8 +56,8 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
         labels = {name: each for name, each in config.features.items() if each.processor not in OF_TEXT}
         # Classes go by name where the files carry names, so that their numbers may differ.
         fields = [each.field for each in labels.values()]
-        names = carried_names([*splits.paths_at_hand("train"), *paths], config, fields)
-        cells = {field: numbered_cells(own) for field, own in names.items()}
+        carried = carried_classes([*splits.paths_at_hand("train"), *paths], config, fields)
+        names = {field: own.names for field, own in carried.items()}
         if self._fits_on(mode):
             readings, marks = survey(paths, config)
             marks |= {field: list(map(str, NO_LABEL)) for field in names}
@@ -68,7 +69,7 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
                 if not goes_by_name(vectorizers[name].dictionary.entries[1:], names.get(each.field, ())):
                     names.pop(each.field, None)
         columns, check = self.columns(mode, readings, classes, names)
-        return read_table(paths, config, mode, columns, check=check, classes=cells)
+        return Table(Scan(paths, config, mode, columns, check=check, classes=carried))
 
     def bind(self, mode: Mode, source: Table | None, splits: DocumentsSplits) -> "BoundDocuments":
         vectorizers = (
@@ -80,7 +81,8 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
             for name in outputs
             for number, entry in enumerate(vectorizers[name].dictionary.entries)
         }
-        return BoundDocuments(vectorizers, self.inputs, outputs, class_names=names)
+        vocabularies = {name: vectorizers[name].dictionary.fingerprint for name in self.inputs}
+        return BoundDocuments(vectorizers, self.inputs, outputs, class_names=names, vocabularies=vocabularies)
 
     def describe(self, mode: Mode, splits: DocumentsSplits, *, configured: bool) -> Iterator[str]:
         if table := splits.source(mode):
@@ -126,15 +128,17 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
         mode: Mode,
         readings: Mapping[str, Reading],
         classes: Mapping[Feature, Classes],
-        names: Mapping[str, list[str]],
+        names: Mapping[str, Sequence[str]],
     ) -> tuple[dict[str, Field], DocumentCheck]:
         features = self.config.features
         used = [(features[name], readings[name]) for name in (self.inputs if mode == "predict" else features)]
         texts = {feature.field for feature, _ in used if feature.processor in OF_TEXT}
         needed = [] if mode == "predict" or not self.outputs else [each.field for each in self.config.inputs]
+        # Lists are read by their items, so a text such as "[1]" among others stays as it is.
+        lists = {each.field for each, reading in used if each.sequencer or reading.sequencer.kind == "items"}
         columns = {
-            feature.field: Field(labels=feature.field not in texts, names=names.get(feature.field, ()))
-            for feature, _ in used
+            field: Field(labels=field not in texts, lists=field in lists, names=names.get(field, ()))
+            for field in dict.fromkeys(feature.field for feature, _ in used)
         }
         return columns, DocumentCheck(used, classes, needed)
 
@@ -177,7 +181,8 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
 def _classes(vectorizer: Vectorizer) -> Classes:
     entries = set(vectorizer.dictionary.entries[1:])
     # A dictionary that max_size has cut stands for the other classes by its unknown entry.
-    is_whole = vectorizer.size < vectorizer.feature.max_size
+    cut = vectorizer.dictionary.cut
+    is_whole = vectorizer.size < vectorizer.feature.max_size if cut is None else not cut
     return Classes(
         entries if is_whole else None,
         set(map(str, NO_LABEL)) - {entry.removesuffix(".0") for entry in entries},

@@ -8,16 +8,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import numpy as np
 
 from tfinput.errors import escaped, nearest_hint
-from tfinput.sources.tables.classes import NO_LABEL, numbered_cells
-from tfinput.sources.tables.lists import spelled_list
 from tfinput.sources.tables.rows import BadRow, Cell, NoExample, SemicolonCell
 from tfinput.sources.tables.table import Column
+from tfinput.text.classes import NO_LABEL
+from tfinput.text.lists import CLASS_LIST, spelled_list
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _COMMA_NUMBER = re.compile(r"[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
-_CLASS_LIST = re.compile(r"[0-9]+( *[,;| ] *[0-9]+)+")
 _SEVERAL = "A pair takes one. For several, use the `label` processor of task: documents."
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _LARGEST_EXACT_INTEGER = 2**53
@@ -40,7 +39,8 @@ class Labels(Column):
         marks: Callable[[], Collection[int]] = tuple,
     ) -> None:
         self._type, self._map, self._decimal_comma = label_type, label_map, decimal_comma
-        self._numbers, self._marks = numbered_cells(names), functools.cache(marks)
+        self._numbers = {name: str(number) for number, name in enumerate(names)}
+        self._marks = functools.cache(marks)
         self._values = array.array("d")
         self._known: dict[str, int | float] = {}
         self.are_floats = label_type == "float"
@@ -82,7 +82,7 @@ class Labels(Column):
                     f"Set decimal_comma: true if it marks decimals. As for classes: {_SEVERAL}"
                 )
             text = text.replace(",", ".")
-        if _CLASS_LIST.fullmatch(text) or spelled_list(text, strict=True) is not None:
+        if CLASS_LIST.fullmatch(text) or spelled_list(text, strict=True) is not None:
             raise BadRow(f"{has}, which is a list of classes. {_SEVERAL}")
         if not _NUMBER.fullmatch(text):
             raise BadRow(f"{has}, which is not a number such as 1 or 0.5. For names, set label_map.")

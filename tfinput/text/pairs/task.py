@@ -17,14 +17,13 @@ from tfinput.pipeline.task import Batch, BoundTask, Splits
 from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
 from tfinput.sources.cache import cached
-from tfinput.sources.tables.classes import NO_LABEL, marks_of_no_label
 from tfinput.sources.tables.options import TableOptions
 from tfinput.sources.tables.rows import NoExample
 from tfinput.sources.tables.table import Column, Scan, Texts
 from tfinput.sources.tokens.rows import TokenRows
 from tfinput.tensors import Example, ExampleSpec, Tensors
 from tfinput.text import layouts, report, widths
-from tfinput.text.classes import cells_of_classes, shown_names
+from tfinput.text.classes import NO_LABEL, classes_in, marks_of_no_label, shown_names
 from tfinput.text.config import class_names, oversized
 from tfinput.text.input_fn import TextInputFn
 from tfinput.text.pairs import buckets
@@ -42,8 +41,7 @@ _BUCKETS_FOR_A_BUDGET = 8
 
 def load_pairs(config: PairsConfig) -> "PairsInputFn":
     task = PairsTask(config, load_tokenizer(config))
-    if not config.vocab_path:
-        task.check_room(task.tokenizer.pair.size, texts=2)
+    task.check_room(task.tokenizer.pair.size, texts=2)
     return PairsInputFn(task, config)
 
 
@@ -121,24 +119,20 @@ class PairsTask(TokenTask["BoundPairs"]):
         names = ["text_a", "text_b", *(["text_b_neg"] if self._has_negatives(mode) else [])]
         columns: dict[str, Column] = {name: Texts() for name in names}
         if mode != "predict" and not self._has_negatives(mode):
-            cells = classes["label"] = cells_of_classes(splits, mode, config, "label", config.label_map)
-            if cells:
+            carried = classes["label"] = classes_in(splits, mode, config, "label", config.label_map)
+            if carried.names:
                 marks = lambda: NO_LABEL  # noqa: E731
             elif config.label_type == "float":
                 marks = tuple
             columns["label"] = Labels(
-                config.label_type, config.label_map, config.decimal_comma, list(cells), marks
+                config.label_type, config.label_map, config.decimal_comma, carried.names, marks
             )
         if mode != "train":
             columns["qid"] = QueryIds()
         if "text_b" not in config.columns.values() and not self._has_negatives(mode):
             optional.append("text_b")
 
-        def has_text(row: Mapping[str, str]) -> None:
-            if not any(row[name].strip() for name in names):
-                raise NoExample("has no text.")
-
-        check = None if mode == "predict" else has_text
+        check = None if mode == "predict" else _check_has_text
         return Scan(
             paths,
             config,
@@ -242,6 +236,11 @@ class PairsTask(TokenTask["BoundPairs"]):
             return bounds, Sampling(groups=groups, batch_sizes=sizes or None)
         # File order mixes the lengths, so any batch may hold the longest row.
         return bounds, Sampling(batch_sizes=sizes[-1:] if sizes else None)
+
+
+def _check_has_text(row: Mapping[str, str]) -> None:
+    if not (row["text_a"].strip() or row["text_b"].strip()):
+        raise NoExample("has no text.")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

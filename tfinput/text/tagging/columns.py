@@ -1,13 +1,13 @@
 """A sentence's words and tags as table columns, and the numbers that the tags get."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from tfinput.errors import escaped, nearest_hint
-from tfinput.sources.tables.classes import NO_LABEL
-from tfinput.sources.tables.lists import spelled_list
 from tfinput.sources.tables.rows import BadRow, Cell
 from tfinput.sources.tables.table import Column
+from tfinput.text.classes import NO_LABEL
+from tfinput.text.lists import spelled_list
 
 _INTEGER = re.compile(r"-?[0-9]{1,9}")
 # Words in a list are in quotes, so "[1]" is a word.
@@ -31,16 +31,16 @@ class Words(Column):
 class Tags(Words):
     """Takes any tag, unless it is given the `known` ones or told that they are `numbers`.
 
-    `cells` has the number of each name that the training files carry, for a file that writes the names.
+    `names` are those of the numbers, which a file may write in their place.
     """
 
     are_labels = True
 
     def __init__(
-        self, known: Collection[str] | None, *, numbers: bool, known_from: str, cells: Mapping[str, str]
+        self, known: Collection[str] | None, *, numbers: bool, known_from: str, names: Sequence[str]
     ) -> None:
         self._known, self._numbers, self._known_from = known, numbers, known_from
-        self._cells = {name: cell for name, cell in cells.items() if not _INTEGER.fullmatch(name)}
+        self._cells = {name: str(number) for number, name in enumerate(names) if not _INTEGER.fullmatch(name)}
         self._accepted: set[str] = set()
 
     def convert(self, value: Cell) -> list[str]:

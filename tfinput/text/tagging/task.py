@@ -12,11 +12,12 @@ from tfinput.errors import ConfigError
 from tfinput.pipeline.chunk_loop import ChunkLoop
 from tfinput.pipeline.task import Batch, BoundTask, Splits
 from tfinput.settings import Mode
+from tfinput.sources.tables.classes import Carried
 from tfinput.sources.tables.table import Column, Scan
 from tfinput.sources.tokens.rows import TokenRows
 from tfinput.tensors import Example, ExampleSpec, Tensors
 from tfinput.text import layouts, report, widths
-from tfinput.text.classes import cells_of_classes, shown_names
+from tfinput.text.classes import classes_in, shown_names
 from tfinput.text.config import class_names
 from tfinput.text.input_fn import TextInputFn
 from tfinput.text.tagging.columns import Tags, Words, are_numbers, check_sentence, numbered
@@ -77,14 +78,14 @@ class TaggingTask(TokenTask["BoundTagging"]):
     def open(self, paths: list[str], mode: Mode, splits: TaggingSplits) -> TokenRows:
         config, predicts = self.config, mode == "predict"
         known = self.label_map(splits) if mode == "eval" else None if predicts else config.label_map
-        cells = {} if predicts else cells_of_classes(splits, mode, config, "tags", known)
-        numbers = known is None and (mode == "eval" or bool(cells))
+        carried = Carried([], {}) if predicts else classes_in(splits, mode, config, "tags", known)
+        numbers = known is None and (mode == "eval" or bool(carried.names))
 
         def scan() -> Scan:
             columns: dict[str, Column] = {"words": Words()}
             if not predicts:
                 origin = "label_map" if config.label_map else "the training files"
-                columns["tags"] = Tags(known, numbers=numbers, known_from=origin, cells=cells)
+                columns["tags"] = Tags(known, numbers=numbers, known_from=origin, names=carried.names)
             return Scan(
                 paths,
                 config,
@@ -92,13 +93,13 @@ class TaggingTask(TokenTask["BoundTagging"]):
                 columns,
                 check=None if predicts else check_sentence,
                 token_lines=False,
-                classes={"tags": cells},
+                classes={"tags": carried},
             )
 
         fill = functools.partial(
             write_windows, tokenizer=self.tokenizer, max_len=config.max_len, keep_empty=predicts
         )
-        return self.stored(paths, (predicts, known and sorted(known), numbers, cells), scan, fill)
+        return self.stored(paths, (predicts, known and sorted(known), numbers, carried), scan, fill)
 
     def bind(self, mode: Mode, source: TokenRows | None, splits: TaggingSplits) -> "BoundTagging":
         names, targets = {}, None

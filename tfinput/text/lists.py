@@ -8,6 +8,9 @@ import re
 from tfinput.errors import escaped
 from tfinput.sources.tables.rows import BadRow
 
+# Class numbers with no brackets around them, as in 2,25.
+CLASS_LIST = re.compile(r"[0-9]+(?:(?: *(?P<separator>[,;|]) *| +)[0-9]+)+")
+
 _STRING = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*["]"""
 _VALUE = rf"{_STRING}|-?[0-9]+(?:\.[0-9]*)?"
 # NumPy puts no commas between the items of an array, and its scalars print as np.int64(3).
