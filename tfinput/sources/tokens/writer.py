@@ -86,10 +86,12 @@ class RowWriter(contextlib.ExitStack):
             firsts = np.cumsum(blocks) - blocks
             written = self.contents.arrays[next(iter(fields))].shape[0]
             self.append(name, np.stack([written + firsts, lengths], axis=1).astype(np.int64))
-            places = ranges(firsts * BLOCK, lengths)
+            # A mask copies whole runs, where indices would copy a token at a time.
+            spans = np.stack([lengths, blocks * BLOCK - lengths], axis=1).ravel()
+            is_token = np.repeat(np.tile([True, False], len(lengths)), spans)
             for field, values in fields.items():
-                padded = np.full(blocks.sum() * BLOCK, padding.get(field, 0), values.dtype)
-                padded[places] = values
+                padded = np.full(len(is_token), padding.get(field, 0), values.dtype)
+                padded[is_token] = values
                 self.append(field, padded.reshape(-1, BLOCK))
         self.contents.counts[self._numbers[path]] += len(lengths)
 
@@ -98,5 +100,5 @@ class RowWriter(contextlib.ExitStack):
         if name not in self._files:
             self._files[name] = self.enter_context(array_path(self._folder, name).open("wb"))
             self.contents.arrays[name] = Array(values.dtype.name, [0, *values.shape[1:]])
-        self._files[name].write(values.tobytes())
+        self._files[name].write(np.ascontiguousarray(values).data)
         self.contents.arrays[name].shape[0] += len(values)
