@@ -192,8 +192,8 @@ def test_wrong_keys(pairs_config, keys, message):
         tfinput.load(pairs_config, **keys).steps("train")
 
 
-def test_a_cased_vocabulary_with_lower_casing_warns(pairs_config, write):
-    with pytest.warns(UserWarning, match="never uses under do_lower_case"):
+def test_a_cased_vocabulary_with_lower_casing_is_refused(pairs_config, write):
+    with pytest.raises(tfinput.ConfigError, match="never uses under do_lower_case"):
         tfinput.load(pairs_config, vocab_path=write("vocab.txt", "\n".join([*VOCABULARY, "The"])))
 
 

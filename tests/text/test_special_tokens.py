@@ -55,6 +55,10 @@ def test_a_texts_own_marks_are_not_doubled(load, samples, task, key):
     texts = ["[CLS] a b [SEP]", " [CLS] a b", "a b [SEP]\n", "a b"]
     for keep in None, True:
         assert spelled(load(task, texts, keep_special_tokens=keep, **keys)) == ["[CLS] a b [SEP]"] * 4
+        if task != "tagging":
+            assert spelled(load(task, ["[CLS]a b[SEP]"], keep_special_tokens=keep, **keys)) == [
+                "[CLS] a b [SEP]"
+            ]
     assert spelled(load(task, texts[2:3], keep_special_tokens=False, **keys)) == [
         f"[CLS] a b {SPELLED} [SEP]"
     ]

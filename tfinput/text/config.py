@@ -53,7 +53,7 @@ def oversized(key: str, length: int, batch_size: Mapping[int, int] | None) -> st
 class TokenOptions(TableOptions):
     # The task's own names for the columns that it reads.
     COLUMNS: ClassVar[tuple[str, ...]]
-    # Whether the ids are those that PALM's reader gives, whatever the texts and the vocabulary are.
+    # Whether special tokens in a text are taken as PALM's reader takes them.
     AS_PALM: ClassVar[bool] = False
 
     tokenizer: FilePath = "wordpiece"

@@ -7,20 +7,12 @@ from collections.abc import Collection, Mapping, Sequence
 from tfinput.errors import ConfigError, escaped
 from tfinput.text.config import TokenOptions
 from tfinput.text.tokenizers.hugging_face import HuggingFaceFile
-from tfinput.text.tokenizers.tokenizer import Template, Tokenizer
-from tfinput.text.tokenizers.wordpiece import SPECIAL_TOKENS, WordPiece, is_uncased
+from tfinput.text.tokenizers.tokenizer import Tokenizer
+from tfinput.text.tokenizers.wordpiece import WordPiece, is_uncased
 
 
 def load_tokenizer(options: TokenOptions) -> Tokenizer:
-    return _from_vocabulary(options.vocab_path, options) if options.vocab_path else _from_file(options)
-
-
-def _from_file(options: TokenOptions) -> Tokenizer:
-    file = HuggingFaceFile(options.tokenizer)
-    if options.do_lower_case:
-        warnings.warn(
-            f"do_lower_case is ignored, because {file.path} sets the casing. Remove it.", stacklevel=1
-        )
+    file = _open(options)
     single, pair, vocabulary = file.template(1), file.template(2), file.vocabulary
     end_id = _first(
         _stated(options, "end_token", vocabulary),
@@ -38,16 +30,20 @@ def _from_file(options: TokenOptions) -> Tokenizer:
     named = {end_id, mask_id, pad_id, file.id_of("unk"), *(id_ for marks in pair.marks for id_ in marks)}
     starts, ends = {file.id_of("bos"), *single.marks[0]}, {end_id, file.id_of("eos"), *single.marks[-1]}
     reserved = file.special | _among(file.added, named | starts | ends)
+    keep = options.keep_special_tokens
+    if options.AS_PALM:
+        starts, ends, keep = set(), set(), keep is not False
     as_text = functools.cache(lambda: file.without(reserved))
     return Tokenizer(
         digest=file.digest,
         vocabulary=vocabulary,
         encode=file.encode,
         encode_as_text=lambda texts: as_text().encode(texts),
-        keep_special_tokens=options.keep_special_tokens,
+        keep_special_tokens=keep,
         reserved=reserved,
         start_marks=_among(reserved, starts),
         end_marks=_among(reserved, ends),
+        mark_gap=" " if options.vocab_path else "",
         single=single,
         pair=pair,
         special_ids=frozenset({*file.special.values(), *(id_ for id_ in named if id_ is not None)}),
@@ -59,49 +55,24 @@ def _from_file(options: TokenOptions) -> Tokenizer:
     )
 
 
-def _from_vocabulary(path: str, options: TokenOptions) -> Tokenizer:
-    lower_case = options.do_lower_case
+def _open(options: TokenOptions) -> HuggingFaceFile | WordPiece:
+    path, lower_case = options.vocab_path, options.do_lower_case
+    if not path:
+        if lower_case:
+            warnings.warn(
+                f"do_lower_case is ignored, because {options.tokenizer} sets the casing. Remove it.",
+                stacklevel=1,
+            )
+        return HuggingFaceFile(options.tokenizer)
     file = WordPiece(path, lower_case=lower_case, keep_special_tokens=True)
-    vocabulary = file.vocabulary
-    _check_casing(path, options, uncased=is_uncased(vocabulary))
-    first, last = vocabulary["[CLS]"], vocabulary["[SEP]"]
-    end_id = _first(_stated(options, "end_token", vocabulary), last)
-    mask_id = _first(_stated(options, "mask_token", vocabulary), vocabulary.get("[MASK]"))
-    pad_id = vocabulary["[PAD]"] if options.pad_token is None else _id_of(options, "pad_token", vocabulary)
-    named = {end_id, mask_id, pad_id, *map(vocabulary.get, SPECIAL_TOKENS)}
-    reserved = {token: vocabulary[token] for token in SPECIAL_TOKENS if token in vocabulary}
-    as_text = functools.cache(lambda: WordPiece(path, lower_case=lower_case, keep_special_tokens=False))
-    keep = options.keep_special_tokens
-    return Tokenizer(
-        digest=file.digest,
-        vocabulary=vocabulary,
-        encode=file.encode,
-        encode_as_text=lambda texts: as_text().encode(texts),
-        keep_special_tokens=keep is not False if options.AS_PALM else keep,
-        reserved=reserved,
-        start_marks={} if options.AS_PALM else {"[CLS]": first},
-        end_marks={} if options.AS_PALM else _among(reserved, {last, end_id}),
-        single=Template([[first], [last]], [[0], [0]], [0]),
-        pair=Template([[first], [last], [last]], [[0], [0], [1]], [0, 1]),
-        special_ids=frozenset(id_ for id_ in named if id_ is not None),
-        unknown_id=vocabulary["[UNK]"],
-        end_id=end_id,
-        mask_id=mask_id,
-        pad_id=pad_id,
-    )
-
-
-def _check_casing(path: str, options: TokenOptions, *, uncased: bool) -> None:
-    if options.do_lower_case and not uncased:
-        # Some checkpoints were trained so, and no word is lost.
-        warnings.warn(
-            f"{path} has words with capitals, which text never uses under do_lower_case: true.", stacklevel=1
+    if lower_case not in (None, is_uncased(file.vocabulary)):
+        raise ConfigError(
+            f"{path} has words with capitals, which text never uses under do_lower_case: true. Remove the key. "
+            "If the model was trained on lower-cased text all the same, set tokenizer to its tokenizer.json."
+            if lower_case
+            else f"{path} has no capitals, so do_lower_case: false makes [UNK] of any word with one. Remove the key."
         )
-    elif options.do_lower_case is False and uncased:
-        problem = f"{path} has no capitals, so do_lower_case: false makes [UNK] of any word with one. Remove the key."
-        if not options.AS_PALM:
-            raise ConfigError(problem)
-        warnings.warn(problem, stacklevel=1)
+    return file
 
 
 def _among(tokens: Mapping[str, int], ids: Collection[int | None]) -> dict[str, int]:
@@ -113,17 +84,13 @@ def special_tokens_hint(special: Sequence[str]) -> str:
 
 
 def _stated(options: TokenOptions, key: str, vocabulary: Mapping[str, int]) -> int | None:
-    return None if getattr(options, key) is None else _id_of(options, key, vocabulary)
-
-
-def _id_of(options: TokenOptions, key: str, vocabulary: Mapping[str, int]) -> int:
     token = getattr(options, key)
-    if token not in vocabulary:
+    if token is not None and token not in vocabulary:
         raise ConfigError(
             f"{key} is {token!r}, which {options.vocab_path or options.tokenizer} lacks. "
             "Spell it as the vocabulary does."
         )
-    return vocabulary[token]
+    return vocabulary.get(token)
 
 
 def _first(*ids: int | None) -> int | None:

@@ -59,7 +59,7 @@ def encode_between(
     texts, (firsts, lasts) = list(texts), np.full([2, len(texts)], NO_MARK, np.int32)
     for row in _marked(texts, tuple(starts), tuple(ends)):
         start, inside, end = _split(texts[row], starts, ends)
-        texts[row] = start + inside + end if keep else inside
+        texts[row] = tokenizer.mark_gap.join([start, inside, end]) if keep else inside
         firsts[row], lasts[row] = starts.get(start, NO_MARK), ends.get(end, NO_MARK)
     ids, in_doubt = encode(tokenizer, texts)
     if keep:

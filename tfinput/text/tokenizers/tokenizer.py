@@ -114,6 +114,7 @@ class Tokenizer:
         keep_special_tokens: The config's choice between those two, which `special_tokens` applies.
         reserved: The tokens on which they differ, with their ids.
         start_marks, end_marks: Those of them that may open and close a text.
+        mark_gap: What must part a mark from the text for `encode` to see it.
         special_ids: The ids that stand for no text, such as those of the marks.
     """
 
@@ -125,6 +126,7 @@ class Tokenizer:
     reserved: Mapping[str, int]
     start_marks: Mapping[str, int]
     end_marks: Mapping[str, int]
+    mark_gap: str
     single: Template
     pair: Template
     special_ids: frozenset[int]

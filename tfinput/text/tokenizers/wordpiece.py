@@ -2,17 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 import tensorflow as tf
 
 from tfinput.errors import DataError, escaped
 from tfinput.sources.files import open_binary
 from tfinput.text.tokenizers.library import LibraryTokenizer
-from tfinput.text.tokenizers.tokenizer import Runs
+from tfinput.text.tokenizers.tokenizer import Runs, Template
 
 _NEEDED = ("[PAD]", "[UNK]", "[CLS]", "[SEP]")
-SPECIAL_TOKENS = (*_NEEDED, "[MASK]")
+_SPECIAL_TOKENS = (*_NEEDED, "[MASK]")
 _LONGEST_WORD = 100
 # Fewer words than this share of a vocabulary's are strays, such as names that someone added to an uncased one.
 _STRAY_SHARE = 0.01
@@ -32,16 +32,18 @@ class WordPiece(LibraryTokenizer):
     def __init__(self, path: str, *, lower_case: bool | None, keep_special_tokens: bool) -> None:
         """With `lower_case` None, text loses the capitals and the accents that the vocabulary lacks."""
         self.vocabulary = read_vocabulary(path)
+        self._stated_case = lower_case
         self._lower_case = is_uncased(self.vocabulary) if lower_case is None else lower_case
         strip_accents = self._lower_case and (lower_case or not _has_words(self.vocabulary, _is_accented))
-        self._special = [
-            token for token in SPECIAL_TOKENS if keep_special_tokens and token in self.vocabulary
-        ]
+        self.added = self.special = {
+            token: self.vocabulary[token]
+            for token in _SPECIAL_TOKENS
+            if keep_special_tokens and token in self.vocabulary
+        }
         flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
         parts = {
             "added_tokens": [
-                {"id": self.vocabulary[token], "content": token, "special": True, **flags}
-                for token in self._special
+                {"id": id_, "content": token, "special": True, **flags} for token, id_ in self.added.items()
             ],
             "normalizer": {
                 "type": "Sequence",
@@ -70,6 +72,16 @@ class WordPiece(LibraryTokenizer):
     def encode(self, texts: Sequence[str]) -> Runs:
         return super().encode(list(map(self._respelled, texts)))
 
+    def template(self, count: int) -> Template:
+        marks = [[self.vocabulary[mark]] for mark in ("[CLS]", *["[SEP]"] * count)]
+        return Template(marks, [[0], [0], [1]][: count + 1], range(count))
+
+    def without(self, tokens: Collection[str]) -> "WordPiece":
+        return WordPiece(self.path, lower_case=self._stated_case, keep_special_tokens=False)
+
+    def id_of(self, role: str) -> int | None:
+        return self.special.get(f"[{role.upper()}]")
+
     def _respelled(self, text: str) -> str:
         """Applies the last two rules. In the normalizer, which runs on every text, they would triple the time."""
         if "Σ" not in text and not ("[" in text and _MAYBE_SPECIAL.search(text)):
@@ -77,7 +89,7 @@ class WordPiece(LibraryTokenizer):
         words = _CJK.sub(r" \g<0> ", "".join(filter(_is_kept, text))).split()
         # A bracket is a word of its own anyway, so the space only keeps a special token from matching.
         return " ".join(
-            word if word in self._special else (word.lower() if self._lower_case else word).replace("[", "[ ")
+            word if word in self.special else (word.lower() if self._lower_case else word).replace("[", "[ ")
             for word in words
         )
 
