@@ -52,10 +52,7 @@ def pieces_of(rows, *keys):
 
 
 def test_a_small_corpus_written_out(config, write):
-    records = [("a b ", "c"), ("", ""), ("", "d"), ("e", " f g h i j k")]
-    path = write(
-        "a.jsonl", jsonl({"prompt": prompt, "completion": completion} for prompt, completion in records)
-    )
+    path = write("a.jsonl", jsonl({"text": text} for text in ["a b c", "", "d", "e f g h i j k"]))
     rows = rows_of(batches_of(tfinput.load(config, files=path, max_len=6, packing="concatenate")("eval")))
     spelled = {
         key: [" ".join(VOCABULARY[each] for each in row) for row in rows[key]]
@@ -65,7 +62,7 @@ def test_a_small_corpus_written_out(config, write):
         "token_ids": ["a b c [SEP] d [SEP]", "e f g h i j", "k [SEP] [PAD] [PAD] [PAD] [PAD]"],
         "targets": ["b c [SEP] [PAD] [SEP] [PAD]", "f g h i j k", "[SEP] [PAD] [PAD] [PAD] [PAD] [PAD]"],
     }
-    assert rows["target_weights"].tolist() == [[0, 1, 1, 0, 1, 0], [1] * 6, [1, 0, 0, 0, 0, 0]]
+    assert rows["target_weights"].tolist() == [[1, 1, 1, 0, 1, 0], [1] * 6, [1, 0, 0, 0, 0, 0]]
     assert rows["position_ids"].tolist() == [[0, 1, 2, 3, 0, 1], [0, 1, 2, 3, 4, 5], [0, 1, 0, 0, 0, 0]]
     assert rows["document_ids"].tolist() == [[1, 1, 1, 1, 2, 2], [1] * 6, [1, 1, 0, 0, 0, 0]]
     assert rows["padding_mask"].tolist() == [[1] * 6, [1] * 6, [1, 1, 0, 0, 0, 0]]
@@ -210,6 +207,10 @@ def scored(input_fn):
 def test_a_prompt_and_its_completion_are_one_text(prompted, samples):
     examples = [("the fer", "ry a"), ("a ", "b"), ("a", "b"), ("a", "")]
     assert scored(prompted(examples)) == ["the ferry* a* [SEP]*", "a b* [SEP]*", "a ##b* [SEP]*", "a [SEP]*"]
+    assert scored(prompted([("a b ", "c"), ("", ""), ("", "d"), ("e", " f g")], packing="concatenate")) == [
+        "a b c* [SEP]* e f* g* [SEP]*",
+        "d [SEP]*",
+    ]
     masked = prompted(examples, tokenizer=samples / "bert", objective="masked", mask_rate=1)
     rows = rows_of(batches_of(masked("eval")))
     assert [VOCABULARY[each] for each in rows["targets"][rows["target_weights"] > 0]] == [
@@ -236,6 +237,28 @@ def test_real_ids_are_those_of_the_whole_text_wherever_it_is_parted(prompted, mo
         )
 
 
+@pytest.mark.integration
+@pytest.mark.parametrize("model", ["gpt2", "smollm2", "roberta"])
+def test_a_token_weighs_1_just_if_it_holds_some_of_the_completion(prompted, model):
+    folder, rng, fragments = (
+        model_folder(model),
+        random.Random(0),
+        ["\n", "\n\n", " ", "   ", "###", "is", "Par", "1"],
+    )
+    examples = [("Q:\n\n", "Paris"), ("def f():\n    ", "return")] + [
+        ("Q" + "".join(rng.choices(fragments, k=4)), "".join(rng.choices(fragments, k=3))) for _ in range(200)
+    ]
+    rows, whole = (
+        rows_of(batches_of(prompted(examples, tokenizer=folder, max_len=32)("eval"))),
+        library(folder),
+    )
+    for (prompt, completion), targets, weights in zip(
+        examples, rows["targets"], rows["target_weights"], strict=True
+    ):
+        counted = targets[weights > 0][:-1].tolist()
+        assert len(whole.decode(counted[1:])) < len(completion) <= len(whole.decode(counted)), prompt
+
+
 def test_by_default_keras_hub_packs_only_plain_text_for_training(config, prompted, write):
     def rows(input_fn):
         return [len(input_fn.splits.source(mode)) for mode in ("train", "eval", "predict")]
@@ -248,7 +271,7 @@ def test_by_default_keras_hub_packs_only_plain_text_for_training(config, prompte
     )
 
 
-@pytest.mark.parametrize("keys", [{}, {"objective": "masked"}, {"packing": "best_fit"}], ids=str)
+@pytest.mark.parametrize("keys", [{}, {"objective": "masked"}, {"packing": "concatenate"}], ids=str)
 def test_an_example_over_max_len_is_never_split(prompted, keys):
     fits, over = ("a " * 6, "b"), ("a " * 9, "b")
     input_fn = prompted([fits] * 99 + [over], batch_size=1, **keys)
@@ -265,6 +288,8 @@ def test_an_example_over_max_len_is_never_split(prompted, keys):
         assert input_fn.steps("train") == input_fn.steps("eval") == 1
     with pytest.raises(tfinput.DataError, match="Prediction skips no row"):
         input_fn.steps("predict")
+    with pytest.raises(tfinput.DataError, match=r"1 of 1 examples.*Raise max_len"):
+        prompted([over], too_long="skip", **keys).steps("train")
 
 
 @pytest.mark.filterwarnings("ignore:.*They are cut")

@@ -86,3 +86,11 @@ def test_filler_rows_have_no_weight(config, task, mode):
     ).as_numpy_iterator()
     assert not features["valid"].all()
     assert labels["target_weights"].any(axis=1).tolist() == (features["valid"] > 0).tolist()
+
+
+def test_nor_have_those_of_a_mixtures_task(config):
+    tasks = {task: tfinput.load(config, task=task, batch_size=64) for task in ("pairs", "language_model")}
+    *_, (features, labels) = tfinput.mix(tasks).evaluating("language_model")("eval").as_numpy_iterator()
+    [weights] = (values for key, values in labels.items() if key.endswith("target_weights"))
+    assert not features["valid"].all()
+    assert weights.any(axis=1).tolist() == (features["valid"] > 0).tolist()

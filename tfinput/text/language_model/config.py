@@ -22,6 +22,8 @@ class LanguageModelConfig(TokenConfig):
     def packing_of(self, mode: Mode, *, prompts: bool) -> Packing:
         if mode == "predict":
             return "none"  # Predictions must be matched to the file's rows, so those keep their order.
+        if prompts and self.packing == "concatenate":
+            return "best_fit"  # It fills rows too, and parts no completion from its prompt.
         # KerasHub's models take no document ids, so the documents of a row see one another.
         may_share = self.layout != "keras_hub" or (mode == "train" and not prompts)
         return self.packing or ("best_fit" if may_share else "none")

@@ -12,7 +12,7 @@ from tfinput.sources.tables.formats import format_in, read_chunks
 from tfinput.sources.tables.options import Wanted
 from tfinput.sources.tables.table import GoodRows
 from tfinput.text.language_model.config import LanguageModelConfig
-from tfinput.text.language_model.examples import LongExamples, common_prefixes, cut
+from tfinput.text.language_model.examples import LongExamples, cut, prompt_lengths
 from tfinput.text.language_model.packing import split
 from tfinput.text.statistics import Statistics
 from tfinput.text.tokenizers.special_tokens import DoubtfulRows, encode_between
@@ -62,9 +62,7 @@ class DocumentMaker:
         self._tokenizer, self._config, self._mode = tokenizer, config, mode
         self._statistics, self._doubtful = Statistics(), DoubtfulRows(tokenizer)
         self.packing = config.packing_of(mode, prompts="prompt" in columns)
-        # Only `concatenate` asks for a completion to be parted from its prompt.
-        keeps_whole = "prompt" in columns and self.packing != "concatenate"
-        self.long_examples = LongExamples(config, mode) if keeps_whole else None
+        self.long_examples = LongExamples(config, mode) if "prompt" in columns else None
         self._before, self._after = tokenizer.single.marks
         if config.objective == "causal" and list(columns) == _PROMPT:
             self._after = []
@@ -103,9 +101,8 @@ class DocumentMaker:
         self._doubtful.add(rows, in_doubt)
         if "completion" not in rows.values:
             return ids, ids.lengths * ("prompt" in rows.values)
-        # A token that spans the seam is the completion's.
         prompts = encode_between(self._tokenizer, rows.values["prompt"], self._before, ()).ids
-        return ids, common_prefixes(ids, prompts)
+        return ids, prompt_lengths(ids, prompts, self._tokenizer.tokens)
 
     def _for_next_tokens(self, ids: Runs, roles: np.ndarray, ended: np.ndarray) -> Documents:
         after = repeated(self._after, ended)

@@ -1,8 +1,9 @@
 """An example is a prompt and its completion. It is never split, so one over max_len is cut, left out or refused."""
 
 import dataclasses
+import itertools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -18,12 +19,21 @@ from tfinput.text.tokenizers.tokenizer import Runs
 _EXAMPLES_PER_STRAY = 100
 
 
-def common_prefixes(one: Runs, other: Runs) -> np.ndarray:
-    """Returns how many values each pair of runs begins with alike."""
-    sizes = np.minimum(one.lengths, other.lengths)
-    differ = one.cut_to(sizes).values != other.cut_to(sizes).values
+def prompt_lengths(wholes: Runs, prompts: Runs, tokens: Sequence[str]) -> np.ndarray:
+    """Returns how many tokens of each whole text lie within its prompt, given the prompt's ids when it is alone."""
+    sizes = np.minimum(wholes.lengths, prompts.lengths)
+    differ = wholes.cut_to(sizes).values != prompts.cut_to(sizes).values
     rows, places = np.repeat(np.arange(len(sizes)), sizes), ranges(np.zeros_like(sizes), sizes)
     np.minimum.at(sizes, rows[differ], places[differ])
+    # A prompt's end may be cut otherwise once text follows: GPT-2's token for two newlines becomes two tokens.
+    recut = np.flatnonzero(sizes < prompts.lengths)
+
+    def rests(runs: Runs) -> Iterator[Iterator[str]]:
+        spans = zip((runs.starts + sizes)[recut], (runs.starts + runs.lengths)[recut], strict=True)
+        return (map(tokens.__getitem__, runs.values[start:end]) for start, end in spans)
+
+    for row, whole, prompt in zip(recut, rests(wholes), rests(prompts), strict=True):
+        sizes[row] += len(list(itertools.takewhile("".join(prompt).startswith, itertools.accumulate(whole))))
     return sizes
 
 
@@ -67,6 +77,8 @@ class LongExamples:
         remedy = f"Raise max_len to {max(counts):,}, or set too_long: cut to shorten them"
         if self.mode == "predict" and too_long != "cut":
             raise DataError(f"{found} Prediction skips no row. {remedy}.")
+        if too_long == "skip" and over == total:
+            raise DataError(f"{found} {remedy}.")
         if too_long is None and (self.mode == "eval" or over * _EXAMPLES_PER_STRAY > total):
             raise DataError(f"{found} {remedy}, or too_long: skip to leave them out.")
         warnings.warn(f"{found} They are {self.fate}.", stacklevel=1)
