@@ -156,8 +156,18 @@ def test_detection_sets_that_name_a_label_differently_cannot_feed_one_head():
     tasks = {"first": detection("first"), "renamed": {**detection("renamed"), "head": "first"}}
     with pytest.raises(tfinput.ConfigError, match="label 1 as 'disc' from task 'first', but as 'wheel'"):
         tfinput.load(task="mixture", tasks=tasks)()
-    with pytest.raises(tfinput.DataError, match=r"Label 1 is 'disc' .* but 'wheel'"):
-        tfinput.load(task="mixture", mix_by="example", tasks={**tasks, "renamed": detection("renamed")})()
+
+
+def test_mixed_by_example_the_eval_task_has_the_labels_that_training_gave_its_classes():
+    tasks = {"first": detection("first"), "renamed": detection("renamed")}
+    keys = {"finish_on": "device", "allow_overlap": True}
+    joined = tfinput.load(task="mixture", mix_by="example", tasks=tasks, eval_task="renamed", **keys)
+    alone = tfinput.load(tasks["renamed"], **keys)
+    mixed, own = (
+        each.finish(*next(iter(each("eval"))))[1]["groundtruth_classes"] for each in (joined, alone)
+    )
+    assert (joined.class_names[4], alone.class_names[1]) == ("wheel", "wheel") and 1 in own.numpy()
+    np.testing.assert_array_equal(mixed, np.where(own == 1, 4, own))
 
 
 def test_tables_mixed_by_example_share_one_dictionary_fitted_on_all():

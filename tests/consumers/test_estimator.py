@@ -109,6 +109,12 @@ def test_workers_without_a_strategy_split_each_batch_unless_they_pass_a_rank(tmp
     assert batches("worker", functools.partial(input_fn, rank=0, size=1)) == whole
     assert batches("worker", input_fn, "eval") == [[0, 1, 2, 3], [4, 5, 6, 7]]
 
+    estimator = tf.estimator.Estimator(lambda features, labels: None, tmp_path / "model")
+    assert tfinput.checkpoint_step(estimator) == 0
+    tf.train.Checkpoint(global_step=tf.Variable(6)).save(str(tmp_path / "model/checkpoint"))
+    with pytest.raises(tfinput.ConfigError, match=r"checkpoint_step\(estimator.model_dir\) // 2"):
+        tfinput.checkpoint_step(estimator)
+
 
 @needs_estimator
 @pytest.mark.parametrize(("own_size", "elements"), [(8, 1), (2, 4)], ids=["per-host", "per-host-v2"])

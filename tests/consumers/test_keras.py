@@ -74,12 +74,16 @@ def test_padding_rows_count_in_no_score_and_no_prediction(files, finish_on, jit_
 
 
 @pytest.mark.parametrize("finish_on", ["host", "device"])
-def test_padding_rows_in_place_of_bad_records_are_dropped_too(tmp_path, finish_on):
+def test_a_bad_record_is_left_out_of_scores_and_stops_predict_whose_rows_it_would_shift(tmp_path, finish_on):
     with tf.io.TFRecordWriter(str(tmp_path / "bad.tfrecord")) as writer:
         for record in ["bad", "1", "bad", "bad", "4", "5", "6"]:
             writer.write(record)
     keys = {"task": Scaled, "batch_size": 2, "finish_on": finish_on, "skip_bad_records": True}
-    check_exact_scores(numbered.load(tmp_path / "bad.tfrecord", **keys), doubling_model(), [1, 4, 5, 6])
+    input_fn, model = numbered.load(tmp_path / "bad.tfrecord", **keys), doubling_model()
+    scores = model.evaluate(input_fn.for_keras("eval", **KEYS, model=model), verbose=0)
+    assert scores == pytest.approx([0.195, 0.4, 0.195])
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"bad\.tfrecord: record 0"):
+        model.predict(input_fn.for_keras("predict", **KEYS, model=model), verbose=0)
 
 
 def test_padding_rows_stay_through_a_model_that_predicts_only_on_a_known_batch_size(files):

@@ -2,6 +2,7 @@ import dataclasses
 import pickle
 import signal
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,7 +163,7 @@ def test_another_seed_or_other_data_is_refused_unless_allowed_and_moved_data_is_
         ({"shuffle": False}, "shuffle was true"),
         ({"streaming": True}, "streaming was false"),
         ({"files": numbered.write(tmp_path, [11])}, "files was 10 records .* is 11 records"),
-        ({"files": tmp_path / "reversed"}, "files was 10 records .* is 10 records"),
+        ({"files": tmp_path / "reversed"}, "file_content was digest"),
     ]:
         other = numbered.load(**{"files": files, **keys})
         with pytest.raises(tfinput.ConfigError, match=f"(?s){message}.*allow_new_stream"):
@@ -172,9 +173,40 @@ def test_another_seed_or_other_data_is_refused_unless_allowed_and_moved_data_is_
     other(start_step=allowed.step)
     allowed.on_train_batch_end(0)
     other(start_step=again().step)
-    with pytest.raises(tfinput.ConfigError, match="files was"):
+    with pytest.raises(tfinput.ConfigError, match="content was"):
         moved(start_step=again().step)
     assert type(pickle.loads(pickle.dumps(allowed.step))) is int
+
+
+def test_streamed_data_may_move_to_a_bucket(tmp_path):
+    [path] = tf.io.gfile.glob(numbered.write(tmp_path, [10]))
+    with tf.io.gfile.GFile(remote := f"ram://{tmp_path.name}/data.tfrecord", "wb") as file:
+        file.write(Path(path).read_bytes())
+    local, moved = (numbered.load(each, streaming=True) for each in (path, remote))
+    step = saved_run(tmp_path / "run", local)().step
+    assert numbered.column(moved(start_step=step), steps=1) == numbered.column(local(), steps=5)[4:]
+
+
+def test_one_run_may_feed_on_two_input_fns_and_change_its_stream_where_that_is_allowed(files, tmp_path):
+    both, model = [numbered.load(files), numbered.load(files, seed=1, batch_size=2)], line_model("sgd")
+    for start in (0, 1):
+        resume = tfinput.Resume(tmp_path, model, every=1)
+        assert resume.step == start
+        for input_fn in both:
+            input_fn(start_step=resume.step)
+        resume.on_train_batch_end(0)
+    other = numbered.load(files, seed=2)
+    with pytest.raises(tfinput.ConfigError, match=r"repeated.\nseed was 0, and is 2. Put it back.\nIf"):
+        other(start_step=resume.step)
+
+    allowed = tfinput.Resume(tmp_path, model, every=1, allow_new_stream=True)
+    for phase, input_fn in enumerate([both[0], other]):
+        input_fn(start_step=allowed.step)
+        allowed.on_train_batch_end(phase)
+    assert (
+        numbered.column(other(start_step=tfinput.checkpoint_step(tmp_path)), steps=1)
+        == (numbered.column(other(), steps=5)[4:])
+    )
 
 
 def test_a_mixture_may_change_only_the_steps_to_come(files, tmp_path):
@@ -214,7 +246,7 @@ def test_a_reader_and_another_worker_leave_the_draft_that_is_being_saved(tmp_pat
 def test_no_flipped_bit_loads_other_values(tmp_path):
     # Larger than what zipfile reads ahead, which would reach the checksum by chance.
     values = [np.arange(4000, dtype=np.float64), np.array(3)]
-    snapshots.save(str(tmp_path), snapshots.Snapshot(7, values, "SGD", {"seed": 0}))
+    snapshots.save(str(tmp_path), snapshots.Snapshot(7, values, "SGD", [{"seed": 0}]))
     path, refused = tmp_path / "resume.npz", 0
     whole = path.read_bytes()
     numbers = whole.index(values[0].tobytes())
@@ -223,7 +255,7 @@ def test_no_flipped_bit_loads_other_values(tmp_path):
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << bits[place]]) + whole[place + 1 :])
         try:
             np.testing.assert_equal(
-                dataclasses.astuple(snapshots.load(str(tmp_path))), (7, values, "SGD", {"seed": 0})
+                dataclasses.astuple(snapshots.load(str(tmp_path))), (7, values, "SGD", [{"seed": 0}])
             )
         except tfinput.DataError:
             refused += 1

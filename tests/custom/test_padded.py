@@ -77,6 +77,20 @@ def test_a_padded_label_that_finish_renames_is_refused_where_its_padding_would_w
         input_fn.for_keras()
 
 
+@pytest.mark.parametrize("finish_on", ["host", "device"])
+def test_finish_may_turn_a_padded_label_into_one_of_another_shape(files, finish_on):
+    class Heatmap(FinishedTags):
+        def finish(self, features, labels):
+            # It is as high as the batch's most boxes, by chance.
+            heat = tf.reduce_sum(labels["boxes"], [1, 2])[:, None, None] * tf.ones([2, 1])
+            return {"x": tf.zeros_like(heat)}, {"heat": heat}
+
+    model = keras.Sequential([keras.Input((2, 1)), keras.layers.Activation("linear")])
+    model.compile("sgd", "mae", jit_compile=True)
+    input_fn = numbered.load(files, task=Heatmap, finish_on=finish_on)
+    assert model.evaluate(input_fn.for_keras("eval", "x", "heat", model=model), verbose=0) == pytest.approx(2)
+
+
 def test_in_a_mixture_the_padding_weighs_nothing_and_its_marks_stay_hidden(files):
     tasks = {"tags": numbered.load(files, task=Tags(value=-1)), "numbers": numbered.load(files)}
     mixture = tfinput.mix(tasks)

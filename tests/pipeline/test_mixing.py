@@ -257,6 +257,44 @@ def test_keras_trains_alike_on_batches_that_its_step_finishes(on_device, mixture
     np.testing.assert_allclose(trained(on_device), trained(mixture.evaluating("pictures")), rtol=1e-5)
 
 
+def silent_heads(**options):
+    """Both heads predict 0, so a head's loss is the mean size of its labels."""
+    x = keras.Input((), name="x")
+    column = keras.layers.Reshape([1])(x)
+    heads = {
+        f"{name}.y": keras.layers.Dense(1, kernel_initializer="zeros", name=name)(column) for name in "ab"
+    }
+    model = keras.Model(x, heads)
+    model.compile("sgd", dict.fromkeys(heads, "mae"), **options)
+    return model
+
+
+def test_keras_logs_each_head_s_own_loss_and_their_sum(tmp_path):
+    def parse(record, mode, seed):
+        number = tf.strings.to_number(record)
+        return {"x": number}, {"y": number[None]}
+
+    def logs(count):
+        own = numbered.load(numbered.write(tmp_path, [count], name=str(count)), task=parse)
+        plain = Dataset.range(1, 9).map(lambda n: parse(tf.as_string(n), None, None)).batch(4, True)
+        model = silent_heads(weighted_metrics={"a.y": ["mse"]})
+        held_out = tfinput.mix({"a": own, "b": plain}).evaluating(None).for_keras("eval", "x", model=model)
+        logged = model.evaluate(held_out, verbose=0, return_dict=True)
+        return {name.replace(".y", ""): value for name, value in logged.items()}
+
+    assert logs(4) == pytest.approx({"loss": 1.5 + 4.5, "a_loss": 1.5, "b_loss": 4.5, "a_mse": 3.5})
+    assert logs(5)["loss"] == pytest.approx(2 + 4.5)
+
+
+def test_plain_metrics_are_refused_where_they_would_count_placeholders():
+    mixture = tfinput.mix({"a": counting(), "b": counting()}, allow_overlap=True)
+    model = silent_heads(metrics={"a.y": ["mse"]})
+    assert mixture.for_keras("eval", "x", "a.y", model=model).element_spec[1].dtype == tf.int64
+    for input_fn, mode in ((mixture, "train"), (mixture.evaluating(None), "eval")):
+        with pytest.raises(tfinput.ConfigError, match=r"placeholders of head 'a'.*weighted_metrics"):
+            input_fn.for_keras(mode, "x", "a.y", model=model)
+
+
 @pytest.mark.skipif(not hasattr(tf, "estimator"), reason="this TensorFlow has no Estimator")
 def test_estimator_trains_and_evaluates_on_it(tasks, stream):
     input_fn = load(tasks, (3, 1), finish_on="device")

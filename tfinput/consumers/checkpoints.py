@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.consumers import snapshots
-from tfinput.consumers.continuity import FollowedStream, ResumedStep
+from tfinput.consumers.continuity import ResumedStep, RunStreams
 from tfinput.errors import ConfigError
 
 # Estimator's name for the step, then those of an optimizer saved with tf.train.Checkpoint.
@@ -33,7 +33,18 @@ def checkpoint_step(trained: object) -> int:
         return 0
     path = getattr(trained, "model_dir", trained)
     if isinstance(path, str | os.PathLike):
-        return _saved_step(os.fspath(path))
+        step, config = _saved_step(os.fspath(path)), getattr(trained, "config", None)
+        if (
+            step
+            and (workers := getattr(config, "num_worker_replicas", 1)) > 1
+            and not config.train_distribute
+        ):  # type: ignore[union-attr]
+            raise ConfigError(
+                f"Each of the {workers} workers may add its own part of a batch to global_step. If they do, pass "
+                f"start_step=checkpoint_step(estimator.model_dir) // {workers}. With SyncReplicasOptimizer they do "
+                "not, so do not divide."
+            )
+        return step
     optimizer = getattr(trained, "optimizer", trained)
     if not hasattr(optimizer, "iterations"):
         raise ConfigError(
@@ -74,18 +85,10 @@ def _may_have_been_trained(model: "tf.keras.Model") -> bool:
     moved = []
     for layer in model._flatten_layers():
         for name, initializer in vars(layer).items():
-            weight = (
-                getattr(layer, name.removesuffix("_initializer"), None)
-                if name.endswith("_initializer")
-                else None
-            )
             start = _CONSTANT_STARTS.get(type(initializer).__name__)
+            weight = getattr(layer, name.removesuffix("_initializer"), None) if start is not None else None
             # A recurrent layer sets part of its bias itself.
-            if (
-                start is not None
-                and hasattr(weight, "numpy")
-                and not getattr(layer, "unit_forget_bias", False)
-            ):
+            if hasattr(weight, "numpy") and not getattr(layer, "unit_forget_bias", False):
                 moved.append(np.any(weight.numpy() != start))  # type: ignore[union-attr]
     return any(moved) or not moved
 
@@ -95,12 +98,13 @@ def _saved_step(path: str) -> int:
     checkpoint = prefix if tf.io.gfile.exists(prefix + ".index") else tf.train.latest_checkpoint(path)
     if checkpoint is None:
         if snapshot := snapshots.load(path):
-            return ResumedStep(snapshot.step, FollowedStream(path, snapshot.stream))
-        if path.endswith((".keras", ".h5")) or _holds_keras_files(path):
+            return ResumedStep(snapshot.step, RunStreams(path, snapshot.streams))
+        held = tf.io.gfile.listdir(path) if tf.io.gfile.isdir(path) else []
+        if any(name.endswith((".keras", ".h5")) for name in [path, *held]):
             raise ConfigError(
                 f"{path} holds a Keras checkpoint. Load it, and pass the model to checkpoint_step."
             )
-        if tf.io.gfile.isdir(path) and any(name.endswith(".index") for name in tf.io.gfile.listdir(path)):
+        if any(name.endswith(".index") for name in held):
             raise ConfigError(
                 f"{path} holds checkpoints, but no file named 'checkpoint' that says which is the latest. "
                 "Pass the prefix of one."
@@ -124,9 +128,3 @@ def _saved_step(path: str) -> int:
             "Restore it, and pass the optimizer that takes a step with each batch."
         )
     return max(steps, default=0)
-
-
-def _holds_keras_files(folder: str) -> bool:
-    return tf.io.gfile.isdir(folder) and any(
-        name.endswith((".keras", ".h5")) for name in tf.io.gfile.listdir(folder)
-    )

@@ -4,8 +4,8 @@ A step says where to go on only in the same stream. So `Resume.step` is a number
 and an input_fn that gets it as `start_step` compares that with itself.
 """
 
-import dataclasses
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from tfinput.errors import ConfigError
@@ -17,47 +17,53 @@ StreamIdentity = dict[str, Any]
 _NEW_STREAM = "If a new order of the data is what you want, pass allow_new_stream=True to Resume."
 
 
-@dataclasses.dataclass
-class FollowedStream:
-    """What a run knows of its training stream.
+class RunStreams:
+    """What a run knows of its training streams. It has several if it gives its step to several input_fns.
 
     Attributes:
-        folder: Where the run is kept.
-        identity: Empty until an input_fn has been given the run's step.
-        end: The step at which the stream ends, if it is known to.
+        end: The step at which the latest stream ends, if it is known to.
     """
 
-    folder: str
-    identity: StreamIdentity
-    end: int | None = None
+    def __init__(self, folder: str, saved: Sequence[StreamIdentity] = (), *, allow_new: bool = False) -> None:
+        self._folder, self._allow_new = folder, allow_new
+        self._by_start_step = {-1: [] if allow_new else list(saved)}
+        self.end: int | None = None
+
+    def before(self, step: int) -> list[StreamIdentity]:
+        """Returns those that the steps just before `step` came from."""
+        return self._by_start_step[max(start for start in self._by_start_step if start < step)]
 
     def continue_on(self, identity: StreamIdentity, step: int) -> None:
         """Follows this stream from now on, or raises if its steps before `step` are not those that were taken."""
         identity = json.loads(json.dumps(identity))
-        # A key that only one side has comes from another release, or follows from a key that both have.
-        shared = [key for key in identity if key in self.identity] if step else []
-        if changes := [
-            line for key in shared if (line := _change(key, self.identity[key], identity[key], step))
-        ]:
+        changes = min((_changes(saved, identity, step) for saved in self.before(step)), key=len, default=[])
+        if changes and not self._allow_new:
             heading = (
-                f"The run in {self.folder} cannot go on at step {step:,}: rows would be skipped or repeated."
+                f"The run in {self._folder} cannot go on at step {step:,}: rows would be skipped or repeated."
             )
             raise ConfigError("\n".join([heading, *changes, _NEW_STREAM]))
-        self.identity, self.end = identity, None
+        if identity not in (started := self._by_start_step.setdefault(step, [])):
+            started.append(identity)
+        self.end = None
 
 
 class ResumedStep(int):
     """A step of a run. Arithmetic on it, a copy and a pickle give plain numbers."""
 
-    stream: FollowedStream
+    streams: RunStreams
 
-    def __new__(cls, step: int, stream: FollowedStream) -> "ResumedStep":
+    def __new__(cls, step: int, streams: RunStreams) -> "ResumedStep":
         self = super().__new__(cls, step)
-        self.stream = stream
+        self.streams = streams
         return self
 
     def __reduce__(self) -> tuple[type[int], tuple[int]]:
         return int, (int(self),)
+
+
+def _changes(saved: StreamIdentity, now: StreamIdentity, step: int) -> list[str]:
+    # A key that only one side has comes from another release or store, or follows from a key that both have.
+    return [line for key in now if key in saved and (line := _change(key, saved[key], now[key], step))]
 
 
 def _change(key: str, saved: Any, now: Any, step: int) -> str | None:

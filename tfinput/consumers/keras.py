@@ -63,10 +63,8 @@ class Selection:
                 factors.append(_class_weights(label, by_class))
             return _product(factors, label)
 
-        y, by_output = (
-            tf.nest.map_structure(tensors.__getitem__, outputs),
-            self._class_weight_by_output(outputs),
-        )
+        y = tf.nest.map_structure(tensors.__getitem__, outputs)
+        by_output = self._class_weight_by_output(outputs)
         if isinstance(outputs, str):
             return x, y, weight(outputs, by_output.get(outputs))
         return x, y, {name: weight(key, by_output.get(name)) for name, key in outputs.items()}
@@ -151,18 +149,9 @@ def _product(factors: list[tf.Tensor], label: tf.Tensor) -> tf.Tensor:
     product = functools.reduce(
         tf.multiply, (each[(..., *[None] * (rank - each.shape.rank))] for each in factors)
     )
-    return (
-        _for_each_position(product, label)
-        if rank > 2 and all(f.shape.rank == 1 for f in factors)
-        else product
-    )
-
-
-def _for_each_position(row_weights: tf.Tensor, label: tf.Tensor) -> tf.Tensor:
-    """Repeats a row's weight over its label's positions, since metrics such as MeanIoU flatten both.
-
-    Whole numbers [B, H, W] are a map of classes. In any other label the last axis is channels, which a loss reduces.
-    """
-    is_class_map = label.shape.rank == 3 and not label.dtype.is_floating
-    positions = label if is_class_map else label[..., :1]
-    return tf.ensure_shape(tf.broadcast_to(row_weights, tf.shape(positions)), positions.shape)
+    if rank <= 2 or any(factor.shape.rank > 1 for factor in factors):
+        return product
+    # Metrics such as MeanIoU flatten labels and weights, so a row's weight is repeated over its positions. Whole
+    # numbers [B, H, W] are a map of classes. In any other label the last axis is channels, which a loss reduces.
+    positions = label if rank == 3 and not label.dtype.is_floating else label[..., :1]
+    return tf.ensure_shape(tf.broadcast_to(product, tf.shape(positions)), positions.shape)

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.consumers import snapshots
-from tfinput.consumers.continuity import FollowedStream, ResumedStep
+from tfinput.consumers.continuity import ResumedStep, RunStreams
 from tfinput.errors import ConfigError
 from tfinput.settings import whole_number
 
@@ -38,34 +38,32 @@ class Resume(tf.keras.callbacks.Callback):
                 "Resume needs a model that is built, and compiled with an optimizer that is not a legacy one."
             )
         self.set_model(model)
-        with (
-            model.distribute_strategy.scope()
-            if hasattr(model, "distribute_strategy")
-            else contextlib.nullcontext()
-        ):
+        strategy = getattr(model, "distribute_strategy", None)
+        with strategy.scope() if strategy else contextlib.nullcontext():
             if not getattr(model.optimizer, "built", False):
                 model.optimizer.build(model.trainable_variables)
         tf.io.gfile.makedirs(self._folder)
         # A model may keep a constant such as a mask of -inf in a variable.
         self._starts_finite = [_is_finite(np.asarray(variable.numpy())) for variable in self._variables()]
-        self._step, self._stream = 0, FollowedStream(self._folder, {})
+        self._step, saved = 0, []
         if snapshot := snapshots.load(self._folder):
             self._restore(snapshot)
-            self._step, self._stream.identity = snapshot.step, {} if allow_new_stream else snapshot.stream
+            self._step, saved = snapshot.step, snapshot.streams
+        self._streams = RunStreams(self._folder, saved, allow_new=allow_new_stream)
         self._saved_at = self._epoch_start = self._step
         self._before_averaging: list[np.ndarray] | None = None
 
     @property
     def step(self) -> int:
         """The batches trained on so far. As `start_step`, it also checks that the stream is still the same."""
-        return ResumedStep(self._step, self._stream)
+        return ResumedStep(self._step, self._streams)
 
     def on_epoch_begin(self, epoch: int, logs: object = None) -> None:
         self._epoch_start, self._before_averaging = self._step, None
 
     def on_train_batch_end(self, batch: int, logs: object = None) -> None:
         # With steps_per_execution, one call stands for several batches, or for the few that the stream had left.
-        step, end = self._epoch_start + batch + 1, self._stream.end
+        step, end = self._epoch_start + batch + 1, self._streams.end
         self._step = end if end is not None and self._step < end < step else step
         if self._step // self._every > self._saved_at // self._every:
             self._save(self._values())
@@ -125,8 +123,8 @@ class Resume(tf.keras.callbacks.Callback):
                 stacklevel=1,
             )
             return
-        optimizer = type(self._optimizer()).__name__
-        snapshots.save(self._folder, snapshots.Snapshot(self._step, values, optimizer, self._stream.identity))
+        optimizer, streams = type(self._optimizer()).__name__, self._streams.before(self._step)
+        snapshots.save(self._folder, snapshots.Snapshot(self._step, values, optimizer, streams))
 
     def _restore(self, snapshot: snapshots.Snapshot) -> None:
         values, variables, optimizer = snapshot.values, self._variables(), type(self._optimizer()).__name__

@@ -10,7 +10,6 @@ import shutil
 import uuid
 import zipfile
 import zlib
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -27,17 +26,17 @@ _DAMAGE = (zipfile.BadZipFile, RuntimeError, ValueError, KeyError, EOFError, OSE
 
 @dataclasses.dataclass(frozen=True)
 class Snapshot:
-    """A run at one step. Version 1 of the file has no `optimizer`, which is a class's name, and no `stream`."""
+    """A run at one step. Version 1 of the file has no `optimizer`, which is a class's name, and no `streams`."""
 
     step: int
     values: list[np.ndarray]
     optimizer: str | None
-    stream: StreamIdentity
+    streams: list[StreamIdentity]
 
 
 def save(folder: str, snapshot: Snapshot) -> None:
     """Replaces the folder's snapshot, whole or not at all. Workers that save the same one do no harm."""
-    run = {"variables": len(snapshot.values), "optimizer": snapshot.optimizer, "stream": snapshot.stream}
+    run = {"variables": len(snapshot.values), "optimizer": snapshot.optimizer, "streams": snapshot.streams}
     archive = io.BytesIO()
     np.savez(
         archive, *snapshot.values, format_version=FORMAT_VERSION, step=snapshot.step, run=json.dumps(run)
@@ -73,11 +72,11 @@ def load(folder: str) -> Snapshot | None:
 
 
 def _snapshot(archive: zipfile.ZipFile, version: int) -> Snapshot:
-    run: dict[str, Any] = {"variables": len(archive.namelist()) - 2}
-    if version > 1:
-        run = json.loads(str(_array(archive, "run")))
+    run = (
+        json.loads(str(_array(archive, "run"))) if version > 1 else {"variables": len(archive.namelist()) - 2}
+    )
     values = [_array(archive, f"arr_{number}") for number in range(run["variables"])]
-    return Snapshot(int(_array(archive, "step")), values, run.get("optimizer"), run.get("stream", {}))
+    return Snapshot(int(_array(archive, "step")), values, run.get("optimizer"), run.get("streams", []))
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:

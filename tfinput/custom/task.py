@@ -70,6 +70,8 @@ class CustomTask(UnboundTask[Source, "BoundCustomTask"]):
 
     written: Task | Parse
     config: CustomConfig
+    # The dataset's shapes settle these. A model's step sees one batch's, which may agree by chance.
+    harmless_drops: set[str] = dataclasses.field(default_factory=set)
 
     @functools.cached_property
     def finish(self) -> Finish | None:
@@ -89,13 +91,16 @@ class CustomTask(UnboundTask[Source, "BoundCustomTask"]):
         return find_tables(patterns, mode)
 
     def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
-        for key in (mark.removesuffix(IS_PADDING) for mark in padding_marks(labels)):
-            if key not in labels:
+        marks = {key.removesuffix(IS_PADDING): mark for key, mark in padding_marks(labels).items()}
+        unmarked = {key: label for key, label in visible(labels).items() if key not in marks}
+        for key in sorted(marks.keys() - labels.keys() - self.harmless_drops):
+            if alike := [new for new, label in unmarked.items() if _has_padded_axes(label, marks[key])]:
                 raise ConfigError(
-                    f"finish returned new labels in place of the Padded label {key!r}, so it is not known which "
-                    f"of their values are padding and must weigh 0. Keep the name {key!r}, or give parse's "
+                    f"finish returned {alike[0]!r} in place of the Padded label {key!r}, so it is not known which "
+                    f"of its values are padding and must weigh 0. Keep the name {key!r}, or give parse's "
                     "tensor without Padded."
                 )
+            self.harmless_drops.add(key)
         return {}
 
     def open(self, paths: list[str], mode: Mode, splits: CustomSplits) -> Source:
@@ -150,6 +155,11 @@ class CustomTask(UnboundTask[Source, "BoundCustomTask"]):
             value is their_settings[key] or np.array_equal(value, their_settings[key])
             for key, value in ours_settings.items()
         )
+
+
+def _has_padded_axes(label: tf.Tensor, mark: tf.Tensor) -> bool:
+    padded = {axis: size for axis, size in enumerate(mark.shape) if axis and size != 1}
+    return bool(padded) and padded.items() <= dict(enumerate(label.shape)).items()
 
 
 def _is_file(path: str) -> bool:

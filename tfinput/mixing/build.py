@@ -124,19 +124,14 @@ def _mixture(
     if config.mix_by == "example":
         return join(tasks, config)
     members = {name: _member(name, task, config) for name, task in tasks.items()}
-    return Mixture(members | _reseeded(members, seeded), config)
-
-
-def _reseeded(members: Mapping[str, Member], seeded: Collection[str]) -> dict[str, Member]:
-    """Returns, with another seed, each task that would else make the same draws as another without saying so."""
     pipelines = {name: task for name, task in members.items() if isinstance(task, Pipeline)}
+    # No task makes the same draws as another, unless its own seed says so.
     taken = {task.config.seed for name, task in pipelines.items() if name in seeded}
-    reseeded: dict[str, Member] = {}
     for name, task in pipelines.items():
         if name not in seeded and task.config.seed in taken:
-            reseeded[name] = task.replanned(seed=key_for(task.config.seed, MIXING, *name.encode()))
+            members[name] = task.replanned(seed=key_for(task.config.seed, MIXING, *name.encode()))
         taken.add(task.config.seed)
-    return reseeded
+    return Mixture(members, config)
 
 
 def _member(name: str, task: object, config: MixConfig) -> Member:

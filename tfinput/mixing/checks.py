@@ -1,6 +1,6 @@
 """Whether the tasks of a mixture can train one model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tfinput.errors import ConfigError, escaped
 from tfinput.mixing.datasets import check_batched
@@ -51,3 +51,21 @@ def check_vocabularies(tasks: Mapping[str, BoundTask]) -> None:
                     f"Tasks {first!r} and {name!r} fill {key!r} from different vocabularies, so one id means two "
                     "tokens to a shared encoder. Give them the same tokenizer."
                 )
+
+
+def check_metrics(model: object, scored: Sequence[str], run: set[str]) -> None:
+    """`scored` are the heads whose labels Keras gets, and `run` those whose tasks are in the stream."""
+    compiled = getattr(getattr(model, "_compile_config", None), "config", {})
+    if compiled.get("metrics") and (idle := [head for head in scored if run != {head}]):
+        raise ConfigError(
+            f"Keras gives `metrics` no weights, so they would count the placeholders of head {idle[0]!r} as labels. "
+            "Compile the model with weighted_metrics in their place."
+        )
+
+
+def check_measured(scored: Sequence[str], rows: Mapping[str, int]) -> None:
+    if empty := [head for head in scored if not rows[head]]:
+        raise ConfigError(
+            f"Keras would log 0 for head {empty[0]!r}, since none of its tasks has files for eval. "
+            "Add files: {eval: PATTERN} to one, or leave its labels out of `outputs`."
+        )

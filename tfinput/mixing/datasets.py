@@ -99,6 +99,12 @@ class PlainDataset(InputFn):
         steps = self.steps()
         return steps * (self._rows or len(tf.nest.flatten(next(iter(self._dataset)))[0]))
 
+    def count_rows(self) -> int:
+        """Returns the real rows in one pass, which it reads."""
+        if self._cardinality == tf.data.INFINITE_CARDINALITY:
+            raise ConfigError(f"Task {self._name!r} never ends, so it cannot be evaluated. Do not repeat it.")
+        return sum(int(tf.math.count_nonzero(each["valid"])) for each, _ in self.batches(Request("eval")))
+
     def training_spec(self, batch_size: int | None) -> ExampleSpec:
         return self._dataset.element_spec
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.consumers.continuity import StreamIdentity
-from tfinput.consumers.keras import ClassWeight, Keys
+from tfinput.consumers.keras import Selection
 from tfinput.datasets import with_length
 from tfinput.errors import ConfigError, escaped, nearest_hint
 from tfinput.mixing import checks
@@ -40,9 +40,11 @@ class Mixture(InputFn):
 
     def __init__(self, tasks: Mapping[str, Member], config: MixConfig) -> None:
         self.tasks, self.config = dict(tasks), config
+        self._pipelines = {name: task for name, task in tasks.items() if isinstance(task, Pipeline)}
         self.heads = tuple(dict.fromkeys(config.heads.values()))
         self.prefetch = config.prefetch
-        self.finishes_on_device = any(task.finishes_on_device for task in tasks.values())
+        self._may_finish_on_device = any(task.finishes_on_device for task in tasks.values())
+        self.finishes_on_device = self._may_finish_on_device
         self._evaluated: str | None = config.evaluated
         # Only the rows of a task's training batch depend on a request, so the first that asks settles these.
         self._known_specs: dict[str, ExampleSpec] = {}
@@ -67,9 +69,7 @@ class Mixture(InputFn):
             raise ConfigError(f"The mixture has no task {task!r}. {nearest_hint(task, self.tasks)}")
         twin = copy.copy(self)
         twin._evaluated = task
-        twin.finishes_on_device = task is not None and any(
-            each.finishes_on_device for each in self.tasks.values()
-        )
+        twin.finishes_on_device = task is not None and self._may_finish_on_device
         return twin
 
     def shares(self, step: int = 0) -> list[Share]:
@@ -112,49 +112,49 @@ class Mixture(InputFn):
         shown = task.preview_batch(mode, features, under(head, labels))
         return [f"Head: {escaped(head)}", *shown] if isinstance(shown, list) else shown
 
-    def for_keras(
-        self,
-        mode: str = "train",
-        inputs: Keys | None = None,
-        outputs: Keys | None = None,
-        start_step: int = 0,
-        *,
-        model: object = None,
-        class_weight: ClassWeight | None = None,
-    ) -> tf.data.Dataset:
-        """As for any input_fn. By default a head whose task names one label as its output gives that alone."""
-        only = {
-            name: task.keras_keys[1]
-            for name, task in self.tasks.items()
-            if isinstance(task.keras_keys[1], str)
-        }
-        if outputs is None and only and as_mode(mode) != "predict":
+    def keras_selection(self, select: Selection, model: object) -> Selection:
+        """By default, a head whose task names one label as its output gives that alone."""
+        if select.mode == "predict":
+            return select
+        heads = self.config.heads
+        only = {name: key for name, task in self.tasks.items() if isinstance(key := task.keras_keys[1], str)}
+        if select.outputs is None and only:
             outputs = [
-                f"{self.config.heads[name]}.{key}"
+                f"{heads[name]}.{key}"
                 for name, (_, labels) in self._specs().items()
                 for key in visible(labels)
                 if key == only.get(name, key)
             ]
-        if self._evaluated is None and as_mode(mode) == "eval":
-            self._check_measured(outputs)
-        return super().for_keras(mode, inputs, outputs, start_step, model=model, class_weight=class_weight)
+            select = dataclasses.replace(select, outputs=outputs)
+        named = {key.partition(".")[0] for key in tf.nest.flatten(select.outputs or self.heads)}
+        scored = [head for head in self.heads if head in named]
+        run = self.config.drawn if select.mode == "train" else self._held_out("eval")
+        checks.check_metrics(model, scored, {heads[name] for name in run})
+        if select.mode == "train" or self._evaluated is not None:
+            return select
+        rows = dict.fromkeys(self.heads, 0)
+        for name in run:
+            rows[heads[name]] += _evaluated_rows(self.tasks[name])
+        checks.check_measured(scored, rows)
+        # Keras averages a head's loss over all rows, also those in which it is idle.
+        scales = {head: sum(rows.values()) / own for head, own in rows.items() if own}
+        return dataclasses.replace(select, label_weights=functools.partial(self.label_weights, scales=scales))
 
     def note_use(self, mode: Mode) -> None:
         if mode == "predict":
             return
         names = self.config.drawn if mode == "train" else self._held_out(mode)
-        pipelines = {name: task for name, task in self.tasks.items() if isinstance(task, Pipeline)}
-        for name in (name for name in names if name not in pipelines):
-            self.tasks[name].note_use(mode)
-        used = {name: pipelines[name] for name in names if name in pipelines}
-        if mode == "eval":
-            for name, task in used.items():
+        trained = []
+        for name in names:
+            if not isinstance(task := self.tasks[name], Pipeline):
+                task.note_use(mode)
+            elif mode == "eval":
                 task.note_use(mode, name)
-            return
+            else:
+                trained.append(task.training_split(name))
         # One model learns from all of them, so no task's evaluation may hold what any task trains on.
-        splits = [task.training_split(name) for name, task in used.items()]
-        for task in pipelines.values():
-            task.guard.train_on(splits)
+        for task in self._pipelines.values():
+            task.guard.train_on(trained)
 
     def batches(self, request: Request) -> tf.data.Dataset:
         return self._mixed(request) if request.mode == "train" else self._unmixed(request)
@@ -183,7 +183,9 @@ class Mixture(InputFn):
         return tf.switch_case(tf.cast(features[_TASK_NUMBER][0, 0], tf.int32), branches)
 
     @without_autograph
-    def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
+    def label_weights(
+        self, features: Tensors, labels: Tensors, scales: Mapping[str, float] | None = None
+    ) -> Tensors:
         weights = {}
         for number, head in enumerate(self.heads):
             task = next(self.tasks[name] for name, own in self.config.heads.items() if own == head)
@@ -191,7 +193,7 @@ class Mixture(InputFn):
             own_labels = under(head, labels)
             own_weights = task.label_weights(features, own_labels)
             for key in own_labels:
-                weight = tf.cast(own_weights.get(key, 1.0), tf.float32)
+                weight = tf.cast(own_weights.get(key, 1.0), tf.float32) * (scales or {}).get(head, 1)
                 # Not a product: what a task makes of placeholders may be NaN.
                 rows = drawn[(slice(None), *[None] * (weight.shape.rank - 1))]
                 weights[f"{head}.{key}"] = tf.where(rows, weight, 0.0)
@@ -223,9 +225,7 @@ class Mixture(InputFn):
         return self._draws.steps_until(number, count)
 
     def _mixed(self, request: Request) -> tf.data.Dataset:
-        served = [
-            name for name, task in self.tasks.items() if isinstance(task, Pipeline) and task.config.service
-        ]
+        served = [name for name, task in self._pipelines.items() if task.config.service]
         if served and self.config.num_epochs:
             raise ConfigError(
                 f"Task {served[0]!r} runs on the tf.data service, whose workers run ahead into later epochs, so "
@@ -234,13 +234,9 @@ class Mixture(InputFn):
         compact = self.finishes_on_device and not request.finished
         streams = self._streams(request)
         self._specs(request.batch_size)
-        rename = self._slotted if compact else self._named
         joint = self._joint({name: stream.element_spec for name, stream in streams.items()}, compact)
         completed = [
-            joint.completed(
-                _renamed(stream, functools.partial(rename, name)),
-                {**self._id(name), **({_TASK_NUMBER: number} if compact else {})},
-            )
+            self._completed(name, stream, joint, compact, **({_TASK_NUMBER: number} if compact else {}))
             for number, (name, stream) in enumerate(streams.items())
         ]
         replicas = request.worker.own_replicas
@@ -260,10 +256,17 @@ class Mixture(InputFn):
             return self._in_turn(request)
         stream = _stream(name, self.tasks[name], request)
         if self.finishes_on_device and not request.finished:
-            joint = self._joint({name: stream.element_spec}, compact=True)
-            return joint.completed(_renamed(stream, functools.partial(self._slotted, name)), self._id(name))
-        joint = self._joint_around(name, stream.element_spec, request.batch_size)
-        return joint.completed(_renamed(stream, functools.partial(self._named, name)), self._id(name))
+            return self._completed(name, stream, self._joint({name: stream.element_spec}, True), True)
+        return self._completed(
+            name, stream, self._joint_around(name, stream.element_spec, request.batch_size)
+        )
+
+    def _completed(
+        self, name: str, stream: tf.data.Dataset, joint: JointSpec, compact: bool = False, **ids: int
+    ) -> tf.data.Dataset:
+        rename = self._slotted if compact else self._named
+        renamed = stream.map(without_autograph(lambda *example: rename(name, example)))
+        return joint.completed(renamed, self._id(name) | ids)
 
     def _held_out(self, mode: Mode) -> list[str]:
         """Returns the tasks that evaluation or prediction runs."""
@@ -273,25 +276,6 @@ class Mixture(InputFn):
         if not names:
             raise ConfigError(f"No task of the mixture has files for {mode}. Add files: {{{mode}: PATTERN}}.")
         return names
-
-    def _check_measured(self, outputs: Keys | None) -> None:
-        """Keras would log 0 for an output that no task's evaluation feeds."""
-        heads = self.config.heads
-        unmeasured = set(self.heads) - {heads[name] for name in self._held_out("eval")}
-        if outputs is not None:
-            keys = (
-                [outputs]
-                if isinstance(outputs, str)
-                else outputs.values()
-                if isinstance(outputs, Mapping)
-                else outputs
-            )
-            unmeasured &= {key.partition(".")[0] for key in keys}
-        for name in (name for name, head in heads.items() if head in unmeasured):
-            raise ConfigError(
-                f"Task {name!r} has no files for eval, so Keras would log 0 for head {heads[name]!r}. "
-                "Add files: {eval: PATTERN} to the task, or leave its labels out of `outputs`."
-            )
 
     def _in_turn(self, request: Request) -> tf.data.Dataset:
         names, heads, streams, first = self._held_out(request.mode), self.config.heads, {}, request.start_step
@@ -305,10 +289,7 @@ class Mixture(InputFn):
             if request.mode == "eval" and heads[other] not in map(heads.get, names):
                 specs[other] = self._specs(request.batch_size)[other]
         joint = self._joint(specs)
-        completed = [
-            joint.completed(_renamed(stream, functools.partial(self._named, name)), self._id(name))
-            for name, stream in streams.items()
-        ]
+        completed = [self._completed(name, stream, joint) for name, stream in streams.items()]
         return functools.reduce(tf.data.Dataset.concatenate, completed)
 
     def _finish_unmixed(self, name: str, features: Tensors, labels: Tensors) -> Example:
@@ -336,8 +317,7 @@ class Mixture(InputFn):
             for name, spec in specs.items():
                 checks.check_member(name, spec)
             checks.check_heads(specs, self.config.heads)
-            pipelines = {name: task for name, task in self.tasks.items() if isinstance(task, Pipeline)}
-            bound = {name: task.splits.bound("train") for name, task in pipelines.items()}
+            bound = {name: task.splits.bound("train") for name, task in self._pipelines.items()}
             checks.check_classes(bound, self.config.heads)
             checks.check_vocabularies(bound)
             self._joint(specs)
@@ -357,8 +337,7 @@ class Mixture(InputFn):
         rename = self._slotted if compact else self._named
         per_token = [
             named
-            for name, task in self.tasks.items()
-            if isinstance(task, Pipeline)
+            for name, task in self._pipelines.items()
             for key in task.task.per_token_keys
             for named in (key, f"{self.config.heads[name]}.{key}")
         ]
@@ -406,10 +385,6 @@ def _stream(name: str, task: Member, request: Request) -> tf.data.Dataset:
     return stream
 
 
-def _renamed(stream: tf.data.Dataset, rename: "functools.partial[Example]") -> tf.data.Dataset:
-    return stream.map(without_autograph(lambda *example: rename(example)))
-
-
 def _with_own_shape(batch: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
     # XLA compiles every branch for the rows at hand, which may be another task's.
     return tf.ensure_shape(batch, [None, *spec.shape[1:]])
@@ -427,6 +402,10 @@ def _steps_of(task: Member, request: Request) -> int:
 
 def _examples(task: Member) -> int:
     return len(task.splits.source("train")) if isinstance(task, Pipeline) else task.examples()
+
+
+def _evaluated_rows(task: Member) -> int:
+    return len(task.splits.source("eval")) if isinstance(task, Pipeline) else task.count_rows()
 
 
 def _passes(task: Member, first_step: int, steps: float) -> float | None:

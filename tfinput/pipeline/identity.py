@@ -1,7 +1,8 @@
 """What decides which records a task's training steps have. It holds no path or time, so data may move."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import tensorflow as tf
@@ -27,17 +28,22 @@ def stream_identity(
     # Grouped batches cannot ramp, and the default number of lanes follows all of the batch sizes.
     may_ramp = sampling.groups is None and not (streamed and config.lanes is None)
     sizes = dict(ramp or {})
+    sampled = source.paths[:: -(-len(source.paths) // _SAMPLED_FILES)]
+    lengths = np.concatenate([source.firsts, [tf.io.gfile.stat(path).length for path in sampled]])
     identity = {
-        "files": f"{len(source):,} records (digest {_data_digest(source)})",
+        "files": f"{len(source):,} records (digest {_digest(lengths)})",
         "seed": config.seed,
         "shuffle": config.shuffle,
         "batch_size": sizes if may_ramp and not sampling.batch_sizes else _fixed_sizes(sampling, sizes),
         "sampling": _sampling_summary(sampling),
         "streaming": streamed,
     }
-    return identity | (
-        config.model_dump(include={"lanes", "shuffle_buffer", "block_bytes"}) if streamed else {}
-    )
+    # A store such as gs:// reads far ahead at every seek, so there the sizes have to do.
+    if not any(map(files.is_remote, sampled)):
+        identity["file_content"] = f"digest {_digest(lengths, map(_sampled_bytes, sampled))}"
+    if streamed:
+        identity |= config.model_dump(include={"lanes", "shuffle_buffer", "block_bytes"})
+    return identity
 
 
 def _fixed_sizes(sampling: Sampling, ramp: dict[int, int]) -> str:
@@ -56,27 +62,16 @@ def _sampling_summary(sampling: Sampling) -> str:
     return " and ".join(parts) or "each record once an epoch"
 
 
-def _data_digest(source: Source) -> str:
-    """Digests every file's count of records, and a bounded sample of their bytes."""
-    sampled = source.paths[:: -(-len(source.paths) // _SAMPLED_FILES)]
-    return _digest(source.firsts, [block for path in sampled for block in _sampled_blocks(path)])
-
-
-def _sampled_blocks(path: str) -> list[bytes]:
+def _sampled_bytes(path: str) -> bytes:
     """Returns evenly spaced blocks from the first byte to the last, which cover a file of up to 1 MiB."""
-    size = tf.io.gfile.stat(path).length
-    # A store such as gs:// reads far ahead at every seek, so there the size has to do.
-    blocks = [str(size).encode()]
-    if not files.is_remote(path):
-        last = max(size - _BLOCK_BYTES, 0)
-        with open(path, "rb") as file:
-            for offset in sorted({last * n // (_BLOCKS_PER_FILE - 1) for n in range(_BLOCKS_PER_FILE)}):
-                file.seek(offset)
-                blocks.append(file.read(_BLOCK_BYTES))
-    return blocks
+    last, blocks = max(os.path.getsize(path) - _BLOCK_BYTES, 0), []
+    with open(path, "rb") as file:
+        for offset in sorted({last * n // (_BLOCKS_PER_FILE - 1) for n in range(_BLOCKS_PER_FILE)}):
+            file.seek(offset)
+            blocks.append(file.read(_BLOCK_BYTES))
+    return b"".join(blocks)
 
 
-def _digest(numbers: np.ndarray, blocks: Sequence[bytes] = ()) -> str:
-    return hashlib.sha256(b"".join([numbers.astype("<i8").tobytes(), *blocks])).hexdigest()[
-        :_DIGEST_CHARACTERS
-    ]
+def _digest(numbers: np.ndarray, blocks: Iterable[bytes] = ()) -> str:
+    content = b"".join([numbers.astype("<i8").tobytes(), *blocks])
+    return hashlib.sha256(content).hexdigest()[:_DIGEST_CHARACTERS]

@@ -33,6 +33,7 @@ class Request:
     finished: bool = True
     few_shapes: bool = False  # For a consumer that compiles its step again for each shape.
     parts: int = 1  # The consumer cuts each batch into this many before it finishes them.
+    may_skip: bool = True  # False overrides `skip_bad_records`.
 
 
 class InputFn(abc.ABC):
@@ -77,6 +78,10 @@ class InputFn(abc.ABC):
     def hand_over(self) -> Callable[[Tensors, Tensors], tuple[Any, Any]] | None:
         """A last change to a finished batch with labels, for a consumer that does not take two dicts."""
         return None
+
+    def keras_selection(self, select: keras_feed.Selection, model: object) -> keras_feed.Selection:
+        """Returns what `for_keras` takes from each batch, given what its arguments ask for."""
+        return select
 
     def why_missing(self, key: str, mode: Mode) -> str | None:
         """Returns the setting that would add a key to a mode's batches, as a hint for an error, if one would."""
@@ -152,10 +157,10 @@ class InputFn(abc.ABC):
         dataset = self._continued(request, start_step)
         if request.mode == "predict":
             dataset = dataset.map(without_autograph(lambda features, labels: features))
+        elif request.finished and self.hand_over:
+            dataset = dataset.map(without_autograph(self.hand_over))
         elif request.finished and padding_marks(dataset.element_spec[1]):
             dataset = dataset.map(without_autograph(lambda features, labels: (features, visible(labels))))
-        if request.mode != "predict" and request.finished and self.hand_over:
-            dataset = dataset.map(without_autograph(self.hand_over))
         return self._delivered(dataset, request)
 
     def finish(self, features: Tensors, labels: Tensors | None = None) -> tuple[Any, Any]:
@@ -204,26 +209,29 @@ class InputFn(abc.ABC):
             class_weight: {class number: weight}, in place of the argument of `fit`, which refuses a dataset that
                 has weights. With several outputs, such a dict by the name of each that it weighs.
         """
-        on_device = self.finishes_on_device
-        if on_device and (reason := keras_step.why_the_host_finishes(model, as_mode(mode))):
+        mode, on_device = as_mode(mode), self.finishes_on_device
+        if on_device and (reason := keras_step.why_the_host_finishes(model, mode)):
             warnings.warn(reason, stacklevel=2)
             on_device = False
         request = Request(
-            as_mode(mode),
+            mode,
             start_step=whole_number("start_step", start_step, 0),
             finished=not on_device,
             few_shapes=True,
             parts=keras_step.parts_of_a_batch(model) if on_device else 1,
+            # Only its position ties a row of `predict` to its record.
+            may_skip=mode != "predict",
         )
         inputs = self.keras_keys[0] if inputs is None else inputs
         outputs = self.keras_keys[1] if outputs is None else outputs
         select = keras_feed.Selection(
-            request.mode, inputs, outputs, self.label_weights, self.why_missing, class_weight
+            mode, inputs, outputs, self.label_weights, self.why_missing, class_weight
         )
+        select = self.keras_selection(select, model)
         dataset = self._continued(request, start_step)
         if on_device:
             dataset = keras_step.finish_in_step(model, dataset, self.finish_batch, select)
-        elif "valid" in dataset.element_spec[0] and keras_step.needs_full_batches(model, request.mode):
+        elif "valid" in dataset.element_spec[0] and keras_step.needs_full_batches(model, mode):
             dataset = keras_step.finish_in_step(model, dataset, None, select)
         else:
             dataset = dataset.map(without_autograph(lambda *batch: select.without_filler(*batch)))
@@ -233,9 +241,9 @@ class InputFn(abc.ABC):
         """Returns `batches`. The run that a training stream's `start_step` came from gets to know that stream."""
         dataset = self.batches(request)
         if isinstance(start_step, ResumedStep) and request.mode == "train":
-            start_step.stream.continue_on(self.stream_identity(request.batch_size), request.start_step)
+            start_step.streams.continue_on(self.stream_identity(request.batch_size), request.start_step)
             if tf.executing_eagerly() and (length := int(dataset.cardinality())) >= 0:
-                start_step.stream.end = request.start_step + length // request.worker.own_replicas
+                start_step.streams.end = request.start_step + length // request.worker.own_replicas
         return dataset
 
     def _delivered(self, dataset: tf.data.Dataset, request: Request) -> tf.data.Dataset:

@@ -164,6 +164,8 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
 
     def stages(self, request: Request) -> Stages:
         mode, config = request.mode, self.config
+        if not request.may_skip:
+            config = config.model_copy(update={"skip_bad_records": False})
         plan = self.plan(mode, request.batch_size)
         feed = Feed(
             self.splits.source(mode),
