@@ -34,11 +34,8 @@ def checkpoint_step(trained: object) -> int:
     path = getattr(trained, "model_dir", trained)
     if isinstance(path, str | os.PathLike):
         step, config = _saved_step(os.fspath(path)), getattr(trained, "config", None)
-        if (
-            step
-            and (workers := getattr(config, "num_worker_replicas", 1)) > 1
-            and not config.train_distribute
-        ):  # type: ignore[union-attr]
+        workers = getattr(config, "num_worker_replicas", 1)
+        if step and workers > 1 and not getattr(config, "train_distribute", None):
             raise ConfigError(
                 f"Each of the {workers} workers may add its own part of a batch to global_step. If they do, pass "
                 f"start_step=checkpoint_step(estimator.model_dir) // {workers}. With SyncReplicasOptimizer they do "

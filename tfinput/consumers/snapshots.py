@@ -72,10 +72,9 @@ def load(folder: str) -> Snapshot | None:
 
 
 def _snapshot(archive: zipfile.ZipFile, version: int) -> Snapshot:
-    run = (
-        json.loads(str(_array(archive, "run"))) if version > 1 else {"variables": len(archive.namelist()) - 2}
-    )
-    values = [_array(archive, f"arr_{number}") for number in range(run["variables"])]
+    run = json.loads(str(_array(archive, "run"))) if version > 1 else {}
+    count = run.get("variables", len(archive.namelist()) - 2)
+    values = [_array(archive, f"arr_{number}") for number in range(count)]
     return Snapshot(int(_array(archive, "step")), values, run.get("optimizer"), run.get("streams", []))
 
 

@@ -58,7 +58,9 @@ class Mixture(InputFn):
         return features, visible(labels)
 
     def usual_prefetch(self, request: Request) -> int:
-        return max(min(task.usual_prefetch(request) for task in self.tasks.values()), 1)
+        # Asking a task opens its files for the mode, which one that does not run may lack.
+        names = self.tasks if request.mode == "train" else self._held_out(request.mode)
+        return max(min(self.tasks[name].usual_prefetch(request) for name in names), 1)
 
     def evaluating(self, task: str | None) -> "Mixture":
         """Returns the same mixture, with `task` as the one that evaluation and prediction run.
