@@ -305,6 +305,31 @@ def test_equal_names_get_equal_labels_whatever_numbers_the_files_hold(drawn, tmp
         np.testing.assert_array_equal(renamed["groundtruth_classes"], np.where(classes == 1, 10, classes))
 
 
+def test_scoring_asks_for_the_manifest_where_training_numbered_its_classes_otherwise(drawn, tmp_path):
+    def rotate(coco):
+        for key, rows in (("id", coco["categories"]), ("category_id", coco["annotations"])):
+            for each in rows:
+                each[key] = each[key] % 3 + 1
+
+    input_fn = load(
+        {"train": drawn / "train", "eval": reconverted(drawn, tmp_path, rotate)},
+        finish_on="device",
+        batch_size=22,
+    )
+    features, labels = next(input_fn("eval").as_numpy_iterator())
+    perfect = features | {
+        "detection_boxes": labels["groundtruth_boxes"] * np.tile(features["image_info"][:, None, :2], 2),
+        "detection_classes": labels["groundtruth_classes"],
+        "detection_scores": np.ones((22, 6)),
+    }
+    with pytest.raises(tfinput.DataError, match=r"numbered its classes otherwise.*manifest="):
+        tfinput.evaluate_coco(perfect, tmp_path / "a.json")
+    assert (
+        tfinput.evaluate_coco(perfect, tmp_path / "a.json", manifest=drawn / "train.manifest.json")["AP"]
+        > 0.999
+    )
+
+
 def test_splits_with_no_name_in_common_are_refused(drawn, tmp_path):
     val = reconverted(
         drawn, tmp_path, lambda coco: [each.update(name=f"n{each['id']}") for each in coco["categories"]]

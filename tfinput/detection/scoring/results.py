@@ -147,7 +147,7 @@ def _by_image(dataset: Dataset, rows: Iterable[Detections]) -> dict[int | str, D
             raise DataError(
                 f"{dataset.path} has no usable image with the source id {row.source_id}. Pass the "
                 "annotations of the split that was predicted, pass `valid` from the features, and leave "
-                "regenerate_source_id off."
+                "regenerate_source_id off. Predict each data set by itself, or it may get other ids."
                 + (" Pass images= if it has no label file." if dataset.source.format == "yolo" else "")
             )
         if item.id in found:
