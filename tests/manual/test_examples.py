@@ -117,13 +117,13 @@ def storage(left, printed):
 
 
 def tables(left, printed):
-    features, _ = next(left.input_fn("eval").as_numpy_iterator())
+    batches = [features for features, _ in left.input_fn("eval").as_numpy_iterator()]
     titles = [
         [*answers.token_ids(title), answers.IDS["[SEP]"]]
         for title in answers.field("news/train.jsonl", "title")
     ]
-    real = (features["padding_mask"] > 0) & (features["valid"][:, None] > 0)
-    assert sorted(features["token_ids"][real]) == sorted(np.concatenate(titles))
+    found = [each["token_ids"][(each["padding_mask"] > 0) & (each["valid"][:, None] > 0)] for each in batches]
+    assert np.concatenate(found).tolist() == np.concatenate(titles).tolist()
 
 
 def tagging(left, printed):

@@ -208,8 +208,10 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
 
     def _room(self, request: Request) -> int | None:
         """Returns how many steps' finished batches may be in flight, or None if their size is no concern."""
-        example_bytes = self.splits.bound(request.mode).example_bytes
-        if not (request.finished and example_bytes):
+        example_bytes = (
+            request.finished and self.task.finish and self.splits.bound(request.mode).example_bytes
+        )
+        if not example_bytes:
             return None
         rows = request.batch_size or max((self.config.batch_size or {0: 1}).values())
         return max(_BYTES_IN_FLIGHT * request.worker.count // (rows * example_bytes), 1)
