@@ -46,12 +46,12 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection]):
         """The anchors of the turned batches of `group_by_orientation`."""
         return _anchors(self.task.recipe.turned())
 
-    @property
+    @functools.cached_property
     def num_classes(self) -> int:
         """With the background."""
         return self.task.labels(self._labelled_mode, self.splits).num_classes(self.task.recipe.objects)
 
-    @property
+    @functools.cached_property
     def class_names(self) -> dict[int, str]:
         """The name of each label, as far as the records say. The background, 0, has none."""
         names = self.task.labels(self._labelled_mode, self.splits).names

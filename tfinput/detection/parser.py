@@ -43,11 +43,8 @@ class Parser:
     @classmethod
     def for_any_data(cls, recipe: Recipe, *, training: bool, targets: bool, groundtruth: bool) -> "Parser":
         recipe = recipe if training else recipe.unaugmented()
-        frame, objects, limit = (
-            recipe.frame,
-            recipe.objects,
-            recipe.objects.max_num_instances or USUAL_INSTANCES,
-        )
+        frame, objects = recipe.frame, recipe.objects
+        limit = objects.max_num_instances or USUAL_INSTANCES
         decoder = Decoder(
             objects,
             frame,
@@ -69,11 +66,8 @@ class Parser:
         if problem is not None:
             with tf.control_dependencies([tf.debugging.Assert(tf.equal(problem, ""), [problem])]):
                 image = image._replace(size=tf.identity(image.size))
-        if (
-            self.recipe.augmentation.has_partners
-            and self.recipe.objects.use_instance_mask
-            and not self.decoder.converted
-        ):
+        shares_masks = self.recipe.augmentation.has_partners and self.recipe.objects.use_instance_mask
+        if shares_masks and not self.decoder.converted:
             # This finds a damaged mask while that is still the fault of its own record.
             objects = cut_to_patches(objects, image.size)
         return image, objects
@@ -117,14 +111,12 @@ class Parser:
             return image, objects, problem
         most = self.labeller.limit // self.recipe.augmentation.most_sources
         message = f"it has more than {most} objects, for which there is no room. Set max_num_instances."
-        problem = "" if problem is None else problem
-        count = (
-            tf.size(objects.labels)
-            if self.groundtruth or objects.difficult is None
-            else tf.size(tf.where(~objects.difficult))
+        labelled = (
+            objects if self.groundtruth or objects.difficult is None else objects.where(~objects.difficult)
         )
+        crowding = tf.where(tf.size(labelled.labels) > most, message, "")
         return (
             image,
             objects,
-            tf.where(tf.equal(problem, "") & (count > most), message, problem),
+            crowding if problem is None else tf.where(tf.equal(problem, ""), crowding, problem),
         )

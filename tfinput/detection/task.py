@@ -88,10 +88,8 @@ class DetectionTask(UnboundTask[DetectionRecords | Photos, BoundDetection]):
     def parser(self, mode: Mode) -> Parser:
         """Returns a mode's parser for any records, which checks each and has room for all."""
         recipe, training = self.recipe, mode == "train"
-        targets, groundtruth = (
-            training or (mode == "eval" and recipe.eval_targets),
-            mode == "eval" and recipe.has_groundtruth,
-        )
+        targets = training or (mode == "eval" and recipe.eval_targets)
+        groundtruth = mode == "eval" and recipe.has_groundtruth
         return Parser.for_any_data(recipe, training=training, targets=targets, groundtruth=groundtruth)
 
     def photo_parser(self, splits: DetectionSplits) -> Parser:

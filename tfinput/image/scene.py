@@ -83,25 +83,21 @@ def scene_of(place: tf.Tensor, group: Group, fit: Fit) -> Scene[AnnotationsT]:
         corner += _rounded((draws.shift - 0.5) * (2 * options.translation) * tf.cast(view, tf.float32))
 
     flips = tf.stack([member.geometry.flip for member in members])
+    lengths, flip = [geometry.source_size, geometry.scaled_size, corner], geometry.flip
     if options.makes_mosaics:
         source_sizes = tf.stack([member.geometry.source_size for member in members])
-        fields = [
-            each[:, None]
-            for each in (
-                source_sizes,
-                tf.maximum(sizes, 1),
-                corner - sizes * before_corner(2).reshape(4, 2),
-                flips,
-            )
-        ]
-    else:
-        fields = [geometry.source_size, geometry.scaled_size, corner, geometry.flip]
+        corners = corner - sizes * before_corner(2).reshape(4, 2)
+        lengths, flip = (
+            [each[:, None] for each in (source_sizes, tf.maximum(sizes, 1), corners)],
+            flips[:, None],
+        )
+    source_size, scaled_size, top_left = (tf.cast(each, tf.float32) for each in lengths)
     as_sagemaker = fit.truncates and not (options.jitters_scale or options.makes_mosaics)
     placement = Placement(
-        source_size=tf.cast(fields[0], tf.float32),
-        scaled_size=tf.cast(fields[1], tf.float32),
-        corner=tf.cast(fields[2], tf.float32),
-        flip=fields[3],
+        source_size,
+        scaled_size,
+        top_left,
+        flip,
         view=tf.cast(view, tf.float32),
         warp=warp_matrix(draws, options) if options.warps else None,
         untruncated_scale=geometry.scale if as_sagemaker else None,

@@ -49,7 +49,7 @@ def check_vocabularies(tasks: Mapping[str, BoundTask]) -> None:
             if fingerprint != first_fingerprint:
                 raise ConfigError(
                     f"Tasks {first!r} and {name!r} fill {key!r} from different vocabularies, so one id means two "
-                    "tokens to a shared encoder. Give them the same tokenizer, or for `documents` one dictionaries file."
+                    "tokens to a shared encoder. Give them the same tokenizer, or the same dictionaries."
                 )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from tfinput.classes import plain
 from tfinput.detection.records import decoding, faults
 from tfinput.detection.records.faults import Fault
 from tfinput.image.files import ids
@@ -70,13 +71,11 @@ class Findings:
         }
         names: dict[int, dict[int, list[str]]] = {}
         for file, label, name in (each.split(" ", 2) for each in arrays["named_labels"].tolist()):
-            known = names.setdefault(int(file), {}).setdefault(int(label), [])
-            if name and name.casefold() not in map(str.casefold, known):
-                known.append(name)
-        named = {file: {label: each for label, each in own.items() if each} for file, own in names.items()}
+            if name and plain(name) not in map(plain, names.get(int(file), {}).get(int(label), [])):
+                names.setdefault(int(file), {}).setdefault(int(label), []).append(name)
         turned, flagged = (bool(arrays[key].any()) for key in ("turned", "flagged"))
         poor = 2 * int(arrays["loses_detail"].sum()) > arrays["loses_detail"].size
-        return cls(met, named, np.unique(arrays["converted"]).tolist(), turned, flagged, poor)
+        return cls(met, names, np.unique(arrays["converted"]).tolist(), turned, flagged, poor)
 
 
 def take_census(source: Records, tfds: TfdsObjects | None, ignores_exif: bool) -> Arrays:
@@ -107,11 +106,8 @@ def take_census(source: Records, tfds: TfdsObjects | None, ignores_exif: bool) -
 
     kept = ("number", "ids", "images", "turned", "flagged", "loses_detail", "converted", "fault_counts")
     census |= {key: joined(key).reshape(-1, 2) for key in ("labels", "crowd_labels")}
-    return (
-        census
-        | {key: joined(key) for key in kept}
-        | {"failed": failed, "named_labels": np.array(sorted(pairs), str)}
-    )
+    census |= {key: joined(key) for key in kept}
+    return census | {"failed": failed, "named_labels": np.array(sorted(pairs), str)}
 
 
 @without_autograph
@@ -133,10 +129,8 @@ def _facts(
         turn = turn if tfds else decoding.read_turn(optional, record.encoded, not ignores_exif)
         size = turned_size(image_size(record.encoded), turn)
     objects, file = faults.mend(record.objects), tf.searchsorted(firsts, number[None], "right") - 1
-    labels, crowd_labels = (
-        tf.unique(objects.where(~objects.crowds).labels).y,
-        objects.where(objects.crowds).labels,
-    )
+    labels = tf.unique(objects.where(~objects.crowds).labels).y
+    crowd_labels = objects.where(objects.crowds).labels
     is_foreign = measures & tf.equal(tf.size(lists[schema.VERSION]), 0)
     return {
         "number": number[None],

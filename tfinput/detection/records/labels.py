@@ -56,14 +56,8 @@ class Labels:
         origins = np.array([numbers[origin] for origin, _ in maps[-1]], np.int64)
         if not options.use_category:
             return cls({1: "object"}, 2, source.firsts, origins, keys, values)
-        return cls(
-            classes.names,
-            max(*stated, values.max(initial=0).item() + 1),
-            source.firsts,
-            origins,
-            keys,
-            values,
-        )
+        stated.append(values.max(initial=0).item() + 1)
+        return cls(classes.names, max(stated), source.firsts, origins, keys, values)
 
     def num_classes(self, options: ObjectOptions) -> int:
         return (options.num_classes if options.use_category else None) or self.stated_classes
@@ -94,9 +88,8 @@ def _check_related(training: dict[str, dict[int, str]], evaluation: dict[str, di
 def _label_maps(source: DetectionRecords, options: ObjectOptions) -> list[tuple[str, dict[int, str]]]:
     """Returns for each file what names its labels, and those names."""
     if source.tfds:
-        return [(os.path.dirname(source.paths[0]), dict(enumerate(source.tfds.names, start=1)))] * len(
-            source.paths
-        )
+        folder = os.path.dirname(source.paths[0]), dict(enumerate(source.tfds.names, start=1))
+        return [folder] * len(source.paths)
     listed = {
         path: {category.label: category.name for category in content.categories}
         for path, content in source.contents.items()
