@@ -3,11 +3,24 @@
 `growth`: the cost of starting far in, and memory as data sets and runs grow.
 `shuffle`: how well each way of reading mixes a data set that is sorted by class. That is ImageNet at a tenth of the
 scale, with blocks of 256 records, where 256 MiB would hold about 2,400 of its photos.
+`inline`: what the public `Dataset.map` would cost in place of `datasets.mapped_inline`, which uses a private class.
 """
 
 import tempfile
+from collections.abc import Callable
 
-from benchmarks.harness import Side, command_line, memory_mib, once, scaled, stopwatch
+from benchmarks.harness import (
+    Side,
+    command_line,
+    memory_mib,
+    once,
+    race,
+    report,
+    scaled,
+    spawn,
+    steady,
+    stopwatch,
+)
 
 WARM_STEPS, STEPS, BATCH_SIZE = 2_000, 20_000, 4
 CLASSES, RECORDS_PER_CLASS, SHARDS = 1000, 128, 100
@@ -21,7 +34,8 @@ READS = {
 }
 
 
-def growth(count: int, scale: float) -> Side:
+def measuring_records(count: int, batch_size: int) -> Callable:
+    """Returns an input_fn of that many records of 200 bytes, whose parse function takes their length."""
     import tensorflow as tf
 
     import tfinput
@@ -30,12 +44,15 @@ def growth(count: int, scale: float) -> Side:
     with tf.io.TFRecordWriter(file) as writer:
         for number in range(count):
             writer.write(f"{number:200}")
-    input_fn = tfinput.load(
+    return tfinput.load(
         task=lambda record, mode, seed: ({"length": tf.strings.length(record)}, {}),
         files=file,
-        batch_size=BATCH_SIZE,
+        batch_size=batch_size,
     )
-    elapsed = stopwatch()
+
+
+def growth(count: int, scale: float) -> Side:
+    input_fn, elapsed = measuring_records(count, BATCH_SIZE), stopwatch()
     input_fn.steps("train")
     found, batches = {"scan": elapsed()["wall"]}, iter(input_fn("train"))
     for name, steps in {"warm": scaled(WARM_STEPS, scale), "end": scaled(STEPS, scale)}.items():
@@ -48,6 +65,14 @@ def growth(count: int, scale: float) -> Side:
         next(iter(input_fn("train", start_step=step)))
         found[name] = elapsed()["wall"]
     yield found
+
+
+def small_records(public_map: bool, scale: float) -> Side:
+    from tfinput.pipeline import record_loop
+
+    if public_map:
+        record_loop.mapped_inline = lambda dataset, function: dataset.map(function)
+    yield from steady(iter(measuring_records(10_000, 32)()).__next__, scaled(200, scale), 32)
 
 
 def classes_seen(keys: dict) -> Side:
@@ -75,7 +100,7 @@ def classes_seen(keys: dict) -> Side:
 
 
 def main() -> None:
-    args = command_line(__doc__, ["growth", "shuffle"]).parse_args()
+    args = command_line(__doc__, ["growth", "shuffle", "inline"]).parse_args()
     if "growth" in args.cases:
         for count in (scaled(100_000, args.scale), scaled(1_000_000, args.scale)):
             print(
@@ -87,6 +112,11 @@ def main() -> None:
         for name, keys in READS.items():
             line = "{:20} {one:4.0f} classes in a batch, {ten:4.0f} in ten, {hundred:4.0f} in a hundred"
             print(line.format(name, **once(classes_seen, keys)))
+    if "inline" in args.cases:
+        sides = {
+            name: spawn(small_records, name != "inline", args.scale) for name in ("inline", "Dataset.map")
+        }
+        report("Small records in batches of 32, ms each", race(sides, args.rounds))
 
 
 if __name__ == "__main__":

@@ -24,9 +24,7 @@ def build_model(folder: str, steps: int, learning_rate: float) -> keras.Model:
     model.compile(
         optimizer=keras.optimizers.AdamW(keras.optimizers.schedules.CosineDecay(learning_rate, steps)),
         loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True),
-        # Only weighted metrics leave out the rows that pad the last batch of an evaluation.
-        metrics=None,
-        weighted_metrics=[keras.metrics.SparseCategoricalAccuracy("accuracy")],
+        metrics=[keras.metrics.SparseCategoricalAccuracy("accuracy")],
         jit_compile=False,
     )
     return model

@@ -9,7 +9,6 @@ import tfinput
 from tests.commands import ROOT, run
 from tests.detection import oracle, records
 from tests.detection.records import examples, load, noise_image, record
-from tfinput.detection.records import facts
 from tfinput.image.canvas import Canvas
 from tfinput.ingest.convert import convert
 from tfinput.ingest.synthetic import draw_dataset
@@ -86,7 +85,9 @@ def test_a_training_batch_keeps_its_noise_when_it_is_finished_without_labels(dra
 
 def test_one_bad_record_does_not_repeat_the_survey_or_lose_the_others(tmp_path, monkeypatch):
     passes = []
-    monkeypatch.setattr(facts, "survey", lambda *args: passes.append(args[2:]) or survey(*args))
+    monkeypatch.setattr(
+        "tfinput.detection.records.census.survey", lambda *args: passes.append(args[2:]) or survey(*args)
+    )
     good = record(noise_image(9, 5), [0, 0, 4, 4], [2])
     no_image = tf.train.Example.FromString(record(noise_image(4, 4), [[0, 0, 4, 4]] * 3))
     no_image.features.feature["image/encoded"].bytes_list.value[0] = b"no image"
@@ -322,7 +323,7 @@ def test_scoring_asks_for_the_manifest_where_training_numbered_its_classes_other
         "detection_classes": labels["groundtruth_classes"],
         "detection_scores": np.ones((22, 6)),
     }
-    with pytest.raises(tfinput.DataError, match=r"numbered its classes otherwise.*manifest="):
+    with pytest.warns(match=r"numbered its classes otherwise.*manifest="):
         tfinput.evaluate_coco(perfect, tmp_path / "a.json")
     assert (
         tfinput.evaluate_coco(perfect, tmp_path / "a.json", manifest=drawn / "train.manifest.json")["AP"]

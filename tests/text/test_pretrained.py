@@ -1,6 +1,7 @@
 """The scripts that feed pretrained models through KerasHub."""
 
 import re
+import shutil
 
 import pytest
 
@@ -28,7 +29,16 @@ def test_gpt2s_loss_is_that_of_texts_tokenised_by_hand(write):
 def test_fine_tuning_validates_and_resumes(samples, tmp_path):
     model_folder("sentence-transformers/all-MiniLM-L6-v2")
     pairs = samples / "mrpc/dev.tsv"
-    command = "scripts/finetune_encoder.py", pairs, pairs, "--run", tmp_path, "--epochs", 2
+    # So few steps lower the loss only on rows that training has seen.
+    command = (
+        "scripts/finetune_encoder.py",
+        pairs,
+        shutil.copy(pairs, tmp_path / "copy.tsv"),
+        "--run",
+        tmp_path,
+        "--epochs",
+        2,
+    )
     first, second = (
         run_in("TFINPUT_HUB_PYTHON", *command, "--stop-after", 1),
         run_in("TFINPUT_HUB_PYTHON", *command),

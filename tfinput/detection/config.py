@@ -88,8 +88,7 @@ class DetectionOptions(ImageOptions, AugmentationOptions, ObjectOptions, AnchorO
 
     @pydantic.model_validator(mode="after")
     def _check_combinations(self) -> "DetectionOptions":
-        recipe = self.recipe
-        if self.group_by_orientation and recipe.frame.padded_size[0] >= recipe.frame.padded_size[1]:
+        if self.group_by_orientation and self.padded_size[0] >= self.padded_size[1]:
             raise ValueError(
                 "group_by_orientation turns a landscape image_size, and this one is not wider than high."
             )
@@ -98,11 +97,16 @@ class DetectionOptions(ImageOptions, AugmentationOptions, ObjectOptions, AnchorO
                 "Model Garden has no sparse targets. Use anchor_targets: dense for its Mask R-CNN, and "
                 "single_stage for its RetinaNet."
             )
-        needs = {"mask_stride": self.mask_stride, "copy_paste_probability": recipe.augmentation.pastes}
+        needs = {"mask_stride": self.mask_stride, "copy_paste_probability": self.recipe.augmentation.pastes}
         for key, used in needs.items():
             if used and not self.use_instance_mask:
                 raise ValueError(f"{key} needs the objects' masks. Set use_instance_mask: true.")
         return self
+
+    @property
+    def padded_size(self) -> tuple[int, int]:
+        """The (height, width) of `images`, which a model is built for."""
+        return self.recipe.frame.padded_size
 
     @property
     def recipe(self) -> Recipe:

@@ -48,7 +48,7 @@ def check_box_format(images: Sequence[ScoredImage]) -> None:
 
 
 def check_labels(dataset: Dataset, images: Sequence[ScoredImage], *, is_settled: bool) -> str | None:
-    """Raises unless the predicted labels can be told. Returns a warning if some are of no class.
+    """Raises unless the predicted labels can be told. Returns a warning if some are of no class, or of another.
 
     `is_settled` says that the user has said how the training records were labelled.
     """
@@ -75,12 +75,11 @@ def check_labels(dataset: Dataset, images: Sequence[ScoredImage], *, is_settled:
             f"Label {label} is category {show(known[label])} of {dataset.path}, or category {show(other[label])} in "
             f"records made with --contiguous. {_PASS_MANIFEST}, or contiguous=False or True."
         )
-    # A poor model may call everything by one name, but it does not tell two classes apart under wrong ones.
+    # A poor model may call everything by one name, but it seldom tells two classes apart under wrong ones.
     if not is_settled and len(set((found := _other_classes(images, known)).values())) > 1:
-        label = min(found)
-        raise DataError(
-            f"The boxes of label {label} lie on objects of category {show(found[label])} of {dataset.path}, so "
-            f"training numbered its classes otherwise, it seems. {_PASS_MANIFEST}, or contiguous=False if it did not."
+        return (
+            f"The boxes of label {min(found)} lie on objects of category {show(found[min(found)])}, and count as "
+            f"wrong. If training numbered its classes otherwise: {_PASS_MANIFEST}."
         )
     # A model has an output for each gap between the ids, too.
     count = sum(predicted[label] for label in unknown)
