@@ -306,7 +306,7 @@ def test_equal_names_get_equal_labels_whatever_numbers_the_files_hold(drawn, tmp
         np.testing.assert_array_equal(renamed["groundtruth_classes"], np.where(classes == 1, 10, classes))
 
 
-def test_scoring_asks_for_the_manifest_where_training_numbered_its_classes_otherwise(drawn, tmp_path):
+def test_renumbered_evaluation_scores_by_the_manifest_of_training(drawn, tmp_path):
     def rotate(coco):
         for key, rows in (("id", coco["categories"]), ("category_id", coco["annotations"])):
             for each in rows:
@@ -323,8 +323,6 @@ def test_scoring_asks_for_the_manifest_where_training_numbered_its_classes_other
         "detection_classes": labels["groundtruth_classes"],
         "detection_scores": np.ones((22, 6)),
     }
-    with pytest.warns(match=r"numbered its classes otherwise.*manifest="):
-        tfinput.evaluate_coco(perfect, tmp_path / "a.json")
     assert (
         tfinput.evaluate_coco(perfect, tmp_path / "a.json", manifest=drawn / "train.manifest.json")["AP"]
         > 0.999

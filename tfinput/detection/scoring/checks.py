@@ -4,7 +4,7 @@ They would score near 0, which looks like a bad model.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from pycocotools import mask as coco_mask
@@ -14,7 +14,6 @@ from tfinput.errors import DataError
 from tfinput.ingest import labels
 from tfinput.ingest.dataset import Dataset
 from tfinput.ingest.model.values import show
-from tfinput.ingest.objects import Instance
 from tfinput.ingest.report import Kind
 
 # Fractions that are not clipped pass 1 a little.
@@ -23,7 +22,6 @@ _LARGEST_FRACTION = 2
 _HIT_IOU, _CLOSE_IOU = 0.5, 0.8
 # At the closer one it hits under this share of many objects, and at most this number or half of a few.
 _CHANCE, _CHANCE_HITS = 0.05, 5
-_NEARLY_ALL = 0.8
 _PASS_MANIFEST = 'Pass manifest="PREFIX.manifest.json" of the records that the model was trained on'
 _IF_MEANT = "If the boxes are meant as they are, pass check_boxes=False."
 
@@ -48,7 +46,7 @@ def check_box_format(images: Sequence[ScoredImage]) -> None:
 
 
 def check_labels(dataset: Dataset, images: Sequence[ScoredImage], *, is_settled: bool) -> str | None:
-    """Raises unless the predicted labels can be told. Returns a warning if some are of no class, or of another.
+    """Raises unless the predicted labels can be told. Returns a warning if some are of no class.
 
     `is_settled` says that the user has said how the training records were labelled.
     """
@@ -75,12 +73,6 @@ def check_labels(dataset: Dataset, images: Sequence[ScoredImage], *, is_settled:
             f"Label {label} is category {show(known[label])} of {dataset.path}, or category {show(other[label])} in "
             f"records made with --contiguous. {_PASS_MANIFEST}, or contiguous=False or True."
         )
-    # A poor model may call everything by one name, but it seldom tells two classes apart under wrong ones.
-    if not is_settled and len(set((found := _other_classes(images, known)).values())) > 1:
-        return (
-            f"The boxes of label {min(found)} lie on objects of category {show(found[min(found)])}, and count as "
-            f"wrong. If training numbered its classes otherwise: {_PASS_MANIFEST}."
-        )
     # A model has an output for each gap between the ids, too.
     count = sum(predicted[label] for label in unknown)
     return (
@@ -99,46 +91,21 @@ def _rules_out(images: Sequence[ScoredImage], known: _Ids, other: _Ids, differin
     return objects > 0 and (as_other == 0 or 2 * as_other < as_known)
 
 
-def _other_classes(images: Sequence[ScoredImage], known: _Ids) -> dict[int, int | str]:
-    """Returns the labels whose boxes nearly all lie on objects of one category that is not theirs, with that one."""
-    pairs = Counter(
-        (predicted[row], objects[column].category.id)
-        for predicted, objects, overlaps in _overlaps(images, _CLOSE_IOU)
-        for row, column in np.argwhere(overlaps)
-    )
-    totals = Counter(label for label, _ in pairs.elements())
-    return {
-        label: category
-        for (label, category), count in pairs.items()
-        if category != known.get(label) and count > 1 and count >= _NEARLY_ALL * totals[label]
-    }
-
-
 def _hits(
     images: Sequence[ScoredImage], iou: float, *, swapped: bool = False, ids: _Ids | None = None
 ) -> int:
     """Counts the objects that one of the surest boxes overlaps well. With `ids`, its label must give their category."""
     hits = 0
-    for predicted, objects, overlaps in _overlaps(images, iou, swapped=swapped):
+    for _, objects, found in images:
+        if not found or not found.labels or not objects:
+            continue
+        # Among a hundred unsure boxes, some hit however they are read.
+        surest = np.argsort(found.scores)[::-1][: len(objects)]
+        boxes = (found.swapped_boxes if swapped else found.boxes)[surest].tolist()
+        ours, theirs = list(map(as_xywh, boxes)), [as_xywh(each.box) for each in objects]
+        overlaps = coco_mask.iou(ours, theirs, [0] * len(objects)) >= iou
         if ids is not None:
-            meant = np.array([ids.get(label) for label in predicted], object)
+            meant = np.array([ids.get(found.labels[index]) for index in surest], object)
             overlaps &= meant[:, None] == np.array([each.category.id for each in objects], object)
         hits += int(overlaps.any(axis=0).sum())
     return hits
-
-
-def _overlaps(
-    images: Sequence[ScoredImage], iou: float, *, swapped: bool = False
-) -> Iterator[tuple[list[int], list[Instance], np.ndarray]]:
-    """Yields for each image the labels of its k surest boxes, its n objects, and bool [k, n]: which overlap well."""
-    for _, objects, found in images:
-        if found and found.labels and objects:
-            # Among a hundred unsure boxes, some hit however they are read.
-            surest = np.argsort(found.scores)[::-1][: len(objects)]
-            boxes = (found.swapped_boxes if swapped else found.boxes)[surest].tolist()
-            ours, theirs = list(map(as_xywh, boxes)), [as_xywh(each.box) for each in objects]
-            yield (
-                [found.labels[index] for index in surest],
-                objects,
-                coco_mask.iou(ours, theirs, [0] * len(objects)) >= iou,
-            )

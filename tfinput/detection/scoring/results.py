@@ -102,8 +102,8 @@ def evaluate_coco(
     if check_boxes:
         check_box_format(scored)
     is_settled = bool(manifest) or contiguous is not None
-    if not class_agnostic and (remark := check_labels(dataset, scored, is_settled=is_settled)):
-        warnings.warn(f"{annotations}: {remark}", stacklevel=2)
+    if not class_agnostic and (left_out := check_labels(dataset, scored, is_settled=is_settled)):
+        warnings.warn(f"{annotations}: {left_out}", stacklevel=2)
     if unseen := [item for item in dataset.items if item.id not in found]:
         warnings.warn(
             f"{annotations}: {len(unseen):,} of its {len(dataset.items):,} images have no row in the predictions, "
