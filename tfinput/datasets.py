@@ -18,7 +18,7 @@ def single(element: object) -> tf.data.Dataset:
 
 def mapped_inline(dataset: tf.data.Dataset, function: Callable[..., object]) -> tf.data.Dataset:
     """Maps a few cheap ops in the calling thread. `Dataset.map` would wait for a thread of the busy pool."""
-    # Only this private class offers that. With `map`, small records in batches of 32 take 18% more CPU time.
+    # Only this private class offers that. `python -m benchmarks.stream inline` shows what `map` would cost.
     return map_op._MapDataset(
         dataset, without_autograph(function), use_inter_op_parallelism=False, preserve_cardinality=True
     )
