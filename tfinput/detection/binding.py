@@ -86,7 +86,7 @@ def _labels_of(
     """Returns the labels that the stream gives for a census's [m, 2] (record, label) pairs."""
     records, stored = pairs.T
     offsets = source.label_offsets(options.label_offset)
-    shifted = stored + offsets[np.searchsorted(source.firsts, records, "right") - 1]
+    shifted = stored + offsets[source.file_of(records)]
     return eagerly(lambda: np.asarray(labels.renumbered(shifted, records)))
 
 

@@ -32,7 +32,7 @@ class Split:
     def files(self) -> set[str]:
         paths = self.source.paths
         if self.repeats is not None:
-            used = np.searchsorted(self.source.firsts, np.flatnonzero(self.repeats), "right") - 1
+            used = self.source.file_of(np.flatnonzero(self.repeats))
             paths = [paths[file] for file in np.unique(used)]
         return set(identities(paths))
 
@@ -87,7 +87,7 @@ def _check(trained: Sequence[Split], evaluated: Split) -> None:
     if not (trainers := [split for split in trained if repeated[split].any()]):
         return
     shared = np.logical_or.reduce(list(repeated.values()))
-    file = np.searchsorted(source.firsts, shared.argmax(), "right") - 1
+    file = source.file_of(shared.argmax())
     first = f"the first is record {shared.argmax() - source.firsts[file]} of {escaped(source.paths[file])}"
     if shared.mean() >= _STRAY_SHARE:
         raise _refusal(_count(shared, trainers, evaluated), f"they hold the same images, and {first}")

@@ -86,6 +86,10 @@ class Source(abc.ABC):
         """If the files can be watched, yields "" until they are replaced, and then an error message."""
         return None
 
+    def file_of(self, numbers: np.ndarray | np.integer) -> np.ndarray:
+        """Returns the place in `paths` of each record's file."""
+        return np.searchsorted(self.firsts, numbers, "right") - 1
+
     def locator(self) -> Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]:
         """Returns a graph function from record numbers [n] to their files' paths and their numbers in those."""
         paths, firsts = tf.constant(self.paths, tf.string), tf.constant(self.firsts)
