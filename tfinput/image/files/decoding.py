@@ -2,12 +2,12 @@
 
 import tensorflow as tf
 
+from tfinput.sources.tfrecord.schema import FEW_LEVELS
+
 ValueRange = tuple[float, float]
 
 # The range that gives each value's high byte, as TensorFlow's decoder does.
 HIGH_BYTE = (127.5, 65407.5)
-# 14 bits in a file of 16 leave this many.
-FEW_LEVELS = 64
 ASK_FOR_RANGE = "Set value_range to the values that mean black and white, such as [0, 4095] for 12 bits."
 
 

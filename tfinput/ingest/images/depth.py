@@ -11,9 +11,8 @@ from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
 from tfinput.ingest.report import Invalid, Kind, Remarks, Report
+from tfinput.sources.tfrecord.schema import FEW_LEVELS
 
-# 14-bit data in a 16-bit file has this many levels left in its high byte.
-_FEW_LEVELS = 64
 # Pillow's name for 16-bit colour in a file, with the order of its bytes: big, little or native.
 _DEEP_COLOUR = re.compile(r"(?:RGB[AX]?|LA);16([BLN])")
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
@@ -67,12 +66,12 @@ def to_8_bits(
 def check_levels(images: list[tuple[str, Levels]], report: Report) -> None:
     """Reports a data set whose deep images mostly lose their detail in their high byte. A few may just be dark."""
     unstated = [(name, each) for name, each in images if not each.is_stated and each.least < each.most]
-    poor = [(name, each) for name, each in unstated if each.most // 256 - each.least // 256 < _FEW_LEVELS]
+    poor = [(name, each) for name, each in unstated if each.most // 256 - each.least // 256 < FEW_LEVELS]
     if 2 * len(poor) > len(unstated):
         least, most = int(min(each.least for _, each in poor)), int(max(each.most for _, each in poor))
         low, high = (least, most) if 2 * least > most else (0, 2 ** most.bit_length() - 1)
         case = (
-            f"{poor[0][0]} and its like have values from {least:,} to {most:,}, and would keep {_FEW_LEVELS} of 256 "
+            f"{poor[0][0]} and its like have values from {least:,} to {most:,}, and would keep {FEW_LEVELS} of 256 "
             f"levels or fewer: pass --value-range {low} {high}"
         )
         report.add(Kind.FEW_LEVELS, case, len(poor))

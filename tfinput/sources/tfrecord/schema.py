@@ -46,6 +46,8 @@ ORIGINAL_SIZE = ("tfinput/original/height", "tfinput/original/width")
 NUMERIC_ID = r"-?[0-9]{1,19}"
 # How many of the hex digits of SHA256 a manifest keeps.
 DIGEST_DIGITS = 16
+# A 16-bit image whose high bytes span fewer levels than this needs a value range. 14 bits leave this many.
+FEW_LEVELS = 64
 
 
 class MaskPatch(NamedTuple):
