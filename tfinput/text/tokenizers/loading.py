@@ -65,7 +65,7 @@ def _open(options: TokenOptions) -> HuggingFaceFile | WordPiece:
             )
         return HuggingFaceFile(options.tokenizer)
     file = WordPiece(path, lower_case=lower_case, keep_special_tokens=True)
-    if lower_case not in (None, is_uncased(file.vocabulary)):
+    if lower_case is not None and lower_case != is_uncased(file.vocabulary):
         raise ConfigError(
             f"{path} has words with capitals, which text never uses under do_lower_case: true. Remove the key. "
             "If the model was trained on lower-cased text all the same, set tokenizer to its tokenizer.json."
