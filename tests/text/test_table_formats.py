@@ -16,6 +16,7 @@ import tfinput
 from tests.text.test_tables import JSONL, ROWS, TSV, as_csv, read, sentences
 from tfinput import DataError
 from tfinput.sources.extras import import_text_extra
+from tfinput.sources.splits import WantedSplit
 from tfinput.sources.tables.find import find_tables, is_table
 from tfinput.sources.tables.formats import columns_in
 from tfinput.sources.tables.options import TableOptions
@@ -155,8 +156,8 @@ def test_a_folder_of_tables_is_told_the_pattern_that_works(tmp_path, name, patte
     (tmp_path / "pos").mkdir()
     (tmp_path / name).touch()
     with pytest.raises(DataError, match=re.escape(f"such as {tmp_path / pattern}.")):
-        find_tables([str(tmp_path)], "train")
-    assert find_tables([str(tmp_path / pattern)], "train") == [str(tmp_path / name)]
+        find_tables([str(tmp_path)], WantedSplit("train"))
+    assert find_tables([str(tmp_path / pattern)], WantedSplit("train")) == [str(tmp_path / name)]
 
 
 def save_to_disk(folder, shards):
@@ -174,11 +175,15 @@ def test_a_saved_data_set_gives_the_shards_of_the_modes_split(tmp_path):
     test = save_to_disk(tmp_path / "test", [RECORDS])
     (tmp_path / "dataset_dict.json").write_text('{"splits": ["train", "test"]}')
     assert is_table(str(tmp_path)) and is_table("a/*.jsonl.gz") and not is_table("a.tfrecord.gz")
-    assert find_tables([str(tmp_path)], "train") == find_tables([str(tmp_path / "train")], "eval") == train
-    assert find_tables([str(tmp_path)], "eval") == test
+    assert (
+        find_tables([str(tmp_path)], WantedSplit("train"))
+        == find_tables([str(tmp_path / "train")], WantedSplit("eval"))
+        == train
+    )
+    assert find_tables([str(tmp_path)], WantedSplit("eval")) == test
     Path(train[1]).unlink()
     with pytest.raises(DataError, match="lacks its shard data-00001"):
-        find_tables([str(tmp_path)], "train")
+        find_tables([str(tmp_path)], WantedSplit("train"))
 
 
 def test_documents_and_a_users_task_read_nested_parquet(write):

@@ -22,6 +22,7 @@ from tfinput.settings import AnyCase, Mode
 from tfinput.sources import files, raw
 from tfinput.sources.files import is_remote
 from tfinput.sources.source import Record, Source
+from tfinput.sources.splits import WantedSplit
 from tfinput.sources.tables.find import find_tables, is_table
 from tfinput.sources.tables.options import Format, TableOptions
 from tfinput.sources.tables.table import Table
@@ -84,11 +85,11 @@ class CustomTask(UnboundTask[Source, "BoundCustomTask"]):
             lambda *batch: compiled(tf.compat.v1.executing_eagerly_outside_functions())(*batch)
         )
 
-    def find(self, patterns: list[str], mode: Mode) -> list[str]:
+    def find(self, patterns: list[str], split: WantedSplit) -> list[str]:
         # One photo may be linked into the folders of two classes.
         if self.config.file_format == "raw":
-            return files.resolve(patterns, mode, links_differ=True)
-        return find_tables(patterns, mode)
+            return files.resolve(patterns, split, links_differ=True)
+        return find_tables(patterns, split)
 
     def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
         marks = {key.removesuffix(IS_PADDING): mark for key, mark in padding_marks(labels).items()}
@@ -106,7 +107,9 @@ class CustomTask(UnboundTask[Source, "BoundCustomTask"]):
     def open(self, paths: list[str], mode: Mode, splits: CustomSplits) -> Source:
         kind = self._kind(paths)
         if kind == "table":
-            return read_whole_table(paths, self.config, mode, splits.paths_at_hand("train"))
+            return read_whole_table(
+                paths, self.config, mode, splits.paths_at_hand("train"), splits.side(mode)
+            )
         if kind == "tfrecord":
             return Records(paths)
         if any(

@@ -26,6 +26,7 @@ from tfinput.pipeline.record_loop import RecordLoop
 from tfinput.pipeline.task import Batch, BoundTask, Finish, Preview, Splits, UnboundTask
 from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
+from tfinput.sources.splits import WantedSplit
 from tfinput.sources.tfrecord.records import has_manifest
 from tfinput.tensors import ExampleSpec
 
@@ -75,8 +76,8 @@ class DetectionTask(UnboundTask[DetectionRecords | Photos, BoundDetection]):
     def keras_keys(self) -> tuple[Keys | None, Keys | None]:
         return layout_of(self.recipe).keras_keys
 
-    def find(self, patterns: list[str], mode: Mode) -> list[str]:
-        return find_photos(patterns) if mode == "predict" else super().find(patterns, mode)
+    def find(self, patterns: list[str], split: WantedSplit) -> list[str]:
+        return find_photos(patterns, split) if split.mode == "predict" else super().find(patterns, split)
 
     def open(self, paths: list[str], mode: Mode, splits: DetectionSplits) -> DetectionRecords | Photos:
         if any(map(is_photo, paths)):

@@ -37,6 +37,14 @@ class Files(Settings):
         return found
 
 
+class SplitNames(Settings):
+    """Which of a data set's own splits each mode reads."""
+
+    train: str | None = None
+    eval: str | None = None
+    predict: str | None = None
+
+
 def _for_every_mode(value: object) -> object:
     return value if isinstance(value, Mapping | Files) else {"train": value, "eval": value}
 
@@ -52,6 +60,9 @@ class StreamConfig(Settings):
     """What the pipeline reads. A task's config extends it. docs/config.md explains each key."""
 
     files: Annotated[Files, pydantic.BeforeValidator(_for_every_mode)]
+    splits: SplitNames = SplitNames()
+    holdout: Annotated[float, pydantic.Field(gt=0, lt=1)] | None = None
+    holdout_by: Annotated[str, pydantic.Field(min_length=1)] | None = None
     allow_overlap: bool = False
     batch_size: Ramp | None = None
     seed: Annotated[int, pydantic.Field(ge=0)] = 0
@@ -66,6 +77,30 @@ class StreamConfig(Settings):
     block_bytes: Count = 256 << 20
     parallelism: Annotated[Count, pydantic.Field(le=100_000)] | None = None
     prefetch: Prefetch = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _hold_out_of_training(cls, keys: object) -> object:
+        if (
+            isinstance(keys, Mapping)
+            and keys.get("holdout")
+            and isinstance(files := keys.get("files"), Mapping)
+        ):
+            return {**keys, "files": {**files, "eval": files.get("eval") or files.get("train")}}
+        return keys
+
+    @pydantic.model_validator(mode="after")
+    def _check_holdout(self) -> "StreamConfig":
+        if self.holdout_by and not self.holdout:
+            raise ValueError(
+                "holdout_by needs holdout, evaluation's share of the training files, such as 0.2."
+            )
+        if self.holdout and (self.files.eval != self.files.train or self.splits.eval):
+            key = "splits.eval" if self.splits.eval else "files.eval"
+            raise ValueError(
+                f"holdout gives evaluation a share of files.train, and {key} gives it other data. Remove one."
+            )
+        return self
 
     @property
     def threads(self) -> int:

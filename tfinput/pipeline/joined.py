@@ -46,19 +46,19 @@ class Joined:
     weights: Callable[[Sequence[int]], np.ndarray]
     head: str
 
-    def weighted(self, source: Source, sampling: Sampling) -> Sampling:
-        sizes = self._sizes(source)
+    def weighted(self, source: Source, kept: np.ndarray | None, sampling: Sampling) -> Sampling:
+        sizes = self._counts(source)
         owner = np.repeat(np.arange(len(sizes)), sizes)
         repeats = np.ones(len(owner)) if sampling.repeats is None else sampling.repeats
-        slots, weights = np.bincount(owner, repeats, len(sizes)), self.weights(sizes)
+        slots, weights = np.bincount(owner, repeats, len(sizes)), self.weights(self._sizes(source, kept))
         for name, weight, count in zip(self.data_sets, weights, slots, strict=True):
             if weight and not count:
                 raise DataError(f"Task {name!r} has no records to use for train. Give it a weight of 0.")
         factors = weights / np.where(slots > 0, slots, 1)
         return dataclasses.replace(sampling, repeats=repeats * (factors / factors[factors > 0].min())[owner])
 
-    def shares(self, source: Source, plan: Plan, step: int) -> list[Share]:
-        sizes = self._sizes(source)
+    def shares(self, source: Source, kept: np.ndarray | None, plan: Plan, step: int) -> list[Share]:
+        sizes = self._sizes(source, kept)
         weights = self.weights(sizes)
         rows = plan.passes(step, REPORTED_STEPS) * int(plan.order.sizes.sum())
         return [
@@ -68,7 +68,12 @@ class Joined:
             )
         ]
 
-    def _sizes(self, source: Source) -> list[int]:
+    def _sizes(self, source: Source, kept: np.ndarray | None) -> list[int]:
+        """Returns how many of each data set's records are training's."""
+        counts = self._counts(source)
+        return counts if kept is None else [int(own.sum()) for own in np.split(kept, np.cumsum(counts)[:-1])]
+
+    def _counts(self, source: Source) -> list[int]:
         owners: dict[str, str] = {}
         for name, splits in self.data_sets.items():
             for path in splits.paths("train"):

@@ -1,6 +1,7 @@
 """Keeps a program from evaluating on the records that it trains on."""
 
 import dataclasses
+import itertools
 import warnings
 from collections.abc import Iterable, Sequence
 
@@ -29,19 +30,20 @@ class Split:
     repeats: np.ndarray | None = None
     task: str | None = None
 
-    def files(self) -> set[str]:
-        paths = self.source.paths
-        if self.repeats is not None:
-            used = self.source.file_of(np.flatnonzero(self.repeats))
-            paths = [paths[file] for file in np.unique(used)]
-        return set(identities(paths))
+    @property
+    def used(self) -> np.ndarray:
+        return np.ones(len(self.source), bool) if self.repeats is None else self.repeats > 0
+
+    def by_file(self) -> Iterable[tuple[str, np.ndarray]]:
+        """Gives the identity of each file, and `used` for its records."""
+        used, bounds = self.used, itertools.pairwise(self.source.firsts.tolist())
+        return zip(identities(self.source.paths), (used[first:end] for first, end in bounds), strict=True)
 
     def digests(self) -> np.ndarray:
-        """Returns the digest of each one's image, which is b"" where none is stored."""
+        """Returns the digest of each record's image, which is b"" where it has none or is not used."""
         if not isinstance(self.source, Records):
-            return np.zeros(0, "S1")
-        digests = image_digests(self.source)
-        return digests if self.repeats is None else digests[self.repeats > 0]
+            return np.zeros(len(self.source), "S1")
+        return np.where(self.used, image_digests(self.source), b"")
 
 
 class OverlapGuard:
@@ -67,17 +69,17 @@ class OverlapGuard:
 
 
 def _check(trained: Sequence[Split], evaluated: Split) -> None:
-    source = evaluated.source
-    counts, own_files = np.diff(source.firsts), identities(source.paths)
+    source, count = evaluated.source, evaluated.used.sum()
     repeated: dict[Split, np.ndarray] = {}
     for split in trained:
-        files = split.files()
-        is_shared = np.array([file in files for file in own_files], bool)
-        repeated[split] = found = np.repeat(is_shared, counts)
+        repeated[split] = found = _in_shared_files(split, evaluated)
+        shared_files = np.unique(source.file_of(np.flatnonzero(found)))
         # A file of one record, such as a photo, may be a stray. Any other is there by mistake.
-        if is_shared.any() and (counts[is_shared].max() > 1 or found.mean() >= _STRAY_SHARE):
-            first = source.paths[is_shared.argmax()]
-            others = f" and {is_shared.sum() - 1:,} more" if is_shared.sum() > 1 else ""
+        if found.any() and (
+            np.diff(source.firsts)[shared_files].max() > 1 or found.sum() >= _STRAY_SHARE * count
+        ):
+            others = f" and {len(shared_files) - 1:,} more" if len(shared_files) > 1 else ""
+            first = source.paths[shared_files[0]]
             raise _refusal(_count(found, [split], evaluated), f"both read {escaped(first)}{others}")
     digests = evaluated.digests()
     # Training's digests may take a pass over its files, which is of no use unless evaluation has some.
@@ -89,11 +91,25 @@ def _check(trained: Sequence[Split], evaluated: Split) -> None:
     shared = np.logical_or.reduce(list(repeated.values()))
     file = source.file_of(shared.argmax())
     first = f"the first is record {shared.argmax() - source.firsts[file]} of {escaped(source.paths[file])}"
-    if shared.mean() >= _STRAY_SHARE:
+    if shared.sum() >= _STRAY_SHARE * count:
         raise _refusal(_count(shared, trainers, evaluated), f"they hold the same images, and {first}")
     warnings.warn(
         f"{_count(shared, trainers, evaluated)}, which is under {_STRAY_SHARE:.0%}: {first}.", stacklevel=1
     )
+
+
+def _in_shared_files(trained: Split, evaluated: Split) -> np.ndarray:
+    """Returns whether training reads each record that evaluation uses, from the same file."""
+    found, side = np.zeros(len(evaluated.source), bool), evaluated.source.side
+    if side and trained.source.side == side.opposite():
+        return found
+    theirs = dict(trained.by_file())
+    for first, (file, used) in zip(evaluated.source.firsts.tolist(), evaluated.by_file(), strict=False):
+        if file in theirs:
+            # Two tasks may make different records of one file.
+            is_alike = len(theirs[file]) == len(used)
+            found[first : first + len(used)] = used & (theirs[file] if is_alike else theirs[file].any())
+    return found
 
 
 def _count(shared: np.ndarray, trained: Sequence[Split], evaluated: Split) -> str:
@@ -102,7 +118,7 @@ def _count(shared: np.ndarray, trained: Sequence[Split], evaluated: Split) -> st
         return f" of task {' and '.join(names)}" if names else ""
 
     return (
-        f"{shared.sum():,} of the {len(shared):,} evaluation records{of([evaluated])} are in the training "
+        f"{shared.sum():,} of the {evaluated.used.sum():,} evaluation records{of([evaluated])} are in the training "
         f"data{of(trained)}"
     )
 
@@ -110,5 +126,5 @@ def _count(shared: np.ndarray, trained: Sequence[Split], evaluated: Split) -> st
 def _refusal(count: str, evidence: str) -> DataError:
     return DataError(
         f"{count}: {evidence}. Scores on them would be too good. Give each mode its own data, with "
-        "files: {train: ..., eval: ...}, or set allow_overlap: true."
+        "files: {train: ..., eval: ...} or holdout: 0.2, or set allow_overlap: true."
     )

@@ -1,10 +1,12 @@
 """One task's input_fn: step -> record numbers -> read -> parse -> batch -> finish."""
 
 import copy
+import dataclasses
 import math
 from collections.abc import Callable, Iterator
 from typing import Generic
 
+import numpy as np
 import tensorflow as tf
 
 from tfinput.consumers.continuity import StreamIdentity
@@ -39,7 +41,7 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
         self, task: UnboundTask[SourceT, BoundT], config: StreamConfig, joined: Joined | None = None
     ) -> None:
         self.task, self.config, self.joined = task, config, joined
-        self.splits, self.guard = Splits(task, config.files), OverlapGuard()
+        self.splits, self.guard = Splits(task, config), OverlapGuard()
         self.prefetch, self.keras_keys = config.prefetch, task.keras_keys
         self.finishes_on_device = config.finish_on == "device" and task.finish is not None
         self._plans: dict[tuple[Mode, int | None], Plan] = {}
@@ -49,8 +51,10 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
         if (mode, batch_size) not in self._plans:
             source, sampling = self.splits.source(mode), self._sampling(mode)
             if not len(source) or (sampling.repeats is not None and not sampling.repeats.any()):
+                hint = " The holdout leaves it none. Add data, or change holdout or holdout_by."
                 raise DataError(
                     f"{', '.join(self.config.files.of(mode))}: there are no records to use for {mode}."
+                    + (hint if self.splits.side(mode) else "")
                 )
             config, training = self.config, mode == "train"
             self._plans[mode, batch_size] = Plan(
@@ -66,8 +70,11 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
 
     def _sampling(self, mode: Mode) -> Sampling:
         sampling = self.splits.bound(mode).sampling
+        if (kept := self.splits.kept(mode)) is not None:
+            repeats = kept * (1.0 if sampling.repeats is None else sampling.repeats)
+            sampling = dataclasses.replace(sampling, repeats=repeats)
         if self.joined and mode == "train":
-            return self.joined.weighted(self.splits.source(mode), sampling)
+            return self.joined.weighted(self.splits.source(mode), kept, sampling)
         return sampling
 
     def training_split(self, name: str | None = None) -> Split:
@@ -78,7 +85,7 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
         if mode == "train":
             self.guard.train_on([self.training_split(name)])
         elif mode == "eval" and not self.config.allow_overlap:
-            self.guard.evaluate_on(Split(self.splits.source(mode), task=name))
+            self.guard.evaluate_on(Split(self.splits.source(mode), self._sampling(mode).repeats, name))
 
     def replanned(self, **changes: object) -> "Pipeline[SourceT, BoundT]":
         """Returns a twin on the same open sources, with other values for keys that only the plan reads."""
@@ -106,12 +113,16 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
         if self.joined is None:
             return []
         return self.joined.shares(
-            self.splits.source("train"), self.plan("train"), whole_number("step", step, 0)
+            self.splits.source("train"),
+            self.splits.kept("train"),
+            self.plan("train"),
+            whole_number("step", step, 0),
         )
 
     def describe(self, mode: Mode, *, configured: bool = True) -> Iterator[str]:
         source = self.splits.source(mode)
-        yield f"Records for {mode}: {len(source):,}"
+        kept = self.splits.kept(mode)
+        yield f"Records for {mode}: {len(source) if kept is None else np.count_nonzero(kept):,}"
         if source.skipped:
             yield f"Bad rows skipped: {source.skipped:,}"
         yield from self.task.describe(mode, self.splits, configured=configured)

@@ -11,12 +11,14 @@ from PIL import Image
 
 from tfinput.consumers.keras import Keys
 from tfinput.errors import ConfigError, DataError
-from tfinput.pipeline.config import Files, working_directory
+from tfinput.pipeline.config import StreamConfig, working_directory
 from tfinput.pipeline.loop import Loop
 from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
 from tfinput.sources import files
+from tfinput.sources.holdout import Side
 from tfinput.sources.source import Source
+from tfinput.sources.splits import WantedSplit
 from tfinput.tensors import IS_PADDING, Example, ExampleSpec, Tensors, padding_marks
 
 Finish = Callable[[Tensors, Tensors], Example]
@@ -79,9 +81,9 @@ BoundT = TypeVar("BoundT", bound=BoundTask, covariant=True)
 class UnboundTask(abc.ABC, Generic[SourceT, BoundT]):
     """A task's settings. It keeps no state: what it has opened and bound is in the `Splits` that it is given."""
 
-    def find(self, patterns: list[str], mode: Mode) -> list[str]:
+    def find(self, patterns: list[str], split: WantedSplit) -> list[str]:
         """Returns the files that a config's patterns mean."""
-        return files.resolve(patterns, mode)
+        return files.resolve(patterns, split)
 
     @abc.abstractmethod
     def open(self, paths: list[str], mode: Mode, splits: "Splits[SourceT, BoundT]") -> SourceT: ...
@@ -134,21 +136,45 @@ class Splits(Generic[SourceT, BoundT]):
         opened: The sources so far.
     """
 
-    def __init__(self, task: UnboundTask[SourceT, BoundT], patterns: Files) -> None:
-        self._task, self.patterns = task, patterns
+    def __init__(self, task: UnboundTask[SourceT, BoundT], config: StreamConfig) -> None:
+        self._task, self._config, self.patterns = task, config, config.files
         self.opened: dict[Mode, SourceT] = {}
         self._bound: dict[Mode, BoundT] = {}
+        self._paths: dict[tuple[tuple[str, ...], WantedSplit], list[str]] = {}
+        self._kept: dict[Mode, np.ndarray | None] = {}
+
+    def side(self, mode: Mode) -> Side | None:
+        """Returns the mode's side of the holdout, if it has one."""
+        config = self._config
+        if config.holdout is None or (mode == "predict" and not self._predicts_evaluation):
+            return None
+        return Side(config.holdout, config.holdout_by, held_out=mode != "train")
+
+    def wanted(self, mode: Mode) -> WantedSplit:
+        """Returns which of a data set's own splits the mode reads. Both sides of a holdout read training's."""
+        names = self._config.splits
+        if self.side(mode):
+            return WantedSplit("train", names.train)
+        follows = mode == "predict" and self._predicts_evaluation
+        return WantedSplit(mode, names.eval if follows else getattr(names, mode))
 
     def paths(self, mode: Mode) -> list[str]:
         """Returns absolute paths, so that a later change of directory does not matter."""
+        # Modes that read the same files share the search, which may walk a million of them.
+        key = tuple(self.patterns.of(mode)), self.wanted(mode)
+        if key not in self._paths:
+            self._paths[key] = self._found(mode)
+        return self._paths[key]
+
+    def _found(self, mode: Mode) -> list[str]:
         patterns, start, now = self.patterns.of(mode), self.patterns.start, working_directory()
         for pattern in patterns:
             files.check_scheme(pattern)
         if now != start:
             # A program may also load its config first, and then go to where the data is.
             with contextlib.suppress(DataError):
-                return self._task.find([files.absolute(pattern, start) for pattern in patterns], mode)
-        return [files.absolute(path, now) for path in self._task.find(patterns, mode)]
+                return self._task.find([files.absolute(each, start) for each in patterns], self.wanted(mode))
+        return [files.absolute(path, now) for path in self._task.find(patterns, self.wanted(mode))]
 
     def paths_at_hand(self, mode: Mode) -> list[str]:
         """Returns no paths if the config or this machine lacks the mode's files."""
@@ -165,3 +191,18 @@ class Splits(Generic[SourceT, BoundT]):
         if mode not in self._bound:
             self._bound[mode] = self._task.bind(mode, self.source(mode), self)
         return self._bound[mode]
+
+    def kept(self, mode: Mode) -> np.ndarray | None:
+        """Returns whether each record of the mode's source belongs to the mode, or None if all do."""
+        if mode not in self._kept:
+            source, side = self.source(mode), self.side(mode)
+            kept = source.selected
+            if side and source.side != side:
+                on_side = side.keeps(source.holdout_keys(side))
+                kept = on_side if kept is None else kept & on_side
+            self._kept[mode] = kept
+        return self._kept[mode]
+
+    @property
+    def _predicts_evaluation(self) -> bool:
+        return not (self.patterns.predict or self._config.splits.predict)

@@ -12,8 +12,8 @@ from typing import BinaryIO
 import tensorflow as tf
 
 from tfinput.errors import ConfigError, DataError
-from tfinput.settings import Mode
 from tfinput.sources import manifest
+from tfinput.sources.splits import WantedSplit
 from tfinput.sources.tfrecord import tfds
 
 _MOST_SHARDS = 1_000_000
@@ -38,9 +38,9 @@ def absolute(path: str, start: str) -> str:
     return path if is_remote(path) else str(Path(start, os.path.expanduser(path)))
 
 
-def resolve(patterns: list[str], mode: Mode, *, links_differ: bool = False) -> list[str]:
+def resolve(patterns: list[str], split: WantedSplit, *, links_differ: bool = False) -> list[str]:
     """Returns the `distinct` files of the patterns, those of each pattern sorted."""
-    found = [path for pattern in patterns for path in _resolve_one(os.path.expanduser(pattern), mode)]
+    found = [path for pattern in patterns for path in _resolve_one(os.path.expanduser(pattern), split)]
     return distinct(found, links_differ=links_differ)
 
 
@@ -77,15 +77,17 @@ def check_scheme(pattern: str) -> None:
         )
 
 
-def _resolve_one(pattern: str, mode: Mode) -> list[str]:
+def _resolve_one(pattern: str, split: WantedSplit) -> list[str]:
     prefix = pattern.removesuffix(manifest.SUFFIX)
-    if tf.io.gfile.exists(prefix + manifest.SUFFIX):
+    is_listed = tf.io.gfile.exists(prefix + manifest.SUFFIX)
+    if not is_listed and tf.io.gfile.isdir(pattern):
+        return _tfds_files(pattern, split)
+    split.check_unnamed(pattern)
+    if is_listed:
         shards = read_manifest(prefix + manifest.SUFFIX).shards
         files = [os.path.join(os.path.dirname(prefix), shard.name) for shard in shards]
         _refuse_missing([file for file in files if not tf.io.gfile.exists(file)])
         return files
-    if tf.io.gfile.isdir(pattern):
-        return _tfds_files(pattern, mode)
     files = [pattern] if tf.io.gfile.exists(pattern) else sorted(filter(_is_data, _glob(pattern)))
     if not files:
         where = "" if os.path.isabs(pattern) or is_remote(pattern) else f" (looking from {os.getcwd()})"
@@ -156,7 +158,7 @@ def _refuse_missing(missing: list[str]) -> None:
         raise DataError(f"The shard {missing[0]} is missing{more}. Restore it, or write the data set again.")
 
 
-def _tfds_files(folder: str, mode: Mode) -> list[str]:
+def _tfds_files(folder: str, split: WantedSplit) -> list[str]:
     versions = [os.path.dirname(path) for path in _glob(os.path.join(folder, "*", tfds.INFO))]
     if len(versions) > 1:
         raise DataError(f"{folder} holds several data sets. Name one of: {', '.join(sorted(versions))}.")
@@ -165,6 +167,6 @@ def _tfds_files(folder: str, mode: Mode) -> list[str]:
             f"{folder} is a folder, but not a prepared TensorFlow Datasets one. "
             f"Name the files in it with a pattern, such as {os.path.join(folder, 'train-*')}."
         )
-    files = tfds.shards(versions[0] if versions else folder, mode)
+    files = tfds.shards(versions[0] if versions else folder, split)
     _refuse_missing([file for file in files if not tf.io.gfile.exists(file)])
     return files

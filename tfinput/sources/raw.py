@@ -1,10 +1,16 @@
 """Files that are a record each, such as photos."""
 
+import contextlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import tensorflow as tf
 
 from tfinput.datasets import single
+from tfinput.sources.cache import Arrays, cached
+from tfinput.sources.files import open_binary
+from tfinput.sources.holdout import KEY_DTYPE, Side, content_key
 from tfinput.sources.source import UNOPENED, Reader, Source
 from tfinput.tensors import Tensors
 
@@ -18,6 +24,17 @@ class RawFiles(Source):
         """`names` are what the records give as their paths, where that is not `paths`."""
         super().__init__(paths, [1] * len(paths))
         self._names = names or paths
+
+    def holdout_keys(self, side: Side) -> list[bytes]:
+        named = list(map(side.name_key, self.paths))
+        unnamed = [path for path, key in zip(self.paths, named, strict=True) if key is None]
+
+        def read() -> Arrays:
+            with ThreadPoolExecutor() as pool:
+                return {"keys": np.array(list(pool.map(_content_key, unnamed)), KEY_DTYPE)}
+
+        by_content = iter(cached("content keys", unnamed, read)["keys"].tolist())
+        return [key or next(by_content) for key in named]
 
     def reader(self) -> Reader:
         paths, names = tf.constant(self.paths, tf.string), tf.constant(self._names, tf.string)
@@ -37,3 +54,10 @@ class RawFiles(Source):
             name=lambda number: tf.gather(paths, number),
             complete=read,
         )
+
+
+def _content_key(path: str) -> bytes:
+    # The stream names a file that cannot be read.
+    with contextlib.suppress(OSError, tf.errors.OpError), open_binary(path) as file:
+        return content_key(file.read())
+    return b""

@@ -7,7 +7,8 @@ import msgspec
 
 from tfinput.errors import ConfigError
 from tfinput.pipeline.task import USUAL_PREFETCH, BoundT, UnboundTask
-from tfinput.settings import Mode
+from tfinput.sources.holdout import Side
+from tfinput.sources.splits import WantedSplit
 from tfinput.sources.tables.find import find_tables
 from tfinput.sources.tables.options import TableOptions
 from tfinput.sources.tables.table import Scan
@@ -27,8 +28,8 @@ class TokenTask(UnboundTask[TokenRows, BoundT]):
     config: TokenConfig
     tokenizer: Tokenizer
 
-    def find(self, patterns: list[str], mode: Mode) -> list[str]:
-        return find_tables(patterns, mode)
+    def find(self, patterns: list[str], split: WantedSplit) -> list[str]:
+        return find_tables(patterns, split)
 
     @property
     def prefetch(self) -> int:
@@ -56,7 +57,9 @@ class TokenTask(UnboundTask[TokenRows, BoundT]):
                 f"The tokenizer adds {marks} tokens of its own to a row, so max_len must be at least {marks + texts}."
             )
 
-    def stored(self, paths: list[str], settings: object, scan: Callable[[], Scan], fill: Fill) -> TokenRows:
+    def stored(
+        self, paths: list[str], settings: object, scan: Callable[[], Scan], fill: Fill, side: Side | None
+    ) -> TokenRows:
         """As `stored_rows`. `settings` need not hold the tokenizer, max_len, or how the table is read."""
         config, tokenizer = self.config, self.tokenizer
         table = config.model_dump(include=set(TableOptions.model_fields)), list(map(config.format_of, paths))
@@ -68,7 +71,9 @@ class TokenTask(UnboundTask[TokenRows, BoundT]):
             tokenizer.end_marks,
         )
         key = type(self).__name__, table, tokens, special, config.max_len, settings
-        return stored_rows(paths, key, scan, fill)
+        rows = stored_rows(paths, (key, side), lambda: dataclasses.replace(scan(), side=side), fill)
+        rows.side = side
+        return rows
 
 
 def stored_statistics(rows: TokenRows) -> Statistics:

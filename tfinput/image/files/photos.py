@@ -18,6 +18,7 @@ from tfinput.settings import Mode
 from tfinput.sources import files
 from tfinput.sources.raw import RawFiles
 from tfinput.sources.source import Reader
+from tfinput.sources.splits import WantedSplit
 from tfinput.tracing import eagerly, without_autograph
 
 _DECODED = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp")
@@ -32,14 +33,14 @@ def is_photo(path: str) -> bool:
     return path.lower().endswith(_DECODED + _NOT_DECODED)
 
 
-def find_photos(patterns: list[str]) -> list[str]:
+def find_photos(patterns: list[str], split: WantedSplit) -> list[str]:
     """Returns the files of prediction. Where a folder or a pattern holds images, they are those alone."""
     found = []
     for pattern in patterns:
         folder = os.path.expanduser(pattern)
         is_folder = tf.io.gfile.isdir(folder)
         photos = sorted(filter(is_photo, _files_under(folder))) if is_folder else []
-        paths = photos or files.resolve([pattern], "predict")
+        paths = photos or files.resolve([pattern], split)
         found += list(filter(is_photo, paths)) or paths
     return list(dict.fromkeys(found))
 

@@ -8,13 +8,12 @@ import msgspec
 import tensorflow as tf
 
 from tfinput.errors import DataError
-from tfinput.settings import Mode
 from tfinput.sources import files
-from tfinput.sources.metadata import choose_split, read_json
+from tfinput.sources.metadata import read_json
+from tfinput.sources.splits import WantedSplit
 from tfinput.sources.tables.options import format_by_name
 
 _STATE, _INFO, _SPLIT_LIST = "state.json", "dataset_info.json", "dataset_dict.json"
-_VALIDATION = ("validation", "valid", "dev")
 _REMEDY = "Save the data set again."
 
 
@@ -35,12 +34,12 @@ def is_table(pattern: str) -> bool:
     return format_by_name(pattern) is not None or _is_saved(os.path.expanduser(pattern))
 
 
-def find_tables(patterns: list[str], mode: Mode) -> list[str]:
+def find_tables(patterns: list[str], split: WantedSplit) -> list[str]:
     """Returns what `files.resolve` does, and the Arrow files of each saved data set."""
     found: list[str] = []
     for pattern in map(os.path.expanduser, patterns):
         try:
-            found += _shards(pattern, mode) if _is_saved(pattern) else files.resolve([pattern], mode)
+            found += _shards(pattern, split) if _is_saved(pattern) else files.resolve([pattern], split)
         except DataError:
             if tables := _pattern_of_tables(pattern):
                 raise DataError(f"{pattern} is a folder. Give a pattern, such as {tables}.") from None
@@ -66,11 +65,12 @@ def _holds(folder: str, name: str) -> bool:
     return tf.io.gfile.exists(os.path.join(folder, name))
 
 
-def _shards(folder: str, mode: Mode) -> list[str]:
+def _shards(folder: str, split: WantedSplit) -> list[str]:
     if _holds(folder, _SPLIT_LIST):
         present = read_json(os.path.join(folder, _SPLIT_LIST), _SplitList, _REMEDY).splits
-        remedy = f"Name a split's own folder, as in {os.path.join(folder, 'SPLIT')}."
-        folder = os.path.join(folder, choose_split(folder, present, mode, _VALIDATION, remedy))
+        folder = os.path.join(folder, split.choose(folder, present))
+    else:
+        split.check_unnamed(folder)
     # The folder may also hold the results of `map` and `shuffle`, in Arrow files of their own.
     names = [shard.filename for shard in read_json(os.path.join(folder, _STATE), _State, _REMEDY).shards]
     for name in names:

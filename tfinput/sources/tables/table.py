@@ -16,6 +16,7 @@ import tensorflow as tf
 from tfinput.datasets import single
 from tfinput.errors import DataError
 from tfinput.settings import Mode
+from tfinput.sources.holdout import Side, content_fields, text_key
 from tfinput.sources.source import Reader, Source
 from tfinput.sources.tables.classes import Carried
 from tfinput.sources.tables.formats import read_chunks
@@ -137,7 +138,7 @@ class Table(Source):
             for name, values in rows.values.items():
                 self.columns[name].extend(values)
         super().__init__(list(self._lines), list(map(len, self._lines.values())))
-        self.skipped = scan.skipped
+        self.skipped, self.side = scan.skipped, scan.side
 
     def reader(self) -> Reader:
         def name(number: tf.Tensor) -> tf.Tensor:
@@ -168,6 +169,7 @@ class Scan:
         check: Sees each row's converted values together, and may raise BadRow.
         classes: For some columns, what the class numbers of each file become.
         token_lines, easily_misnamed: As in `Wanted`.
+        side: The side of a holdout whose rows are wanted. `content` has the columns that decide a row's side.
         skipped: How many rows have been left out so far.
     """
 
@@ -180,22 +182,42 @@ class Scan:
     token_lines: bool = True
     classes: Mapping[str, Carried] = dataclasses.field(default_factory=dict)
     easily_misnamed: Sequence[str] = ()
+    side: Side | None = None
+    content: Sequence[str] = ()
     skipped: int = 0
 
     def rows(self, on_read: OnRead | None = None) -> Iterator[GoodRows]:
         names, required = list(self.columns), [name for name in self.columns if name not in self.optional]
+        if self.side and self.side.by and self.side.by not in names:
+            names.append(self.side.by)
+        required += [self.side.by] if self.side and self.side.by else []
         wanted = Wanted(names, required, self.options.columns, self.token_lines, self.easily_misnamed)
         notes, any_good, keep_empty = [], False, self.mode == "predict"
         for path in self.files:
             chunks = read_chunks(path, self.options, wanted, keep_empty=keep_empty, on_read=on_read)
+            if self.side:
+                chunks = (self._on_side(self.side, path, names, chunk) for chunk in chunks)
             good, left_out = yield from self._rows_of(path, (self._sorted_out(path, each) for each in chunks))
             any_good = any_good or good > 0
-            if left_out or (not good and len(self.files) > 1):
+            if left_out or (not good and len(self.files) > 1 and not self.side):
                 notes.append(f"{path}: {left_out}" if left_out else f"{path} has no rows.")
         if self.skipped and not any_good:
             raise DataError(f"No row is left. {' '.join(notes)}")
         for note in notes:
             warnings.warn(note, stacklevel=1)
+
+    def _on_side(self, side: Side, path: str, names: list[str], chunk: Chunk) -> Chunk:
+        if not chunk.lines:
+            return chunk
+        deciding = [side.by] if side.by else self.content or content_fields(names)
+        keys = list(map(text_key, zip(*(chunk.columns[names.index(name)] for name in deciding), strict=True)))
+        if side.by and b"" in keys:
+            raise DataError(
+                f"{path}: line {chunk.lines[keys.index(b'')]} has no {side.by!r}, which holdout_by needs. Fill it in."
+            )
+        kept = side.keeps(keys).tolist()
+        columns = [list(itertools.compress(each, kept)) for each in chunk.columns[: len(self.columns)]]
+        return Chunk(list(itertools.compress(chunk.lines, kept)), columns, chunk.problems)
 
     def _rows_of(self, path: str, chunks: Iterator[Chunk]) -> Generator[GoodRows, None, tuple[int, str]]:
         """Returns how many rows were good, and what to say of the others."""

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.settings import Mode
+from tfinput.sources.holdout import Side
 from tfinput.sources.tables.classes import carried_classes
 from tfinput.sources.tables.formats import columns_in
 from tfinput.sources.tables.options import JSON, TableOptions, Wanted
@@ -14,7 +15,7 @@ from tfinput.tensors import Specs
 
 
 def read_whole_table(
-    files: Sequence[str], options: TableOptions, mode: Mode, training: Sequence[str]
+    files: Sequence[str], options: TableOptions, mode: Mode, training: Sequence[str], side: Side | None
 ) -> Table:
     """The class names of the `training` files settle the numbers."""
     found = _columns(files, options)
@@ -23,7 +24,7 @@ def read_whole_table(
     optional = list(found) if all(options.format_of(path) in JSON for path in files) else []
     named = carried_classes(files, options, list(found))
     classes = carried_classes([*training, *files], options, list(named))
-    return Table(Scan(files, options, mode, columns, optional, classes=classes))
+    return Table(Scan(files, options, mode, columns, optional, classes=classes, side=side))
 
 
 def row_spec(table: Table) -> Specs:

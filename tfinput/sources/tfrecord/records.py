@@ -13,8 +13,10 @@ from tfinput.errors import ConfigError, DataError
 from tfinput.sources import manifest
 from tfinput.sources.cache import Arrays, cached
 from tfinput.sources.files import is_remote, open_binary
+from tfinput.sources.holdout import Side
 from tfinput.sources.manifest import Listing
 from tfinput.sources.source import READ_AHEAD_BYTES, UNOPENED, Reader, Source
+from tfinput.sources.tfrecord.holdout_keys import record_keys
 from tfinput.sources.tfrecord.reading import Place, first_bytes, onward, replacements, until_error
 from tfinput.sources.tfrecord.scan import compression_of, scan
 
@@ -61,6 +63,9 @@ class Records(Source):
                 "Compressed records cannot be read by offset. Remove streaming: false, or inflate them."
             )
         return compressed or any(map(is_remote, self.paths)) if wanted is None else bool(wanted)
+
+    def holdout_keys(self, side: Side) -> list[bytes]:
+        return record_keys(self, side)
 
     def reader(self) -> Reader:
         paths, firsts = tf.constant(self.paths), tf.constant(self.firsts)

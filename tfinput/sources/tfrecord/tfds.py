@@ -11,8 +11,8 @@ import msgspec
 import tensorflow as tf
 
 from tfinput.errors import DataError
-from tfinput.settings import Mode
-from tfinput.sources.metadata import choose_split, read_json
+from tfinput.sources.metadata import read_json
+from tfinput.sources.splits import WantedSplit
 
 INFO = "dataset_info.json"
 _BBOX_FORMATS = ("REL_YXYX", "REL_XYXY", "YXYX", "XYXY", "XYWH")
@@ -36,12 +36,11 @@ def is_prepared(folder: str) -> bool:
     return tf.io.gfile.exists(os.path.join(folder, INFO))
 
 
-def shards(folder: str, mode: Mode) -> list[str]:
+def shards(folder: str, wanted: WantedSplit) -> list[str]:
     """Returns the files of the split that a mode reads."""
     info = read_json(os.path.join(folder, INFO), _Info, _REMEDY)
     splits = {split.name: split for split in info.splits}
-    remedy = f"Name a split's files with a pattern, such as {os.path.join(folder, '*-SPLIT.tfrecord*')}."
-    split = splits[choose_split(folder, splits, mode, ["validation"], remedy)]
+    split = splits[wanted.choose(folder, splits)]
     if info.file_format != "tfrecord":
         raise DataError(f"{folder} is stored as {info.file_format}. Prepare it with file_format='tfrecord'.")
     count = len(split.shard_lengths) or int(split.num_shards)

@@ -13,6 +13,7 @@ from tfinput.pipeline.chunk_loop import ChunkLoop
 from tfinput.pipeline.task import Batch, BoundTask, Splits, UnboundTask
 from tfinput.settings import Mode
 from tfinput.sources.cache import cached
+from tfinput.sources.splits import WantedSplit
 from tfinput.sources.tables.classes import carried_classes
 from tfinput.sources.tables.find import find_tables
 from tfinput.sources.tables.options import TableOptions
@@ -48,8 +49,8 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
     def outputs(self) -> list[str]:
         return list(self.config.features)[len(self.config.inputs) :]
 
-    def find(self, patterns: list[str], mode: Mode) -> list[str]:
-        return find_tables(patterns, mode)
+    def find(self, patterns: list[str], split: WantedSplit) -> list[str]:
+        return find_tables(patterns, split)
 
     def open(self, paths: list[str], mode: Mode, splits: DocumentsSplits) -> Table:
         config = self.config
@@ -69,7 +70,19 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
                 if not goes_by_name(vectorizers[name].dictionary.entries[1:], names.get(each.field, ())):
                     names.pop(each.field, None)
         columns, check = self.columns(mode, readings, classes, names)
-        return Table(Scan(paths, config, mode, columns, check=check, classes=carried))
+        content = sorted({each.field for each in config.inputs})
+        return Table(
+            Scan(
+                paths,
+                config,
+                mode,
+                columns,
+                check=check,
+                classes=carried,
+                side=splits.side(mode),
+                content=content,
+            )
+        )
 
     def bind(self, mode: Mode, source: Table | None, splits: DocumentsSplits) -> "BoundDocuments":
         vectorizers = (
@@ -169,7 +182,7 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
             }
             return {"json": np.frombuffer(dictionaries.encode(fitted), np.uint8)}
 
-        stored = cached(f"dictionaries {self._cache_key}", table.paths, fit_all)
+        stored = cached(f"dictionaries {self._cache_key} {table.side}", table.paths, fit_all)
         return self._with(dictionaries.decode(stored["json"].tobytes(), "The cache"))
 
     @property

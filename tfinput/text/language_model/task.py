@@ -91,7 +91,9 @@ class LanguageModelTask(TokenTask["BoundLanguageModel"]):
             writer.contents.facts.update(statistics=make.finish(), fate=fate)
 
         packings = [config.packing_of(mode, prompts=prompts) for prompts in (False, True)]
-        return self.stored(paths, (config.objective, packings, config.too_long, mode, apart), scan, fill)
+        return self.stored(
+            paths, (config.objective, packings, config.too_long, mode, apart), scan, fill, splits.side(mode)
+        )
 
     def bind(self, mode: Mode, source: TokenRows | None, splits: LanguageModelSplits) -> "BoundLanguageModel":
         return BoundLanguageModel(

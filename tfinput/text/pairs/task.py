@@ -91,7 +91,7 @@ class PairsTask(TokenTask["BoundPairs"]):
             cut_as_bert=bool(config.vocab_path),
         )
         settings = mode, list(scan.columns), config.label_type, config.label_map, config.decimal_comma
-        return self.stored(paths, (settings, scan.classes, training), lambda: scan, fill)
+        return self.stored(paths, (settings, scan.classes, training), lambda: scan, fill, splits.side(mode))
 
     def describe(self, mode: Mode, splits: PairsSplits, *, configured: bool) -> Iterator[str]:
         if not (source := splits.source(mode)):
@@ -143,6 +143,7 @@ class PairsTask(TokenTask["BoundPairs"]):
             token_lines=False,
             classes=classes,
             easily_misnamed=["text_b"],
+            content=names[:2],
         )
 
     def _has_negatives(self, mode: Mode) -> bool:

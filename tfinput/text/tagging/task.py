@@ -99,7 +99,9 @@ class TaggingTask(TokenTask["BoundTagging"]):
         fill = functools.partial(
             write_windows, tokenizer=self.tokenizer, max_len=config.max_len, keep_empty=predicts
         )
-        return self.stored(paths, (predicts, known and sorted(known), numbers, carried), scan, fill)
+        return self.stored(
+            paths, (predicts, known and sorted(known), numbers, carried), scan, fill, splits.side(mode)
+        )
 
     def bind(self, mode: Mode, source: TokenRows | None, splits: TaggingSplits) -> "BoundTagging":
         names, targets = {}, None

@@ -1,0 +1,73 @@
+"""The keys by which records fall on a side of a holdout."""
+
+import os
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+from tfinput.errors import ConfigError
+from tfinput.sources.cache import Arrays, cached
+from tfinput.sources.holdout import KEY_DTYPE, Side, content_fields, content_key
+from tfinput.sources.source import Source
+from tfinput.sources.tfrecord import schema
+from tfinput.tracing import without_autograph
+
+# The second of each is TensorFlow Datasets'.
+_IMAGES, _NAMES = (schema.ENCODED, "image"), (schema.FILENAME, "file_name")
+
+
+def record_keys(source: Source, side: Side) -> list[bytes]:
+    """Takes one cached pass. A damaged record has the key b"", and the stream of its side names it."""
+    return cached(f"holdout keys {side.by!r}", source.paths, lambda: _read(source, side))["keys"].tolist()
+
+
+def _read(source: Source, side: Side) -> Arrays:
+    reader, keys = source.reader(), np.zeros(len(source), KEY_DTYPE)
+
+    @without_autograph
+    def of_file(file: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> tf.data.Dataset:
+        assert reader.sequence
+        return reader.sequence(file, tf.zeros_like(first), count).enumerate(first)
+
+    def fill(records: tf.data.Dataset) -> None:
+        for numbers, batch in records.batch(64).as_numpy_iterator():
+            keys[numbers] = [_key(record, side) for record in batch]
+
+    files = np.arange(len(source.paths)), source.firsts[:-1], np.diff(source.firsts)
+    fill(tf.data.Dataset.from_tensor_slices(files).flat_map(of_file))
+    # Reading in sequence gives up a file at its first damaged record.
+    if (missed := np.flatnonzero(keys == b"")).size:
+        one = without_autograph(lambda number: reader.record(number).enumerate(number))
+        fill(tf.data.Dataset.from_tensor_slices(missed).flat_map(one))
+    return {"keys": keys}
+
+
+def _key(record: bytes, side: Side) -> bytes:
+    try:
+        features = tf.train.Example.FromString(record).features.feature
+    except DecodeError:
+        features = {}
+    if side.by and side.by in features:
+        return _of_values(features, [side.by])
+    name, image = (_first_bytes(features, usual) for usual in (_NAMES, _IMAGES))
+    if side.by and not name:
+        raise ConfigError(
+            f"holdout_by: a record has no feature {side.by!r}, and no {schema.FILENAME} to search. "
+            f"It has {', '.join(sorted(features)) or 'no features'}."
+        )
+    if key := side.name_key(os.fsdecode(name)):
+        return key
+    if image or not features:
+        return content_key(image or record)
+    return _of_values(features, content_fields(list(features)))
+
+
+def _first_bytes(features: Mapping[str, tf.train.Feature], names: tuple[str, ...]) -> bytes:
+    return next((each for name in names if name in features for each in features[name].bytes_list.value), b"")
+
+
+def _of_values(features: Mapping[str, tf.train.Feature], names: list[str]) -> bytes:
+    # Writers put a record's features in any order.
+    return content_key(b"\0".join(features[name].SerializeToString() for name in names))
