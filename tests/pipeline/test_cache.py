@@ -2,12 +2,17 @@
 
 import os
 import random
+import subprocess
+import sys
 import types
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
-from tfinput.sources import cache
+from tfinput import DataError
+from tfinput.cli.main import app
+from tfinput.sources import cache, cache_upkeep
 
 BYTES = random.Random(0).randbytes(3 << 19)
 
@@ -88,3 +93,78 @@ def test_a_rewrite_within_a_tick_of_the_clock_is_seen(monkeypatch, tmp_path, rea
         file.write_text(text)
         clock.written = clock.now
         assert read(f"{scheme}{file}", file) == text
+
+
+def copied(*files, settings=None, kind="copy"):
+    """Returns an entry that holds the files' text."""
+
+    def build(draft):
+        (draft / "text").write_text("".join(file.read_text() for file in files))
+
+    return cache.entry(kind, 1, settings, list(map(str, files)), build)
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+def end_job():
+    cache_upkeep._leave(cache_upkeep.folder(), os.getpid())
+
+
+@pytest.fixture
+def files(tmp_path):
+    for name in "abc":
+        (tmp_path / name).write_text(name)
+    return [tmp_path / name for name in "abc"]
+
+
+def test_only_new_content_builds_a_new_entry(files):
+    file = files[0]
+    first, written = copied(file), file.stat()
+    file.chmod(0o600)
+    assert copied(file) == first
+    file.write_text("z")
+    os.utime(file, ns=(written.st_atime_ns, written.st_mtime_ns))
+    assert (copied(file) / "text").read_text() == "z"
+
+
+def test_a_file_that_changes_during_the_build_leaves_no_entry(files):
+    with pytest.raises(DataError, match="a changed while it was being read"):
+        cache.entry("copy", 1, None, [str(files[0])], lambda draft: files[0].write_text("z"))
+    assert not cache_upkeep.entries(cache_upkeep.folder())
+
+
+@pytest.mark.parametrize("change", ["edited", "edited, with other settings", "added", "deleted"])
+def test_a_replaced_entry_goes_when_its_last_job_ends(files, change):
+    a, b, c = files
+    old, unrelated = copied(a, b), [copied(c), copied(a, settings="other")]
+    derived = copied(old / "text", kind="derived")
+    if change.startswith("edited"):
+        b.write_text("z")
+    if change == "deleted":
+        b.unlink()
+    new = copied(*{"added": files, "deleted": [a]}.get(change, [a, b]), settings=change.count(",") or None)
+    assert old.exists() and derived.exists()
+    end_job()
+    assert set(cache_upkeep.entries(cache_upkeep.folder())) - {unrelated[0]} == {new, unrelated[1]}
+    assert unrelated[0].exists() == (change != "added")
+
+
+def test_the_command_clears_all_but_what_a_running_job_uses(files):
+    kept, cleared = copied(files[0]), copied(files[1])
+    end_job()
+    (mine := cache_upkeep.folder() / "copy" / "notes.txt").write_text("not the cache's")
+    program = (
+        "import pathlib, sys; from tfinput.sources import cache_upkeep; "
+        "cache_upkeep.take(pathlib.Path(sys.argv[1])); print(flush=True); input()"
+    )
+    with subprocess.Popen([sys.executable, "-c", program, kept], stdin=-1, stdout=-1) as job:
+        job.stdout.readline()
+        listing = run("cache").output
+        assert f"{files[0]}  (in use)\n" in listing and f"{files[1]}\n" in listing and cleared.exists()
+        run("cache", "--clear")
+        assert kept.exists() and not cleared.exists()
+        job.kill()
+    run("cache", "--clear", kept.name[:8])
+    assert not kept.exists() and mine.exists()

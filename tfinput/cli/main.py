@@ -7,6 +7,7 @@ import typer
 
 from tfinput.cli import serve
 from tfinput.cli.bench import bench
+from tfinput.cli.cache import cache
 from tfinput.cli.check import check
 from tfinput.cli.convert import convert
 from tfinput.cli.demo import demo
@@ -23,8 +24,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, convert, check, prepare, inspect, preview, bench):
-    app.command()(command if command in (convert, check) else with_quiet_start(command))
+for command in (demo, convert, check, prepare, inspect, preview, bench, cache):
+    app.command()(command if command in (convert, check, cache) else with_quiet_start(command))
 app.add_typer(serve.app, name="serve")
 
 
