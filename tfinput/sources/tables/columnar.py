@@ -11,7 +11,16 @@ from tfinput.errors import DataError
 from tfinput.sources.extras import import_text_extra
 from tfinput.sources.tables.lines import TableFile
 from tfinput.sources.tables.options import Wanted
-from tfinput.sources.tables.rows import CHARACTERS_PER_CHUNK, ROWS_PER_CHUNK, BadRow, Row, as_cell, places_in
+from tfinput.sources.tables.rows import (
+    CHARACTERS_PER_CHUNK,
+    ROWS_PER_CHUNK,
+    BadRow,
+    Cell,
+    Row,
+    as_cell,
+    as_nested_cell,
+    places_in,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -30,11 +39,25 @@ def columnar_rows(file: TableFile, wanted: Wanted, *, parquet: bool) -> Iterator
         paths = [() if place is None else list(fields.values())[place][0] for place in places]
         needed = list(dict.fromkeys(path[0] for path in paths if path))
         rows = itertools.chain.from_iterable(_rows(batch, paths) for batch in batches(needed))
+        cells = [_nested_cell if name in wanted.nested else as_cell for name in wanted.names]
         for number, row in enumerate(rows, 1):
             try:
-                yield number, list(map(as_cell, row))
+                yield number, [cell(value) for cell, value in zip(cells, row, strict=True)]
             except BadRow as problem:
                 yield number, problem
+
+
+def _nested_cell(value: object) -> Cell:
+    """A struct has every field that any row gives it, so its nulls stand for keys that are absent."""
+
+    def pruned(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: pruned(inner) for key, inner in value.items() if inner is not None}
+        if isinstance(value, list) and value and not isinstance(value[0], int):
+            return list(map(pruned, value))
+        return value
+
+    return as_nested_cell(pruned(value))
 
 
 def columnar_columns(file: TableFile, *, parquet: bool) -> dict[str, bool]:

@@ -1,5 +1,6 @@
 """Picks the reader of a table's format."""
 
+import itertools
 from collections.abc import Iterator
 
 from tfinput.errors import DataError
@@ -8,7 +9,7 @@ from tfinput.sources.tables.conll import conll_rows, is_conll
 from tfinput.sources.tables.delimited import delimited_rows, find_header
 from tfinput.sources.tables.json_rows import json_columns, json_rows
 from tfinput.sources.tables.lines import Lines, OnRead, TableFile
-from tfinput.sources.tables.options import COLUMNAR, JSON, Format, TableOptions, Wanted
+from tfinput.sources.tables.options import COLUMNAR, JSON, Document, Format, TableOptions, Wanted
 from tfinput.sources.tables.rows import Chunk, Row, chunked
 
 
@@ -23,7 +24,8 @@ def read_chunks(
     path: str, options: TableOptions, wanted: Wanted, *, keep_empty: bool, on_read: OnRead | None = None
 ) -> Iterator[Chunk]:
     """Yields a file's rows. A row of empty fields is skipped like a blank line, unless `keep_empty`."""
-    file_format, file = format_in(path, options), TableFile(path, options.encoding, on_read)
+    file_format = "text" if wanted.document else format_in(path, options)
+    file = TableFile(path, options.encoding, on_read)
     if wanted.by_position and file_format in (*COLUMNAR, *JSON):
         raise DataError(f"{path}: its columns have names, not positions. Use columns: {{NAME: ours}}.")
     if file_format in COLUMNAR:
@@ -50,7 +52,7 @@ def columns_in(path: str, options: TableOptions) -> dict[str, bool]:
 
 
 def _text_rows(lines: Lines, wanted: Wanted, keep_empty: bool) -> Iterator[Row]:
-    """Yields each line as the field `text`."""
+    """Yields each line, or each other kind of document, as the field `text`."""
     header = ["text"]
     if lines.head and (missing := wanted.missing(header)):
         raise lines.refuse(
@@ -58,9 +60,23 @@ def _text_rows(lines: Lines, wanted: Wanted, keep_empty: bool) -> Iterator[Row]:
             f"as file_format: conll for a token a line, or else columns: {{text: {missing[0]}}}."
         )
     present = [bool(wanted.matches(name, header)) for name in wanted.names]
-    for number, line in enumerate(lines.after(0), 1):
-        text = line.rstrip("\r\n")
+    for number, text in _documents(lines.after(0), wanted.document or "line"):
         if fault := lines.file.fault(text):
             yield number, fault
         elif keep_empty or (text and not text.isspace()):
             yield number, [text if there else None for there in present]
+
+
+def _documents(lines: Iterator[str], document: Document) -> Iterator[tuple[int, str]]:
+    """Yields each with the number of its first line. A newline within one is the same on every system."""
+    if document == "file":
+        yield 1, "".join(lines).replace("\r\n", "\n").replace("\r", "\n")
+        return
+    numbered = enumerate((line.rstrip("\r\n") for line in lines), 1)
+    if document == "line":
+        yield from numbered
+        return
+    for is_filled, group in itertools.groupby(numbered, lambda line: bool(line[1].strip())):
+        if is_filled:
+            numbers, texts = zip(*group, strict=True)
+            yield numbers[0], "\n".join(texts)

@@ -9,7 +9,15 @@ import msgspec
 from tfinput.errors import DataError, escaped
 from tfinput.sources.tables.lines import Lines, TableFile, undecoded
 from tfinput.sources.tables.options import Wanted
-from tfinput.sources.tables.rows import BadRow, NotANumber, Row, as_cell, places_in
+from tfinput.sources.tables.rows import (
+    BadRow,
+    NotANumber,
+    Row,
+    SpelledNumber,
+    as_cell,
+    as_nested_cell,
+    places_in,
+)
 
 # A record's line number, and the record or what is wrong with it.
 Record = tuple[int, dict[str, object] | BadRow]
@@ -18,12 +26,12 @@ BLOCK_CHARACTERS = 1 << 17
 _FILLED_OR_END = re.compile(r"[^ \t\r\n\ufeff]|\Z")
 # A fault this near the end of what has been read may be no more than a literal or an escape cut in two.
 _LONGEST_CUT_TOKEN = 16
-# A number keeps its spelling, as it does in a delimited file.
-_LENIENT = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=NotANumber)
+_LENIENT = json.JSONDecoder(parse_float=SpelledNumber, parse_int=SpelledNumber, parse_constant=NotANumber)
 
 
 def json_rows(file: TableFile, wanted: Wanted) -> Iterator[Row]:
     dotted = any("." in spelling for name in wanted.names for spelling in wanted.spellings(name))
+    cells = [as_nested_cell if name in wanted.nested else as_cell for name in wanted.names]
     keys: list[str] | None = None
     for number, record in _records(file):
         try:
@@ -33,10 +41,10 @@ def json_rows(file: TableFile, wanted: Wanted) -> Iterator[Row]:
             if keys != list(record):
                 if keys and (missing := wanted.missing(list(record))):
                     raise BadRow(f"lacks {missing[0]!r}, which earlier lines have. Add it, as null if empty.")
-                places = places_in(wanted, list(record), file.path)
+                places = list(zip(places_in(wanted, list(record), file.path), cells, strict=True))
                 keys = list(record)
             values = list(record.values())
-            yield number, [None if place is None else as_cell(values[place]) for place in places]
+            yield number, [None if place is None else cell(values[place]) for place, cell in places]
         except BadRow as problem:
             yield number, problem
 
@@ -75,7 +83,7 @@ def _records(file: TableFile) -> Iterator[Record]:
 
 
 def _line_records(file: TableFile) -> Iterator[Record]:
-    decode = msgspec.json.Decoder(dict[str, object], float_hook=str).decode
+    decode = msgspec.json.Decoder(dict[str, object], float_hook=SpelledNumber).decode
     for number, line in enumerate(Lines(file).after(0), 1):
         if line.isspace() or not line:
             continue

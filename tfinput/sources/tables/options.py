@@ -5,7 +5,7 @@ import dataclasses
 import difflib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Literal, get_args
 
 import pydantic
@@ -14,6 +14,8 @@ from tfinput.errors import ConfigError
 from tfinput.settings import AnyCase, Settings
 
 Format = Literal["tsv", "csv", "jsonl", "json", "conll", "text", "parquet", "arrow"]
+# What one row of a plain text file is.
+Document = Literal["file", "paragraph", "line"]
 # Either name reads both JSON Lines and an array, because files of both kinds end in .json.
 JSON = ("jsonl", "json")
 COLUMNAR = ("parquet", "arrow")
@@ -88,6 +90,8 @@ class Wanted:
         token_lines: Whether the `text` of a CoNLL sentence has a line for each token, with all its columns, or
             is the words alone.
         easily_misnamed: The optional columns for which an unread one of nearly that name is an error.
+        nested: The columns that may hold objects and lists of any depth, which come as JSON text.
+        document: If set, the file is plain text, and this is a row of it.
     """
 
     names: Sequence[str]
@@ -95,6 +99,8 @@ class Wanted:
     renames: Mapping[str | int, str | None]
     token_lines: bool = True
     easily_misnamed: Sequence[str] = ()
+    nested: Collection[str] = ()
+    document: Document | None = None
 
     @property
     def by_position(self) -> bool:

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from tfinput.errors import DataError, escaped
 from tfinput.sources.tables.options import Wanted
 
@@ -22,6 +24,10 @@ class NoExample(BadRow):
 
 class SemicolonCell(str):
     """A number with a comma, from a file that semicolons separate. Only there is that plainly a decimal comma."""
+
+
+class SpelledNumber(str):
+    """A number of a JSON file. It keeps its spelling, as it does in a delimited file."""
 
 
 class NotANumber(str):
@@ -63,6 +69,13 @@ def as_cell(value: object) -> Cell:
     if value is None or type(value) is str:
         return value
     return list(map(_as_text, value)) if isinstance(value, list) else _as_text(value)
+
+
+def as_nested_cell(value: object) -> Cell:
+    """Returns a list or an object as JSON text, as a delimited file would hold it."""
+    if not isinstance(value, list | dict):
+        return as_cell(value)
+    return msgspec.json.encode(value, enc_hook=lambda number: msgspec.Raw(_as_text(number))).decode()
 
 
 def _as_text(value: object) -> str:

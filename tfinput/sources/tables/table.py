@@ -7,7 +7,7 @@ import dataclasses
 import io
 import itertools
 import warnings
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -21,7 +21,7 @@ from tfinput.sources.source import Reader, Source
 from tfinput.sources.tables.classes import Carried
 from tfinput.sources.tables.formats import read_chunks
 from tfinput.sources.tables.lines import OnRead
-from tfinput.sources.tables.options import COLUMNAR, TableOptions, Wanted
+from tfinput.sources.tables.options import COLUMNAR, Document, TableOptions, Wanted
 from tfinput.sources.tables.rows import BadRow, Cell, Chunk, NoExample
 from tfinput.tensors import Tensors
 from tfinput.tracing import without_autograph
@@ -29,6 +29,7 @@ from tfinput.tracing import without_autograph
 _ROWS_PER_CALL = 1024
 # How far past a bad row to look for a good one, before `skip_bad_rows` is offered.
 _CHUNKS_AHEAD = 16
+COMBINED = "combined"
 
 T = TypeVar("T")
 
@@ -168,8 +169,11 @@ class Scan:
         optional: The columns that a file may lack.
         check: Sees each row's converted values together, and may raise BadRow.
         classes: For some columns, what the class numbers of each file become.
-        token_lines, easily_misnamed: As in `Wanted`.
-        side: The side of a holdout whose rows are wanted. `content` has the columns that decide a row's side.
+        token_lines, easily_misnamed, nested: As in `Wanted`.
+        documents: What a row is in some plain text files. For those, `holdout_by` is a pattern in their names.
+        combine: Makes one value of each row's converted ones, and may raise BadRow. It is the only column, COMBINED.
+        side: The side of a holdout whose rows are wanted. `content` has the columns that decide a row's side,
+            or makes the texts that do of a row's cells.
         skipped: How many rows have been left out so far.
     """
 
@@ -182,21 +186,20 @@ class Scan:
     token_lines: bool = True
     classes: Mapping[str, Carried] = dataclasses.field(default_factory=dict)
     easily_misnamed: Sequence[str] = ()
+    nested: Collection[str] = ()
+    documents: Mapping[str, Document] = dataclasses.field(default_factory=dict)
+    combine: Callable[[dict[str, Value]], Value] | None = None
     side: Side | None = None
-    content: Sequence[str] = ()
+    content: Sequence[str] | Callable[[dict[str, Cell]], Iterable[object]] = ()
     skipped: int = 0
 
     def rows(self, on_read: OnRead | None = None) -> Iterator[GoodRows]:
-        names, required = list(self.columns), [name for name in self.columns if name not in self.optional]
-        if self.side and self.side.by and self.side.by not in names:
-            names.append(self.side.by)
-        required += [self.side.by] if self.side and self.side.by else []
-        wanted = Wanted(names, required, self.options.columns, self.token_lines, self.easily_misnamed)
         notes, any_good, keep_empty = [], False, self.mode == "predict"
         for path in self.files:
+            wanted = self._wanted(path)
             chunks = read_chunks(path, self.options, wanted, keep_empty=keep_empty, on_read=on_read)
             if self.side:
-                chunks = (self._on_side(self.side, path, names, chunk) for chunk in chunks)
+                chunks = (self._on_side(self.side, path, wanted.names, chunk) for chunk in chunks)
             good, left_out = yield from self._rows_of(path, (self._sorted_out(path, each) for each in chunks))
             any_good = any_good or good > 0
             if left_out or (not good and len(self.files) > 1 and not self.side):
@@ -206,11 +209,27 @@ class Scan:
         for note in notes:
             warnings.warn(note, stacklevel=1)
 
-    def _on_side(self, side: Side, path: str, names: list[str], chunk: Chunk) -> Chunk:
+    def _wanted(self, path: str) -> Wanted:
+        names, required = list(self.columns), [name for name in self.columns if name not in self.optional]
+        if self.side and self.side.by and path not in self.documents:
+            names += [self.side.by] * (self.side.by not in names)
+            required.append(self.side.by)
+        how = self.token_lines, self.easily_misnamed, self.nested, self.documents.get(path)
+        return Wanted(names, required, self.options.columns, *how)
+
+    def _side_keys(self, side: Side, path: str, names: Sequence[str], chunk: Chunk) -> list[bytes]:
+        if side.by and path in self.documents:
+            return [side.name_key(path) or b""] * len(chunk.lines)
+        deciding = [side.by] if side.by else self.content or content_fields(names)
+        if callable(deciding):
+            rows = zip(*chunk.columns, strict=True)
+            return [text_key(deciding(dict(zip(names, row, strict=True)))) for row in rows]
+        return list(map(text_key, zip(*(chunk.columns[names.index(name)] for name in deciding), strict=True)))
+
+    def _on_side(self, side: Side, path: str, names: Sequence[str], chunk: Chunk) -> Chunk:
         if not chunk.lines:
             return chunk
-        deciding = [side.by] if side.by else self.content or content_fields(names)
-        keys = list(map(text_key, zip(*(chunk.columns[names.index(name)] for name in deciding), strict=True)))
+        keys = self._side_keys(side, path, names, chunk)
         if side.by and b"" in keys:
             raise DataError(
                 f"{path}: line {chunk.lines[keys.index(b'')]} has no {side.by!r}, which holdout_by needs. Fill it in."
@@ -222,6 +241,7 @@ class Scan:
     def _rows_of(self, path: str, chunks: Iterator[Chunk]) -> Generator[GoodRows, None, tuple[int, str]]:
         """Returns how many rows were good, and what to say of the others."""
         unit = "row" if self.options.format_of(path) in COLUMNAR else "line"
+        names = [COMBINED] if self.combine else list(self.columns)
         good, counts, firsts = 0, collections.Counter[str](), dict[str, str]()
         for lines, values, problems in chunks:
             good += len(lines)
@@ -238,7 +258,7 @@ class Scan:
                 counts[kind] += 1
                 firsts.setdefault(kind, fault)
             if lines:
-                yield GoodRows(path, lines, dict(zip(self.columns, map(list, values), strict=True)))
+                yield GoodRows(path, lines, dict(zip(names, map(list, values), strict=True)))
         if counts["bad"] and not good:
             raise DataError(
                 f"{path}: {firsts['bad']} No row of the file is good, so skip_bad_rows cannot help."
@@ -272,6 +292,9 @@ class Scan:
         if self.check:
             for row in zip(*converted, strict=True):
                 self.check(dict(zip(self.columns, row, strict=True)))
+        if self.combine:
+            rows = (dict(zip(self.columns, row, strict=True)) for row in zip(*converted, strict=True))
+            return [list(map(self.combine, rows))]
         return converted
 
 

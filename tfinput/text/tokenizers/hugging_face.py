@@ -42,14 +42,14 @@ class HuggingFaceFile(LibraryTokenizer):
         self.added = {token.content: self.vocabulary[token.content] for token in added}
         self.special = {token.content: self.added[token.content] for token in added if token.special}
         self._parts = parts
+        self.secret = secrets.token_hex(16)
 
     def without(self, tokens: Collection[str]) -> LibraryTokenizer:
-        """Returns a twin in which no text spells these added tokens, because they have other names.
+        """Returns a twin in which no text spells these added tokens, because their names end with `secret`.
 
         The library's `encode_special_tokens` will not do: the models of T5 and XLM-R hold them as pieces too.
         """
-        suffix = secrets.token_hex(16)
-        names = {token: token + suffix for token in tokens}
+        names = {token: token + self.secret for token in tokens}
         added, model = (msgspec.json.decode(self._parts[key]) for key in ("added_tokens", "model"))
         for token in added:
             token["content"] = names.get(token["content"], token["content"])
@@ -68,14 +68,24 @@ class HuggingFaceFile(LibraryTokenizer):
 
     def id_of(self, role: str) -> int | None:
         """Returns the id of the "bos", "eos", "sep", "pad", "mask" or "unk" token, if the folder tells."""
-        named, number = self._configs.get(f"{role}_token"), self._configs.get(f"{role}_token_id")
-        named = named.get("content") if isinstance(named, Mapping) else named
+        named, number = self.named_tokens.get(f"{role}_token"), self._configs.get(f"{role}_token_id")
         number = number[0] if number and isinstance(number, list) else number
-        if isinstance(named, str) and named in self.vocabulary:
+        if named is not None and named in self.vocabulary:
             return self.vocabulary[named]
         if isinstance(number, int) and number in self.vocabulary.values():
             return number
         return next((self.special[name] for name in _USUAL_NAMES.get(role, ()) if name in self.special), None)
+
+    @functools.cached_property
+    def named_tokens(self) -> dict[str, str]:
+        """What the configs spell out, as {"eos_token": "</s>"}."""
+        values = {
+            key: value.get("content") if isinstance(value, Mapping) else value
+            for key, value in self._configs.items()
+        }
+        return {
+            key: value for key, value in values.items() if key.endswith("_token") and isinstance(value, str)
+        }
 
     @functools.cached_property
     def _configs(self) -> dict[str, object]:

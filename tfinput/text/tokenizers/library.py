@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -43,6 +43,9 @@ class LibraryTokenizer:
             return Runs(np.concatenate(arrays, dtype=np.int32), lengths)
         ids = itertools.chain.from_iterable(each.ids for each in encodings)
         return Runs(np.fromiter(ids, np.int32, lengths.sum()), lengths)
+
+    def decode(self, rows: Iterable[Sequence[int]]) -> list[str]:
+        return [self._tokenizer.decode(list(map(int, ids)), skip_special_tokens=True) for ids in rows]
 
     def template(self, count: int) -> Template:
         """Returns the template for one text or two, by seeing what the library adds to some."""

@@ -39,6 +39,8 @@ def load_tokenizer(options: TokenOptions) -> Tokenizer:
         vocabulary=vocabulary,
         encode=file.encode,
         encode_as_text=lambda texts: as_text().encode(texts),
+        decode=file.decode,
+        file=file if isinstance(file, HuggingFaceFile) else None,
         keep_special_tokens=keep,
         reserved=reserved,
         start_marks=_among(reserved, starts),

@@ -3,13 +3,16 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
 
 from tfinput.sources.tokens.writer import ranges
+
+if TYPE_CHECKING:
+    from tfinput.text.tokenizers.hugging_face import HuggingFaceFile
 
 
 class Runs(NamedTuple):
@@ -111,7 +114,9 @@ class Tokenizer:
         digest: Changes with anything that changes what the two functions or the templates give.
         encode: From texts to their ids, int32, without marks. A special token in a text is that token.
         encode_as_text: The same, but a special token in a text is the characters that spell it.
-        keep_special_tokens: The config's choice between those two, which `special_tokens` applies.
+        decode: From rows of ids to their texts, without special tokens.
+        file: The tokenizer.json, unless it is a vocab.txt.
+        keep_special_tokens: The config's choice between the two ways to encode, which `special_tokens` applies.
         reserved: The tokens on which they differ, with their ids.
         start_marks, end_marks: Those of them that may open and close a text.
         mark_gap: What must part a mark from the text for `encode` to see it.
@@ -122,6 +127,8 @@ class Tokenizer:
     vocabulary: Mapping[str, int]
     encode: Callable[[Sequence[str]], Runs]
     encode_as_text: Callable[[Sequence[str]], Runs]
+    decode: Callable[[Iterable[Sequence[int]]], list[str]]
+    file: "HuggingFaceFile | None"
     keep_special_tokens: bool | None
     reserved: Mapping[str, int]
     start_marks: Mapping[str, int]
