@@ -9,31 +9,27 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from tfinput import allocator
 from tfinput.detection.config import DetectionConfig, Recipe
 from tfinput.detection.layouts.layout import layout_of
 from tfinput.detection.records.facts import DetectionRecords
-from tfinput.detection.serving.names import file_names
 from tfinput.detection.serving.outputs import read_outputs
 from tfinput.detection.serving.postprocess import detections_of
 from tfinput.detection.task import BoundDetection, DetectionTask
 from tfinput.errors import ConfigError, nearest, nearest_hint
 from tfinput.image.files.photos import Photos
-from tfinput.image.preprocess import preprocessor
+from tfinput.image.input_fn import ImageInputFn
 from tfinput.pipeline.input_fn import Request
 from tfinput.pipeline.pipeline import Pipeline
-from tfinput.settings import Mode, as_mode
+from tfinput.settings import Mode
 from tfinput.tensors import Example, Tensors
 from tfinput.tracing import without_autograph
 
 
 def load_detection(config: DetectionConfig) -> "DetectionInputFn":
-    if config.finish_on == "host":
-        allocator.warn_once_if_late()
     return DetectionInputFn(DetectionTask(config.recipe, config.transform), config)
 
 
-class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection]):
+class DetectionInputFn(ImageInputFn[DetectionRecords | Photos, BoundDetection]):
     task: DetectionTask
 
     @property
@@ -49,12 +45,12 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection]):
     @functools.cached_property
     def num_classes(self) -> int:
         """With the background."""
-        return self.task.labels(self._labelled_mode, self.splits).num_classes(self.task.recipe.objects)
+        return self.task.labels(self.labelled_mode, self.splits).num_classes(self.task.recipe.objects)
 
     @functools.cached_property
     def class_names(self) -> dict[int, str]:
         """The name of each label, as far as the records say. The background, 0, has none."""
-        names = self.task.labels(self._labelled_mode, self.splits).names
+        names = self.task.labels(self.labelled_mode, self.splits).names
         # Evaluation may have classes that training lacks.
         return self.task.labels("eval", self.splits).names if self.splits.paths_at_hand("eval") else names
 
@@ -83,18 +79,6 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection]):
         assert isinstance(picture, Image.Image)
         return picture
 
-    @without_autograph
-    def preprocess(self, images: Any) -> Tensors:
-        """Returns the finished features that prediction gives for these images. It needs no data files.
-
-        It also runs inside a `tf.function`, and so in a SavedModel.
-
-        Args:
-            images: The bytes of image files, [B], which are turned upright by their EXIF. Or uint8 RGB pixels,
-                [B, h, w, 3]. One image alone makes a batch of one.
-        """
-        return self._preprocess(images)
-
     def postprocess(
         self, features: Mapping[str, Any], outputs: Mapping[str, Any], *, mask_border: int = 0
     ) -> list[dict[str, np.ndarray]]:
@@ -115,16 +99,6 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection]):
         arrays = read_outputs({**features, **outputs}, self.task.recipe.layout, spared=["source_ids"])
         return [found.as_arrays() for found in detections_of(arrays, mask_border)]
 
-    def file_names(self, mode: str = "predict") -> dict[int, str]:
-        """Returns the file name of each of a mode's images, by its source id.
-
-        Records are read through once for it, and one that holds no name is left out.
-        """
-        source = self.splits.source(as_mode(mode))
-        if isinstance(source, Photos):
-            return dict(zip(source.source_ids.tolist(), source.names, strict=True))
-        return file_names(dataclasses.replace(self.task.parser("predict").decoder, source=source))
-
     def batches(self, request: Request) -> tf.data.Dataset:
         dataset = super().batches(request)
         if request.mode == "eval" and not layout_of(self.task.recipe).pads_evaluation:
@@ -143,16 +117,6 @@ class DetectionInputFn(Pipeline[DetectionRecords | Photos, BoundDetection]):
             return None
         hint = "" if key in labels else f" {nearest_hint(key, labels)}"
         return f"Evaluation has the labels of training only with eval_targets: true.{hint}"
-
-    @functools.cached_property
-    def _preprocess(self) -> Callable[[Any], Tensors]:
-        parser = self.task.photo_parser(self.splits)
-        return preprocessor(parser.composer, parser.features_of, self.task.finish)
-
-    @property
-    def _labelled_mode(self) -> Mode:
-        files = self.config.files
-        return "train" if files.train else "eval" if files.eval else "predict"
 
 
 @without_autograph

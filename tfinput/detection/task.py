@@ -18,12 +18,14 @@ from tfinput.detection.preview import draw_batch
 from tfinput.detection.records.facts import DetectionRecords
 from tfinput.detection.records.labels import Labels
 from tfinput.detection.report import describe_records
+from tfinput.detection.serving.names import file_names
 from tfinput.errors import ConfigError
 from tfinput.image.files.decoding import HIGH_BYTE
 from tfinput.image.files.photos import Photos, find_photos, is_photo
-from tfinput.image.preprocess import photo_loop
+from tfinput.image.input_fn import ImageTask
+from tfinput.image.preprocess import PhotoStage
 from tfinput.pipeline.record_loop import RecordLoop
-from tfinput.pipeline.task import Batch, BoundTask, Finish, Preview, Splits, UnboundTask
+from tfinput.pipeline.task import Batch, BoundTask, Finish, Preview, Splits
 from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
 from tfinput.sources.splits import WantedSplit
@@ -38,7 +40,7 @@ class BoundDetection(BoundTask):
 
     def loop(self) -> RecordLoop:
         parser = self.parser
-        return photo_loop(parser.composer, parser.features_of) if self.reads_photos else parser.loop()
+        return PhotoStage(parser.composer, parser.features_of).loop() if self.reads_photos else parser.loop()
 
     def spec(self, rows: int | None) -> ExampleSpec:
         return output_spec(self.parser, rows)
@@ -64,7 +66,7 @@ DetectionSplits = Splits[DetectionRecords | Photos, BoundDetection]
 
 
 @dataclasses.dataclass(frozen=True)
-class DetectionTask(UnboundTask[DetectionRecords | Photos, BoundDetection]):
+class DetectionTask(ImageTask[DetectionRecords | Photos, BoundDetection]):
     recipe: Recipe
     transform: Transform | None = None
 
@@ -104,6 +106,15 @@ class DetectionTask(UnboundTask[DetectionRecords | Photos, BoundDetection]):
                 }
                 frame = frame.model_copy(update=read)
         return DetectionTask(dataclasses.replace(self.recipe, frame=frame)).parser("predict")
+
+    def photo_stage(self, splits: DetectionSplits) -> PhotoStage:
+        parser = self.photo_parser(splits)
+        return PhotoStage(parser.composer, parser.features_of)
+
+    def image_names(self, mode: Mode, splits: DetectionSplits) -> dict[int, str]:
+        return file_names(
+            dataclasses.replace(self.parser("predict").decoder, source=self.records(mode, splits))
+        )
 
     def bind(
         self, mode: Mode, source: DetectionRecords | Photos | None, splits: DetectionSplits

@@ -1,5 +1,6 @@
 """New photos to features, by the same stages as records. It all runs in a graph, and so in a SavedModel."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +12,10 @@ from tfinput.image.composer import Composer
 from tfinput.image.files import ids
 from tfinput.image.files.exif import turn_of
 from tfinput.image.files.photos import UNDECODABLE
+from tfinput.image.options import Frame
 from tfinput.image.sample import LazyImage
 from tfinput.pipeline.record_loop import RecordLoop
-from tfinput.pipeline.stacking import padded
+from tfinput.pipeline.stacking import Paddings, padded
 from tfinput.pipeline.task import Finish
 from tfinput.tensors import Example, Tensors
 from tfinput.tracing import without_autograph
@@ -22,21 +24,29 @@ _TAKES = "preprocess takes the bytes of image files, [B], or uint8 RGB pixels, [
 _MIXED = "With group_by_orientation, portrait and landscape images have two shapes. Call preprocess for each apart."
 
 
-def photo_loop(composer: Composer, features_of: Callable[[LazyImage], Tensors]) -> RecordLoop:
-    """Returns the loop over `Photos`. `features_of` gives the compact features that prediction has for an image."""
+@dataclasses.dataclass(frozen=True)
+class PhotoStage:
+    """A task's host stage for new photos. `features_of` gives the compact features that prediction has for one."""
 
-    def parse(record: Tensors, seed: tf.Tensor, number: tf.Tensor) -> Example:
-        return features_of(_photo(record["contents"], record["source_id"], composer)), {}
+    composer: Composer
+    features_of: Callable[[LazyImage], Tensors]
 
-    return RecordLoop(parse, (composer.padding, {}), lambda record, seed, number: tf.constant(UNDECODABLE))
+    def loop(self) -> RecordLoop:
+        """Returns the loop over `Photos`."""
+
+        def parse(record: Tensors, seed: tf.Tensor, number: tf.Tensor) -> Example:
+            return self.features_of(
+                photo_of(record["contents"], record["source_id"], self.composer.frame)
+            ), {}
+
+        padding: Paddings = self.composer.padding, {}
+        return RecordLoop(parse, padding, lambda record, seed, number: tf.constant(UNDECODABLE))
 
 
-def preprocessor(
-    composer: Composer, features_of: Callable[[LazyImage], Tensors], finish: Finish
-) -> Callable[[Any], Tensors]:
+def preprocessor(stage: PhotoStage, finish: Finish) -> Callable[[Any], Tensors]:
     """Returns a task's `preprocess`, for images that are at hand."""
     traced = tf.function(
-        lambda images: finish(_compact(images, composer, features_of), {})[0],
+        lambda images: finish(_compact(images, stage), {})[0],
         autograph=False,
         reduce_retracing=True,
     )
@@ -52,8 +62,8 @@ def preprocessor(
     return preprocess
 
 
-def _photo(encoded: tf.Tensor, source_id: tf.Tensor, composer: Composer) -> LazyImage:
-    frame = composer.frame
+def photo_of(encoded: tf.Tensor, source_id: tf.Tensor, frame: Frame) -> LazyImage:
+    """Returns the image of a file's bytes, upright unless the frame ignores EXIF."""
     turn = None if frame.exif == "ignore" else turn_of(encoded)
     return LazyImage.of_file(
         encoded, source_id, defers_jpeg=frame.antialias, turn=turn, value_range=frame.value_range
@@ -79,15 +89,15 @@ def _as_batch(images: Any) -> tf.Tensor:
     return batch
 
 
-def _compact(images: tf.Tensor, composer: Composer, features_of: Callable[[LazyImage], Tensors]) -> Tensors:
-    frame = composer.frame
+def _compact(images: tf.Tensor, stage: PhotoStage) -> Tensors:
+    frame = stage.composer.frame
 
     def compact(given: tf.Tensor) -> Tensors:
         if given.dtype == tf.string:
-            image = _photo(given, ids.hashed(given), composer)
+            image = photo_of(given, ids.hashed(given), frame)
         else:
             image = LazyImage.of_pixels(tf.ensure_shape(given, [None, None, 3]), tf.zeros([], tf.int64))
-        features = padded(features_of(image), composer.padding)
+        features = padded(stage.features_of(image), stage.composer.padding)
         if frame.group_by_orientation:
             # Both canvases hold the same number of bytes, so they stack, and a mix gets a clear error below.
             canvas = features["canvas"]
