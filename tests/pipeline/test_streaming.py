@@ -85,6 +85,18 @@ def test_epochs_are_whole_and_any_workers_resume_to_the_same_batches(tmp_path, n
     assert joined == whole[start:]
 
 
+@pytest.mark.integration
+@pytest.mark.parametrize("compression", ["", "GZIP"])
+def test_the_sides_of_a_holdout_stream_as_they_are_read_by_offset(tmp_path, compression):
+    by_offset = load(numbered.write(tmp_path, COUNTS, name="plain"), holdout=0.3, num_epochs=1)
+    streamed = load("file://" + numbered.write(tmp_path, COUNTS, compression), holdout=0.3, num_epochs=2)
+    assert valid_numbers(streamed("eval")) == valid_numbers(by_offset("eval"))
+    epochs = np.reshape(valid_numbers(streamed()), (2, -1))
+    assert (np.sort(epochs) == sorted(valid_numbers(by_offset()))).all() and (epochs[0] != epochs[1]).any()
+    halves = [column(streamed(rank=rank, size=2, start_step=4), steps=9) for rank in range(2)]
+    assert np.hstack(halves).tolist() == column(streamed(), steps=13)[4:]
+
+
 def test_both_spellings_give_the_default_stream_of_a_store(files):
     found = [column(load(files, **keys)(), steps=5) for keys in ({}, {"streaming": "blocks"})]
     assert found[0] == found[1] == column(load(files.removeprefix("file://"), streaming=True)(), steps=5)

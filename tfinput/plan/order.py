@@ -60,13 +60,14 @@ class Order:
     Attributes:
         group_ids: The groups that have records.
         sizes: The slots in an epoch of each of those.
+        members: The records that have slots, group by group, or None if every record has just one.
     """
 
     def __init__(
         self, count: int, *, seed: int, shuffle: bool, repeats: np.ndarray | None, groups: np.ndarray | None
     ) -> None:
         self._seed, self._shuffle = seed, shuffle
-        self._members: np.ndarray | None = None
+        self.members: np.ndarray | None = None
         self.group_ids, self.sizes = np.zeros(1, np.int64), np.array([count], np.int64)
         if repeats is None and groups is None:
             return
@@ -76,16 +77,18 @@ class Order:
         members = [np.flatnonzero((groups == group) & (repeats > 0)) for group in self.group_ids]
         widths = [_fixed_point(repeats[rows]) for rows in members]
         self.sizes = np.array([width.sum() // _UNIT for width in widths], np.int64)
-        self._members, self._ends = np.concatenate(members), np.cumsum(np.concatenate(widths))
+        self.members, self._ends = np.concatenate(members), np.cumsum(np.concatenate(widths))
 
     @property
     def is_plain(self) -> bool:
-        """Whether an epoch is simply every record once."""
-        return self._members is None
+        """Whether an epoch is simply each of its records once."""
+        return self.members is None or (
+            len(self.sizes) == 1 and bool((np.diff(self._ends, prepend=0) == _UNIT).all())
+        )
 
     def lookup(self) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
         """Returns a graph function from (index into `group_ids`, position) to record numbers, all int64 [n]."""
-        tables = None if self._members is None else (tf.constant(self._members), tf.constant(self._ends))
+        tables = None if self.members is None else (tf.constant(self.members), tf.constant(self._ends))
 
         def records_at(group: tf.Tensor, position: tf.Tensor) -> tf.Tensor:
             size = tf.gather(self.sizes, group)

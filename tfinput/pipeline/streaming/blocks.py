@@ -4,6 +4,7 @@ Each epoch lays the blocks end to end in a fresh order, and cuts that line into 
 long as its lane has rows in that epoch, which makes an epoch every record once.
 """
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -21,23 +22,32 @@ from tfinput.sources.tfrecord.records import Records
 Dataset: TypeAlias = tf.data.Dataset
 
 
-def blocks_of(source: Records, block_bytes: float) -> np.ndarray:
-    """Returns int64 [blocks, 3]: file, first record in it, and count. A file is cut into parts of equal size."""
+def blocks_of(source: Records, members: np.ndarray | None, block_bytes: float) -> np.ndarray:
+    """Returns int64 [blocks, 3]: file, first record, and count. A file is cut into parts of equal size.
+
+    With `members`, the sorted numbers of the only records to use, the last two are places among those.
+    """
     blocks = []
-    for number, file in enumerate(source.files):
+    bounds = source.firsts if members is None else np.searchsorted(members, source.firsts)
+    for number, (file, first, end) in enumerate(zip(source.files, bounds, bounds[1:], strict=False)):
+        offsets = (
+            file.offsets if members is None else file.offsets[members[first:end] - source.firsts[number]]
+        )
         # Compressed data can only be read from its start.
         part_bytes = np.inf if file.compression else file.size / max(np.ceil(file.size / block_bytes), 1)
-        firsts = np.unique(file.offsets // part_bytes, return_index=True)[1]
-        blocks.append(np.c_[np.full_like(firsts, number), firsts, np.diff(firsts, append=len(file))])
+        firsts = np.unique(offsets // part_bytes, return_index=True)[1]
+        blocks.append(
+            np.c_[np.full_like(firsts, number), first + firsts, np.diff(firsts, append=len(offsets))]
+        )
     return np.concatenate(blocks).astype(np.int64)
 
 
 def lane_records(feed: Feed, reader: Reader, lanes: Lanes, blocks: np.ndarray, lane: tf.Tensor) -> Dataset:
     """Returns the Streamed records of one lane, from the feed's first step to its last."""
-    config, size, shuffle = feed.config, len(feed.source), feed.plan.shuffle
+    config, size, shuffle = feed.config, int(feed.plan.order.sizes[0]), feed.plan.shuffle
     # A window is at most a block, so that small blocks also keep the memory and a restart small.
     window = max(min(config.shuffle_buffer // lanes.count, size // len(blocks)), 1) if shuffle else 1
-    read_ahead = min(config.block_bytes // 16, READ_AHEAD_BYTES)
+    read = _part_reader(feed, reader, min(config.block_bytes // 16, READ_AHEAD_BYTES))
     left = feed.plan.steps_from(feed.start_step)
     start = lanes.schedule.position(feed.start_step)
     stop = ENDLESS if left is None else lanes.schedule.position(feed.start_step + left)
@@ -51,9 +61,7 @@ def lane_records(feed: Feed, reader: Reader, lanes: Lanes, blocks: np.ndarray, l
         # Within the piece: the whole windows that hold what the stream needs.
         first, end = done // window * window, tf.minimum(-(-needed // window) * window, length)
         line = tf.gather(blocks, _permutation(len(blocks), config.seed, BLOCKS, epoch)) if shuffle else blocks
-        records = Dataset.from_tensor_slices(_cut(line, piece + first, piece + end)).flat_map(
-            lambda file, record, count: consecutive(feed.source, reader, file, record, count, read_ahead)
-        )
+        records = Dataset.from_tensor_slices(_cut(line, piece + first, piece + end)).flat_map(read)
 
         def with_order(number: tf.Tensor, held: Streamed) -> Dataset:
             salt = (place + number) * lanes.count + lane
@@ -71,6 +79,25 @@ def lane_records(feed: Feed, reader: Reader, lanes: Lanes, blocks: np.ndarray, l
 
     # Fetching ahead gives each lane a thread of its own.
     return Dataset.range(start // size, -(-stop // size)).flat_map(of_epoch).prefetch(1)
+
+
+def _part_reader(feed: Feed, reader: Reader, read_ahead: int) -> Callable[..., Dataset]:
+    """Returns a graph function from a part of a block, as `_cut` gives it, to its Streamed records."""
+    source, members = feed.source, feed.plan.order.members
+
+    def read_all(file: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> Dataset:
+        return consecutive(source, reader, file, first - tf.gather(source.firsts, file), count, read_ahead)
+
+    if members is None:
+        return read_all
+    numbers, is_member = tf.constant(members), tf.constant(np.bincount(members, minlength=len(source)) > 0)
+
+    def read_members(file: tf.Tensor, place: tf.Tensor, count: tf.Tensor) -> Dataset:
+        first, last = tf.gather(numbers, place), tf.gather(numbers, place + count - 1)
+        # Reading through the others costs less than a seek for each member would.
+        return read_all(file, first, last + 1 - first).filter(lambda each: tf.gather(is_member, each.number))
+
+    return read_members
 
 
 def _cut(line: tf.Tensor, first: tf.Tensor, end: tf.Tensor) -> tuple[tf.Tensor, ...]:

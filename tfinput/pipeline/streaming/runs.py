@@ -35,7 +35,7 @@ def streamed_runs(feed: Feed, reader: Reader) -> Dataset:
             "streamed. Inflate compressed records, and set streaming: false."
         )
     shuffle, sizes = feed.plan.shuffle, schedule.batch_sizes
-    blocks = blocks_of(source, feed.config.block_bytes if shuffle else math.inf)
+    blocks = blocks_of(source, feed.plan.order.members, feed.config.block_bytes if shuffle else math.inf)
     lanes = Lanes(feed.config.lanes or _default_lanes(feed, source) if shuffle else 1, schedule)
     first, end = feed.worker.rows(sizes, feed.partner_group)
     low, high = int(min(lanes.of(first, 0, sizes))), int(max(lanes.of(end - 1, -1, sizes))) + 1
@@ -70,7 +70,7 @@ def streamed_runs(feed: Feed, reader: Reader) -> Dataset:
 
 def _default_lanes(feed: Feed, source: Records) -> int:
     """Returns the count that most numbers of workers divide. The order depends on it, so it ignores the workers."""
-    possible = max(len(source) // _RECORDS_PER_LANE, 1)
+    possible = max(int(feed.plan.order.sizes[0]) // _RECORDS_PER_LANE, 1)
     if any(file.compression for file in source.files):
         # A lane that starts within a compressed file has to inflate all that comes before.
         possible = min(possible, sum(map(bool, source.files)))
