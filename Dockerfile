@@ -12,7 +12,7 @@ RUN pip install "tensorflow[and-cuda]==2.22.0"
 
 COPY pyproject.toml README.md LICENSE /src/
 COPY tfinput /src/tfinput
-RUN pip install "/src[text]" \
+RUN pip install "/src[text,tfds]" \
     && useradd --create-home --uid 1000 tfinput
 
 USER 1000

@@ -1,5 +1,4 @@
 import os
-import sys
 from pathlib import Path
 
 import msgspec
@@ -176,20 +175,6 @@ def test_a_cache_that_cannot_be_written_does_no_harm(tmp_path, monkeypatch):
 def test_files_with_no_records_are_refused(tmp_path):
     with pytest.raises(tfinput.DataError, match="no records"):
         numbered.load(numbered.write(tmp_path, [0]))()
-
-
-def test_a_tfds_folder_is_read_without_that_library(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "tensorflow_datasets", None)
-    (tmp_path / "1.0.0").mkdir()
-    numbered.write(tmp_path / "1.0.0", [2, 3], name="digits-validation")
-    template = "{DATASET}-{SPLIT}-{SHARD_INDEX}-of-{NUM_SHARDS}.{FILEFORMAT}"
-    splits = [{"name": "validation", "shardLengths": ["2", "3"], "filepathTemplate": template}]
-    (tmp_path / "1.0.0/dataset_info.json").write_bytes(
-        msgspec.json.encode({"name": "digits", "splits": splits})
-    )
-    assert valid_numbers(numbered.load(tmp_path)("eval")) == list(range(5))
-    with pytest.raises(tfinput.DataError, match="no split named train, only validation"):
-        numbered.load(tmp_path)()
 
 
 def test_a_store_behind_a_url_scheme_is_streamed(tmp_path):

@@ -1,4 +1,4 @@
-"""`tfinput.Task`, and how it or a bare parse function reads TFRecords, tables and raw files."""
+"""`tfinput.Task`, and how it or a bare parse function reads TFRecords, TFDS, tables and raw files."""
 
 import collections
 import contextlib
@@ -27,6 +27,7 @@ from tfinput.sources.tables.find import find_tables, is_table
 from tfinput.sources.tables.options import Format, TableOptions
 from tfinput.sources.tables.table import Table
 from tfinput.sources.tables.whole import Row, read_whole_table, row_spec
+from tfinput.sources.tfrecord import tfds
 from tfinput.sources.tfrecord.records import Records
 from tfinput.sources.tfrecord.scan import holds_records
 from tfinput.tensors import IS_PADDING, Example, ExampleSpec, Specs, Tensors, padding_marks, visible
@@ -37,7 +38,7 @@ Parse = Callable[[Any, Mode, tf.Tensor], object]
 CustomSplits = Splits[Source, "BoundCustomTask"]
 
 _SEED_SPEC = tf.TensorSpec([2], tf.int64)
-_RECORD_SPECS = {"tfrecord": tf.TensorSpec([], tf.string), "raw": raw.RECORD_SPEC}
+_RECORD_SPECS = {**dict.fromkeys(("tfrecord", "tfds"), tf.TensorSpec([], tf.string)), "raw": raw.RECORD_SPEC}
 
 
 class Task:
@@ -50,7 +51,8 @@ class Task:
         """Turns one record into (features, labels), two flat dicts of tensors or of `Padded` ones.
 
         Args:
-            record: A scalar string from TFRecords, {column: string} from a table, or {"path", "contents"}.
+            record: A scalar string from TFRecords, {column: string} from a table, {"path", "contents"}, or
+                the decoded features of a TensorFlow Datasets example.
             mode: "train", "eval" or "predict".
             seed: int64 [2], for stateless random ops. It differs each time the stream meets the record.
         """
@@ -62,7 +64,7 @@ class Task:
 
 
 class CustomConfig(TableOptions, StreamConfig):
-    file_format: Annotated[Format | Literal["tfrecord", "raw"] | None, AnyCase] = None  # type: ignore[assignment]
+    file_format: Annotated[Format | Literal["tfrecord", "tfds", "raw"] | None, AnyCase] = None  # type: ignore[assignment]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -110,7 +112,7 @@ class CustomTask(UnboundTask[Source, "BoundCustomTask"]):
             return read_whole_table(
                 paths, self.config, mode, splits.paths_at_hand("train"), splits.side(mode)
             )
-        if kind == "tfrecord":
+        if kind in ("tfrecord", "tfds"):
             return Records(paths)
         if any(
             is_remote(each) or os.path.isabs(os.path.expanduser(each)) for each in splits.patterns.of(mode)
@@ -124,6 +126,8 @@ class CustomTask(UnboundTask[Source, "BoundCustomTask"]):
     def bind(self, mode: Mode, source: Source | None, splits: CustomSplits) -> "BoundCustomTask":
         parse = self.written.parse if isinstance(self.written, Task) else self.written
         bound = functools.partial(BoundCustomTask, parse, self.finish, mode)
+        if self.config.file_format == "tfds":
+            return bound(_RECORD_SPECS["tfds"], _tfds_set(mode, splits).decode)
         if source is None:
             # Only its files tell for sure whether they are tables, and which columns hold lists.
             with contextlib.suppress(ConfigError, DataError):
@@ -136,7 +140,7 @@ class CustomTask(UnboundTask[Source, "BoundCustomTask"]):
         return bound({}, _any_columns) if kind == "table" else bound(_RECORD_SPECS[kind])
 
     def _kind(self, paths: Sequence[str]) -> str:
-        """Returns "tfrecord", "raw" or "table", for files or for patterns."""
+        """Returns "tfrecord", "tfds", "raw" or "table", for files or for patterns."""
         if stated := self.config.file_format:
             return stated if stated in _RECORD_SPECS else "table"
         tables = [path for path in paths if is_table(path) and not (_is_file(path) and holds_records(path))]
@@ -158,6 +162,28 @@ class CustomTask(UnboundTask[Source, "BoundCustomTask"]):
             value is their_settings[key] or np.array_equal(value, their_settings[key])
             for key, value in ours_settings.items()
         )
+
+
+def _tfds_set(mode: Mode, splits: CustomSplits) -> tfds.TfdsSet:
+    """Returns the data set whose features the mode's files have, and training's too."""
+    source = splits.source(mode)
+    assert isinstance(source, Records)
+    sets = dict(zip(source.paths, source.tfds_sets, strict=True))
+    if strays := [path for path, each in sets.items() if each is None]:
+        raise ConfigError(
+            f"file_format is tfds, and {strays[0]} is no shard of a prepared TensorFlow Datasets folder. "
+            "Name such a folder, or set file_format: tfrecord."
+        )
+    first, *others = filter(
+        None, dict.fromkeys([*sets.values(), *tfds.sets_of(splits.paths_at_hand("train"))])
+    )
+    for other in others:
+        if not first.decodes_like(other):
+            raise DataError(
+                f"{first.folder} and {other.folder} differ in their features or class names, so one parse function "
+                "would misread one of them. Make them separate tasks."
+            )
+    return first
 
 
 def _has_padded_axes(label: tf.Tensor, mark: tf.Tensor) -> bool:

@@ -196,7 +196,7 @@ class Splits(Generic[SourceT, BoundT]):
         """Returns whether each record of the mode's source belongs to the mode, or None if all do."""
         if mode not in self._kept:
             source, side = self.source(mode), self.side(mode)
-            kept = source.selected
+            kept = source.selected(self.wanted(mode))
             if side and source.side != side:
                 on_side = side.keeps(source.holdout_keys(side))
                 kept = on_side if kept is None else kept & on_side

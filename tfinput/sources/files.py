@@ -159,14 +159,14 @@ def _refuse_missing(missing: list[str]) -> None:
 
 
 def _tfds_files(folder: str, split: WantedSplit) -> list[str]:
-    versions = [os.path.dirname(path) for path in _glob(os.path.join(folder, "*", tfds.INFO))]
+    versions = tfds.prepared_folders(folder)
     if len(versions) > 1:
-        raise DataError(f"{folder} holds several data sets. Name one of: {', '.join(sorted(versions))}.")
-    if not (versions or tfds.is_prepared(folder)):
+        raise DataError(f"{folder} holds several data sets. Name one of: {', '.join(versions)}.")
+    if not versions:
         raise DataError(
             f"{folder} is a folder, but not a prepared TensorFlow Datasets one. "
             f"Name the files in it with a pattern, such as {os.path.join(folder, 'train-*')}."
         )
-    files = tfds.shards(versions[0] if versions else folder, split)
+    files = list(tfds.TfdsSet(versions[0]).select(split))
     _refuse_missing([file for file in files if not tf.io.gfile.exists(file)])
     return files

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfinput.datasets import single, tried
 from tfinput.sources.holdout import Side
+from tfinput.sources.splits import WantedSplit
 from tfinput.tensors import Tensors
 
 READ_AHEAD_BYTES = 1 << 18
@@ -61,12 +62,10 @@ class Source(abc.ABC):
         paths: The files.
         firsts: int64 [files + 1], the number of each file's first record, and then the count of all.
         skipped: How many bad rows `skip_bad_rows` left out.
-        selected: bool for each record, if the split is only a part of the files.
         side: The side of a holdout, if only its rows were read.
     """
 
     skipped = 0
-    selected: np.ndarray | None = None
     side: Side | None = None
 
     def __init__(self, paths: Sequence[str], counts: Sequence[int]) -> None:
@@ -78,6 +77,10 @@ class Source(abc.ABC):
 
     @abc.abstractmethod
     def reader(self) -> Reader: ...
+
+    def selected(self, split: WantedSplit) -> np.ndarray | None:
+        """Returns bool for each record, if the split that these files were found for is only a part of them."""
+        return None
 
     def holdout_keys(self, side: Side) -> Sequence[bytes]:
         """Returns what decides the side of each record, unless it read only one `side`."""

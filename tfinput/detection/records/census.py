@@ -10,6 +10,7 @@ import tensorflow as tf
 from tfinput.classes import plain
 from tfinput.detection.records import decoding, faults
 from tfinput.detection.records.faults import Fault
+from tfinput.detection.records.tfds_layout import TfdsLayout
 from tfinput.image.files import ids
 from tfinput.image.files.decoding import image_size, is_deep, is_png, loses_detail
 from tfinput.image.files.exif import turned_size
@@ -17,7 +18,6 @@ from tfinput.sources.cache import Arrays
 from tfinput.sources.tfrecord import schema
 from tfinput.sources.tfrecord.records import Records
 from tfinput.sources.tfrecord.survey import survey
-from tfinput.sources.tfrecord.tfds import Objects as TfdsObjects
 from tfinput.tensors import Tensors
 from tfinput.tracing import without_autograph
 
@@ -78,7 +78,7 @@ class Findings:
         return cls(met, names, np.unique(arrays["converted"]).tolist(), turned, flagged, poor)
 
 
-def take_census(source: Records, tfds: TfdsObjects | None, ignores_exif: bool) -> Arrays:
+def take_census(source: Records, tfds: TfdsLayout | None, ignores_exif: bool) -> Arrays:
     """Reads every record, and returns the arrays of a Census and of Findings, with `ids` and hashed `images`."""
     facts = functools.partial(_facts, source.firsts, tfds, ignores_exif)
     found, failed = survey(source, facts)
@@ -113,7 +113,7 @@ def take_census(source: Records, tfds: TfdsObjects | None, ignores_exif: bool) -
 @without_autograph
 def _facts(
     firsts: np.ndarray,
-    tfds: TfdsObjects | None,
+    tfds: TfdsLayout | None,
     ignores_exif: bool,
     number: tf.Tensor,
     serialized: tf.Tensor,

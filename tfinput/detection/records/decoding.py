@@ -5,11 +5,11 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfinput.detection.objects.objects import Objects
+from tfinput.detection.records.tfds_layout import DIFFICULT, TfdsLayout
 from tfinput.image.files import ids
 from tfinput.image.files.decoding import image_size, is_png
 from tfinput.image.files.exif import turn_of
 from tfinput.sources.tfrecord import schema
-from tfinput.sources.tfrecord.tfds import Objects as TfdsObjects
 
 
 class Record(NamedTuple):
@@ -42,14 +42,14 @@ _ORIGINAL_SIZE = {key: tf.io.FixedLenFeature([], tf.int64, 0) for key in schema.
 
 
 def read_record(
-    serialized: tf.Tensor, *, masks: bool, flags: bool, tfds: TfdsObjects | None = None, label_offset: int = 0
+    serialized: tf.Tensor, *, masks: bool, flags: bool, tfds: TfdsLayout | None = None, label_offset: int = 0
 ) -> Record:
-    """Reads the Object Detection API's keys, or with `tfds` those of TensorFlow Datasets' coco/2017.
+    """Reads the Object Detection API's keys, or with `tfds` those of TensorFlow Datasets' coco and voc.
 
     `flags` makes crowds of objects that are marked difficult or group_of. `label_offset` is added only to other
     converters' labels, since ours and TFDS's are known to count from 1.
     """
-    stored = _tfds_fields(serialized, tfds.bbox_format) if tfds else _fields(serialized, masks, flags)
+    stored = _tfds_fields(serialized, tfds) if tfds else _fields(serialized, masks, flags)
     if label_offset and not tfds:
         stored[schema.LABEL] += label_offset * tf.cast(tf.equal(stored[schema.VERSION], 0), tf.int64)
     count = tf.size(stored[schema.LABEL])
@@ -153,16 +153,16 @@ def _fields(serialized: tf.Tensor, masks: bool, flags: bool) -> dict[str, tf.Ten
     return tf.io.parse_single_example(serialized, features)
 
 
-def _tfds_fields(serialized: tf.Tensor, bbox_format: str) -> dict[str, tf.Tensor]:
-    stored = tf.io.parse_single_example(
-        serialized,
-        {
-            "image": tf.io.FixedLenFeature([], tf.string, ""),
-            "image/id": tf.io.FixedLenFeature([], tf.int64),
-            "objects/bbox": list_of(tf.float32),
-            **{f"objects/{key}": list_of(tf.int64) for key in ("label", "area", "is_crowd")},
-        },
-    )
+def _tfds_fields(serialized: tf.Tensor, layout: TfdsLayout) -> dict[str, tf.Tensor]:
+    features = {
+        **{key: tf.io.FixedLenFeature([], tf.string, "") for key in ("image", schema.FILENAME)},
+        "objects/bbox": list_of(tf.float32),
+        "objects/area": list_of(tf.float32 if layout.has_float_areas else tf.int64),
+        **{key: list_of(tf.int64) for key in ("objects/label", "objects/is_crowd", DIFFICULT)},
+    }
+    if layout.has_numeric_ids:
+        features["image/id"] = tf.io.FixedLenFeature([], tf.int64)
+    stored, bbox_format = tf.io.parse_single_example(serialized, features), layout.bbox_format
     corners = tf.reshape(stored["objects/bbox"], [-1, 2, 2])
     if bbox_format == "XYWH":
         corners = tf.cumsum(corners, axis=1)
@@ -170,9 +170,16 @@ def _tfds_fields(serialized: tf.Tensor, bbox_format: str) -> dict[str, tf.Tensor
         corners = tf.reverse(corners, [2])
     if not bbox_format.startswith("REL_"):
         corners /= tf.cast(image_size(stored["image"]), tf.float32)
+    if layout.has_numeric_ids:
+        source_id = tf.strings.as_string(stored["image/id"])
+    else:
+        # As for VOC's own files, so that `evaluate_coco` can score against those.
+        source_id = tf.strings.regex_replace(stored[schema.FILENAME], r"\.\w+$", "")
+    flags = dict(zip(FLAGS, (stored[DIFFICULT], stored[DIFFICULT][:0]), strict=True))
     return {
+        **(flags if layout.has_difficult else {}),
         schema.ENCODED: stored["image"],
-        schema.SOURCE_ID: tf.strings.as_string(stored["image/id"]),
+        schema.SOURCE_ID: source_id,
         **dict(zip(schema.BOX, tf.unstack(tf.reshape(corners, [-1, 4]), axis=1), strict=True)),
         # TFDS numbers classes from 0, which here is the background.
         schema.LABEL: stored["objects/label"] + 1,

@@ -12,10 +12,11 @@ import tensorflow as tf
 
 from tfinput.detection.records.census import Census, Findings, take_census
 from tfinput.detection.records.faults import Fault
+from tfinput.detection.records.tfds_layout import TfdsLayout
 from tfinput.errors import DataError, escaped
 from tfinput.image.files import ids
 from tfinput.sources.cache import Arrays, cached
-from tfinput.sources.tfrecord import schema, tfds
+from tfinput.sources.tfrecord import schema
 from tfinput.sources.tfrecord.records import Listing, Records
 from tfinput.tracing import eagerly
 
@@ -35,7 +36,7 @@ class DetectionRecords(Records):
         listings = dict.fromkeys(file.listing for file in self.files)
         self.contents = {listing.path: _content(listing) for listing in listings if listing}
         self.listed, self.ignores_exif = None not in listings, ignores_exif
-        kinds = {tfds.objects_of(folder) for folder in set(map(os.path.dirname, paths))}
+        kinds = {TfdsLayout.of(each) if each else None for each in set(self.tfds_sets)}
         if len(kinds) > 1:
             raise DataError(
                 f"{paths[0]} and the files with it mix a TensorFlow Datasets folder with records whose "
@@ -49,6 +50,8 @@ class DetectionRecords(Records):
 
     @property
     def has_flags(self) -> bool:
+        if self.tfds:
+            return self.tfds.has_difficult
         return self.findings.flagged or any(content.difficult_objects for content in self.contents.values())
 
     @functools.cached_property
@@ -115,7 +118,7 @@ class DetectionRecords(Records):
 
     @functools.cached_property
     def _surveyed(self) -> Arrays:
-        purpose = f"detection census 3, with {len(Fault)} faults and ignores_exif {self.ignores_exif}"
+        purpose = f"detection census 4, with {len(Fault)} faults and ignores_exif {self.ignores_exif}"
         return cached(purpose, self.paths, lambda: take_census(self, self.tfds, self.ignores_exif))
 
 

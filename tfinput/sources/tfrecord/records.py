@@ -1,6 +1,7 @@
 """A set of TFRecord files, and where each record lies in them."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,8 @@ from tfinput.sources.files import is_remote, open_binary
 from tfinput.sources.holdout import Side
 from tfinput.sources.manifest import Listing
 from tfinput.sources.source import READ_AHEAD_BYTES, UNOPENED, Reader, Source
+from tfinput.sources.splits import WantedSplit
+from tfinput.sources.tfrecord import tfds
 from tfinput.sources.tfrecord.holdout_keys import record_keys
 from tfinput.sources.tfrecord.reading import Place, first_bytes, onward, replacements, until_error
 from tfinput.sources.tfrecord.scan import compression_of, scan
@@ -63,6 +66,27 @@ class Records(Source):
                 "Compressed records cannot be read by offset. Remove streaming: false, or inflate them."
             )
         return compressed or any(map(is_remote, self.paths)) if wanted is None else bool(wanted)
+
+    @functools.cached_property
+    def tfds_sets(self) -> list[tfds.TfdsSet | None]:
+        """For each file, the TensorFlow Datasets folder that it is a shard of."""
+        sets = tfds.sets_of(self.paths)
+        for file, data_set in zip(self.files, sets, strict=True):
+            if data_set and len(file) != (listed := data_set.shard_lengths[file.path]):
+                raise DataError(
+                    f"{file.path} has {len(file):,} records, and its dataset_info.json says {listed:,}. "
+                    "Restore it, or prepare the data set again."
+                )
+        return sets
+
+    def selected(self, split: WantedSplit) -> np.ndarray | None:
+        if not tfds.is_expression(split.name):
+            return None
+        slices = {
+            path: own for each in set(self.tfds_sets) if each for path, own in each.select(split).items()
+        }
+        chosen = np.concatenate([slices.get(file.path, np.ones(len(file), bool)) for file in self.files])
+        return None if chosen.all() else chosen
 
     def holdout_keys(self, side: Side) -> list[bytes]:
         return record_keys(self, side)
