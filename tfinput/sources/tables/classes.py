@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from tfinput.classes import unify
 from tfinput.sources.tables.columnar import columnar_class_names
-from tfinput.sources.tables.lines import TableFile
 from tfinput.sources.tables.options import COLUMNAR, TableOptions, Wanted, format_by_name
+from tfinput.sources.tables.table_file import TableFile
 
 
 class Carried(NamedTuple):

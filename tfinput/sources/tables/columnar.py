@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from tfinput.errors import DataError
 from tfinput.sources.extras import import_text_extra
-from tfinput.sources.tables.lines import TableFile
 from tfinput.sources.tables.options import Wanted
 from tfinput.sources.tables.rows import (
     CHARACTERS_PER_CHUNK,
@@ -21,6 +20,7 @@ from tfinput.sources.tables.rows import (
     as_nested_cell,
     places_in,
 )
+from tfinput.sources.tables.table_file import TableFile
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -8,9 +8,10 @@ from tfinput.sources.tables.columnar import columnar_columns, columnar_rows
 from tfinput.sources.tables.conll import conll_rows, is_conll
 from tfinput.sources.tables.delimited import delimited_rows, find_header
 from tfinput.sources.tables.json_rows import json_columns, json_rows
-from tfinput.sources.tables.lines import Lines, OnRead, TableFile
+from tfinput.sources.tables.lines import Lines
 from tfinput.sources.tables.options import COLUMNAR, JSON, Document, Format, TableOptions, Wanted
 from tfinput.sources.tables.rows import Chunk, Row, chunked
+from tfinput.sources.tables.table_file import OnRead, TableFile
 
 
 def format_in(path: str, options: TableOptions) -> Format:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import msgspec
 
 from tfinput.errors import DataError, escaped
-from tfinput.sources.tables.lines import Lines, TableFile, undecoded
+from tfinput.sources.tables.lines import Lines, undecoded
 from tfinput.sources.tables.options import Wanted
 from tfinput.sources.tables.rows import (
     BadRow,
@@ -18,6 +18,7 @@ from tfinput.sources.tables.rows import (
     as_nested_cell,
     places_in,
 )
+from tfinput.sources.tables.table_file import TableFile
 
 # A record's line number, and the record or what is wrong with it.
 Record = tuple[int, dict[str, object] | BadRow]
@@ -77,7 +78,7 @@ def flattened(record: Mapping[str, object]) -> dict[str, object]:
 
 
 def _records(file: TableFile) -> Iterator[Record]:
-    with file._replace(on_read=None).text() as text:
+    with TableFile(file.path, file.encoding).text() as text:
         start = text.read(BLOCK_CHARACTERS)
     return _array_records(file) if start.startswith("[", _past_space(start, 0)) else _line_records(file)
 

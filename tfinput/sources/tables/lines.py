@@ -1,17 +1,14 @@
-"""Opens a table's file, wherever it lies and also if it is gzipped, and reads its lines."""
+"""Reads the lines of a table's file, also if it is gzipped. Needs no TensorFlow."""
 
 import contextlib
+import dataclasses
 import gzip
 import io
 import itertools
 import zlib
-from collections.abc import Callable, Iterator
-from typing import BinaryIO, NamedTuple
-
-import tensorflow as tf
+from collections.abc import Iterator
 
 from tfinput.errors import DataError
-from tfinput.sources.files import open_binary
 from tfinput.sources.tables.options import GZIP_SUFFIX
 from tfinput.sources.tables.rows import BadRow
 
@@ -19,20 +16,20 @@ from tfinput.sources.tables.rows import BadRow
 HEAD_LINES = 50
 _REMEDY = "Save the file as UTF-8, or set `encoding` to its own."
 
-# Is told how many bytes of the file each read took.
-OnRead = Callable[[int], None]
 
-
-class TableFile(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class LocalFile:
     path: str
     encoding: str
-    on_read: OnRead | None = None
+
+    def _open(self) -> io.BufferedReader:
+        return open(self.path, "rb")
 
     @contextlib.contextmanager
     def binary(self) -> Iterator[io.BufferedReader]:
         try:
-            with open_binary(self.path) as file:
-                yield io.BufferedReader(_RawFile(file, self), 1 << 16)
+            with self._open() as file:
+                yield file
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise DataError(f"{self.path} is not a whole gzip file ({error}). Copy it again.") from None
         except OSError as error:
@@ -60,37 +57,10 @@ class TableFile(NamedTuple):
         return BadRow(f"has bytes that are not {self.encoding}. {_REMEDY}")
 
 
-class _RawFile(io.RawIOBase):
-    """Makes an `io` stream of TensorFlow's remote files too, and reports what is read."""
-
-    def __init__(self, file: BinaryIO, owner: TableFile) -> None:
-        self._file, self._owner = file, owner
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return self._file.seekable()
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._file.seek(offset, whence)
-        return self._file.tell()
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        try:
-            data = self._file.read(len(buffer))
-        except tf.errors.OpError as error:
-            raise DataError(f"Cannot read {self._owner.path}: {error.message}.") from None
-        buffer[: len(data)] = data
-        if self._owner.on_read:
-            self._owner.on_read(len(data))
-        return len(data)
-
-
 class Lines:
     """A file's lines, with their ends. The first ones can be looked at before they are read."""
 
-    def __init__(self, file: TableFile) -> None:
+    def __init__(self, file: LocalFile) -> None:
         self.file, self.path = file, file.path
         self._below_head = self._read()
         self.head = list(itertools.islice(self._below_head, HEAD_LINES))

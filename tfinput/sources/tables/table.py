@@ -20,9 +20,9 @@ from tfinput.sources.holdout import Side, content_fields, text_key
 from tfinput.sources.source import Reader, Source
 from tfinput.sources.tables.classes import Carried
 from tfinput.sources.tables.formats import read_chunks
-from tfinput.sources.tables.lines import OnRead
 from tfinput.sources.tables.options import COLUMNAR, Document, TableOptions, Wanted
 from tfinput.sources.tables.rows import BadRow, Cell, Chunk, NoExample
+from tfinput.sources.tables.table_file import OnRead
 from tfinput.tensors import Tensors
 from tfinput.tracing import without_autograph
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from tfinput.sources.tables.conll import conll_column
 from tfinput.sources.tables.formats import format_in, read_chunks
-from tfinput.sources.tables.lines import Lines, TableFile
+from tfinput.sources.tables.lines import Lines
 from tfinput.sources.tables.options import Wanted
 from tfinput.sources.tables.rows import Cell
+from tfinput.sources.tables.table_file import TableFile
 from tfinput.text.classes import marks_of_no_label
 from tfinput.text.documents.config import OF_TEXT, DocumentsConfig, Feature, Reading
 from tfinput.text.lists import spelled_list
