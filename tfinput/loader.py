@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable, Mapping
 
+from tfinput.classification.config import ClassificationConfig
+from tfinput.classification.input_fn import load_classification
 from tfinput.config_file import read_config
 from tfinput.custom.task import CustomConfig, CustomTask, Task
 from tfinput.detection.config import DetectionConfig
@@ -47,6 +49,7 @@ def _build(values: Mapping[str, object], origin: str) -> InputFn:
 
 
 _BUILDERS: dict[str, Callable[[dict[str, object], str], InputFn]] = {
+    "classification": lambda keys, origin: load_classification(validate(ClassificationConfig, keys, origin)),
     "detection": lambda keys, origin: load_detection(validate(DetectionConfig, keys, origin)),
     "pairs": lambda keys, origin: load_pairs(validate(PairsConfig, keys, origin)),
     "documents": lambda keys, origin: load_documents(validate(DocumentsConfig, keys, origin)),

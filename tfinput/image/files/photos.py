@@ -1,10 +1,9 @@
 """Image files as the source of prediction, in place of records."""
 
-import collections
 import dataclasses
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import PurePath
 
 import numpy as np
@@ -23,6 +22,8 @@ from tfinput.tracing import eagerly, without_autograph
 
 _DECODED = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp")
 _NOT_DECODED = (".tif", ".tiff", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".dng")
+# What macOS and Synology leave beside the data. It looks like photos.
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")
 UNDECODABLE = (
     "it is damaged, or not an image that this TensorFlow decodes, or has 16 bits and needs value_range. "
     "Save it as JPEG or PNG."
@@ -39,17 +40,49 @@ def find_photos(patterns: list[str], split: WantedSplit) -> list[str]:
     for pattern in patterns:
         folder = os.path.expanduser(pattern)
         is_folder = tf.io.gfile.isdir(folder)
-        photos = sorted(filter(is_photo, _files_under(folder))) if is_folder else []
+        photos = [os.path.join(folder, name) for name in sorted(photos_under(folder))] if is_folder else []
         paths = photos or files.resolve([pattern], split)
         found += list(filter(is_photo, paths)) or paths
     return list(dict.fromkeys(found))
 
 
-def _files_under(folder: str) -> Iterator[str]:
-    for name in tf.io.gfile.listdir(folder):
-        path = os.path.join(folder, name.rstrip("/"))
-        if not name.startswith("."):
-            yield from _files_under(path) if not is_photo(path) and tf.io.gfile.isdir(path) else [path]
+def folder_entries(folder: str) -> tuple[list[str], list[str]]:
+    """Returns the sorted names of a folder's photos and of its folders, without the hidden ones and the system's."""
+    photos, folders = [], []
+    try:
+        if files.is_remote(folder):
+            # Asking a store what each entry is would cost a request.
+            for name in tf.io.gfile.listdir(folder):
+                if is_photo(name):
+                    photos.append(name)
+                elif name.endswith("/") or tf.io.gfile.isdir(f"{folder}/{name}"):
+                    folders.append(name.rstrip("/"))
+        else:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.is_dir():
+                        folders.append(entry.name)
+                    elif is_photo(entry.name):
+                        photos.append(entry.name)
+    except (OSError, tf.errors.OpError) as error:
+        raise DataError(f"Cannot list {escaped(folder)}: {getattr(error, 'strerror', error)}.") from None
+    return (
+        sorted(name for name in photos if name[0] != "."),
+        sorted(name for name in folders if name[0] != "." and name not in _SYSTEM_FOLDERS),
+    )
+
+
+def photos_under(root: str, inner: str = "", above: frozenset[str] = frozenset()) -> list[str]:
+    """Returns the path from `root` of every photo at any depth in its folder `inner`."""
+    folder, start = (os.path.join(root, inner), f"{inner}/") if inner else (root, "")
+    # A link may lead back up.
+    if (real := os.path.realpath(folder)) in above:
+        return []
+    photos, folders = folder_entries(folder)
+    found, above = [start + name for name in photos], above | {real, os.path.realpath(root)}
+    for name in folders:
+        found += photos_under(root, start + name, above)
+    return found
 
 
 class Photos(RawFiles):
@@ -81,17 +114,7 @@ class Photos(RawFiles):
 
     @functools.cached_property
     def source_ids(self) -> np.ndarray:
-        """int64 [n], from each name without its extension, so that 000042.jpg is image 42 as in COCO.
-
-        Photos that would share an id keep their extensions.
-        """
-
-        def ids_of(names: list[str]) -> np.ndarray:
-            return eagerly(lambda: ids.source_ids(tf.constant(list(map(os.fsencode, names)))).numpy())
-
-        by_stem = ids_of([os.path.splitext(name)[0] for name in self.names])
-        counts = collections.Counter(by_stem.tolist())
-        return np.where([counts[each] > 1 for each in by_stem.tolist()], ids_of(self.names), by_stem)
+        return ids.of_names(self.names)
 
     def reader(self) -> Reader:
         raw, source_ids = super().reader(), tf.constant(self.source_ids)

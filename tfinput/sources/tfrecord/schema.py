@@ -1,4 +1,4 @@
-"""What a detection record and its manifest hold. Needs no TensorFlow.
+"""What a record and its manifest hold. Needs no TensorFlow.
 
 The `image/...` keys are the Object Detection API's. The `tfinput/...` keys hold each mask again as a patch, cut to
 its extent, which decodes several times faster than the full-size PNG.
@@ -41,6 +41,8 @@ KEYPOINT = tuple(f"image/object/keypoint/{field}" for field in ("y", "x", "visib
 KEYPOINT_COUNT = "image/object/keypoint/num"
 # The size before `--max-side`, in whose pixels AREA is. Left out when the image was not made smaller.
 ORIGINAL_SIZE = ("tfinput/original/height", "tfinput/original/width")
+# Of a whole image, as in ImageNet's usual records.
+IMAGE_LABEL, IMAGE_TEXT = "image/class/label", "image/class/text"
 
 # A source id that matches, and fits int64, is that number. Any other is hashed.
 NUMERIC_ID = r"-?[0-9]{1,19}"
@@ -124,4 +126,25 @@ class Content(msgspec.Struct, kw_only=True, omit_defaults=True):
     # Set if an image that fits its annotations both as stored and upright was kept as stored.
     exif: Literal["ignore"] | None = None
     # The values of deep images that became 0 and 255. Unset, they kept their high byte.
+    value_range: tuple[float, float] | None = None
+
+
+class ClassImages(msgspec.Struct, omit_defaults=True):
+    """One entry a record, in the order of the shards. `groups` are the values of a column for `holdout_by`."""
+
+    names: list[str]
+    labels: list[list[int]]
+    digests: list[str]
+    groups: list[str] | None = None
+
+
+class ClassContent(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A classification manifest's `content`. `classes` are the names of the labels from 0, if they have any."""
+
+    classes: list[str] | None
+    # Whether the data stated the labels. Otherwise they are places among the sorted names.
+    numbered: bool
+    multi_label: bool
+    images: ClassImages
+    exif: Literal["ignore"] | None = None
     value_range: tuple[float, float] | None = None

@@ -1,0 +1,78 @@
+"""The flat keys of `task: classification`, and the parts that read them. docs/classification.md explains each."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Annotated
+
+import pydantic
+
+from tfinput.classes import ClassOptions
+from tfinput.classification.crop import CropOptions
+from tfinput.classification.hook import Sample
+from tfinput.image.options import UNAUGMENTED, AugmentationOptions, Frame, ImageOptions, Size, part_of
+from tfinput.pipeline.config import StreamConfig
+from tfinput.settings import Count
+
+# The image engine's keys that only make sense for objects, and what to use here.
+_NOT_FOR_CLASSES = {
+    "resize": "crop_area and eval_crop",
+    "short_edges": "image_size",
+    "group_by_orientation": "image_size",
+    "scale_range": "crop_area",
+    "mosaic_probability": "cutmix_alpha",
+    "copy_paste_probability": "cutmix_alpha",
+    "mixup_probability": "mixup_alpha",
+}
+
+
+class DataOptions(ClassOptions):
+    """Which images there are, what their labels are, and how often training sees each."""
+
+    label_offset: int | None = None
+    balance_classes: bool = False
+    repeats: Annotated[Count, pydantic.Field(le=1000)] = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """How an image becomes tensors. It is equal for configs that differ only in their data or stream.
+
+    Attributes:
+        frame, eval_frame: The output of training, and that of the other modes.
+        soft_labels: Whether labels are mixed or smoothed, and so vectors in every mode.
+    """
+
+    frame: Frame
+    eval_frame: Frame
+    augmentation: AugmentationOptions
+    crop: CropOptions
+    label_smoothing: float
+    soft_labels: bool
+
+
+class ClassificationConfig(ImageOptions, AugmentationOptions, CropOptions, DataOptions, StreamConfig):
+    image_size: Size = (224, 224)
+    eval_image_size: Size | None = None
+    label_smoothing: Annotated[float, pydantic.Field(ge=0, lt=1)] = 0.0
+    transform: Callable[..., Sample] | None = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, values: object) -> object:
+        if not isinstance(values, Mapping):
+            return values
+        for key in sorted(_NOT_FOR_CLASSES.keys() & values.keys()):
+            raise ValueError(f"task: classification has no {key}. Use {_NOT_FOR_CLASSES[key]}.")
+        # Serving needs no files. A mode that does says so when it is first used.
+        return {"files": {}, **values}
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(
+            part_of(self, Frame),
+            part_of(self, Frame, image_size=self.eval_image_size or self.image_size),
+            part_of(self, AugmentationOptions) if self.augment_input_data else UNAUGMENTED,
+            part_of(self, CropOptions),
+            self.label_smoothing,
+            soft_labels=self.label_smoothing > 0,
+        )

@@ -1,0 +1,5 @@
+"""Labelled images, wherever they are kept.
+
+`folders`, `tables` and `records` each describe their data as `sets`. `labels` merges those into one list of classes.
+A source is `image_files` or `records`, which `find` chooses. `convert` writes any set as records.
+"""

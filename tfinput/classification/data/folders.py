@@ -1,0 +1,72 @@
+"""A folder for each class, with or without a folder for each split above them."""
+
+import itertools
+import os
+import re
+
+import numpy as np
+
+from tfinput.classification.data.sets import ImageSet, pairs_of
+from tfinput.errors import DataError, escaped
+from tfinput.image.files.photos import folder_entries, photos_under
+from tfinput.sources.splits import USUAL_NAMES, WantedSplit
+
+_TRAINING, _EVALUATION = (
+    re.compile(rf"(?<![a-z])({'|'.join(USUAL_NAMES[mode])})(?![a-z])", re.IGNORECASE)
+    for mode in ("train", "eval")
+)
+
+
+def split_folder(root: str, split: WantedSplit) -> str:
+    """Returns the folder of a split's classes, which is `root` itself if that has no splits."""
+    _, folders = folder_entries(root)
+    if split.name or _are_splits(root, folders):
+        if not folders:
+            split.check_unnamed(root)
+        return os.path.join(root, split.choose(root, folders))
+    return root
+
+
+def _are_splits(root: str, folders: list[str]) -> bool:
+    """A class may well be named train or test, so a name alone does not tell."""
+    trained, evaluated = (list(filter(kind.search, folders)) for kind in (_TRAINING, _EVALUATION))
+    usual = [name for name in folders if _TRAINING.fullmatch(name) or _EVALUATION.fullmatch(name)]
+    if trained and evaluated and {*trained[:1], *evaluated[:1]} <= {*usual}:
+        return True
+    return any(_holds_classes(os.path.join(root, name)) for name in usual or (trained if evaluated else ()))
+
+
+def _holds_classes(folder: str) -> bool:
+    photos, folders = folder_entries(folder)
+    return len(folders) > len(photos)
+
+
+def read_folder(folder: str, *, labelled: bool) -> ImageSet:
+    """A class is a folder that holds photos, at any depth. Unless `labelled`, it gives every photo and no class."""
+    if not labelled:
+        return ImageSet(origin=folder, names=photos_under(folder), pairs=pairs_of([]), folder=folder)
+    strays, folders = folder_entries(folder)
+    found = {name: photos for name in folders if (photos := photos_under(folder, name))}
+    counts = list(map(len, found.values()))
+    if len(strays) >= sum(counts):
+        cause = (
+            f"{len(strays):,} photos lie in it directly, and have no label"
+            if strays
+            else "it holds no photos"
+        )
+        raise DataError(
+            f"{escaped(folder)}: {cause}. Put them in a folder for each class, or give `files` a table with the "
+            "columns image and label."
+        )
+    if len(found) == 1 and _holds_classes(inner := os.path.join(folder, *found)):
+        raise DataError(
+            f"{escaped(folder)} holds one folder, of more folders. Name that one: {escaped(inner)}."
+        )
+    return ImageSet(
+        origin=folder,
+        names=list(itertools.chain.from_iterable(found.values())),
+        pairs=np.c_[np.arange(sum(counts)), np.repeat(np.arange(len(counts)), counts)],
+        classes=dict(enumerate(found)),
+        numbered=False,
+        folder=folder,
+    )

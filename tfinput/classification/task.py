@@ -1,0 +1,172 @@
+"""`task: classification`: finds and opens its images, settles their classes, and binds the parser to them."""
+
+import dataclasses
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.classification.config import DataOptions, Recipe
+from tfinput.classification.data.find import LabelledImages, find_images, open_images
+from tfinput.classification.data.labels import Labels, labels_of
+from tfinput.classification.data.records import ImageRecords
+from tfinput.classification.hook import Transform
+from tfinput.classification.parser import Parser, compiled_finish
+from tfinput.classification.report import describe_labels, draw_batch
+from tfinput.consumers.keras import Keys
+from tfinput.errors import DataError, escaped
+from tfinput.image.files import ids
+from tfinput.image.files.photos import Photos
+from tfinput.image.input_fn import ImageTask
+from tfinput.image.preprocess import PhotoStage
+from tfinput.pipeline.record_loop import RecordLoop
+from tfinput.pipeline.task import Batch, BoundTask, Finish, Preview, Splits
+from tfinput.plan.plan import Sampling
+from tfinput.settings import Mode
+from tfinput.sources.splits import WantedSplit
+from tfinput.sources.tfrecord import schema
+from tfinput.tensors import ExampleSpec
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class BoundClassification(BoundTask):
+    """Without a `source` it reads `Photos`."""
+
+    parser: Parser
+    source: LabelledImages | None = None
+
+    def loop(self) -> RecordLoop:
+        return self.parser.photo_stage.loop() if self.source is None else self.parser.loop(self.source)
+
+    def spec(self, rows: int | None) -> ExampleSpec:
+        return self.parser.spec(rows)
+
+    @property
+    def example_bytes(self) -> int:
+        frame = self.parser.frame
+        return 3 * math.prod(frame.image_size) * tf.as_dtype(frame.dtype).size
+
+    def preview(self, features: Batch, labels: Batch) -> Preview | None:
+        parser = self.parser
+        return draw_batch(features, labels, parser.frame, parser.labels.names if parser.labels else {})
+
+
+ClassificationSplits = Splits[LabelledImages | Photos, BoundClassification]
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]):
+    recipe: Recipe
+    data: DataOptions
+    transform: Transform | None = None
+
+    @property
+    def finish(self) -> Finish:
+        return compiled_finish(self.recipe)
+
+    @property
+    def keras_keys(self) -> tuple[Keys | None, Keys | None]:
+        return "images", "labels"
+
+    def find(self, patterns: list[str], split: WantedSplit) -> list[str]:
+        return find_images(patterns, split, self.data)
+
+    def open(self, paths: list[str], mode: Mode, splits: ClassificationSplits) -> LabelledImages | Photos:
+        labelled = splits.wanted(mode).mode != "predict"
+        for other, source in splits.opened.items():
+            if source.paths == paths and labelled == (splits.wanted(other).mode != "predict"):
+                return source
+        return open_images(paths, self.data, labelled=labelled)
+
+    def bind(
+        self, mode: Mode, source: LabelledImages | Photos | None, splits: ClassificationSplits
+    ) -> BoundClassification:
+        training = mode == "train"
+        if source is None or isinstance(source, Photos):
+            return BoundClassification(Parser(self.recipe, training))
+        if mode == "predict":
+            return BoundClassification(Parser(self.recipe, training), source)
+        labels = self.labels(mode, splits)
+        used = _used(labels, mode, splits)
+        self._check(source, labels, mode)
+        if side := splits.side(mode):
+            lacking = (labels.counts(labels.usable) > 0) & (labels.counts(used) == 0)
+            side.report_missing(labels.names[label] for label in np.flatnonzero(lacking).tolist())
+        repeats = None if labels.usable.all() else labels.usable.astype(float)
+        if training and self.data.balance_classes:
+            repeats = labels.balancing_repeats(used)
+        parser = Parser(self.recipe, training, labels, self.transform if training else None)
+        return BoundClassification(parser, source, sampling=Sampling(repeats), class_names=labels.names)
+
+    def describe(self, mode: Mode, splits: ClassificationSplits, *, configured: bool) -> Iterable[str]:
+        labels = splits.bound(mode).parser.labels
+        return describe_labels(labels, _used(labels, mode, splits), splits.kept(mode)) if labels else ()
+
+    def photo_stage(self, splits: ClassificationSplits) -> PhotoStage:
+        return Parser(self.recipe, training=False).photo_stage
+
+    def image_names(self, mode: Mode, splits: ClassificationSplits) -> dict[int, str]:
+        names, labels = splits.source(mode).names, splits.bound(mode).parser.labels
+        kept = _used(labels, mode, splits) if labels else splits.kept(mode)
+        source_ids = ids.of_names(names).tolist()
+        numbers = range(len(names)) if kept is None else np.flatnonzero(kept).tolist()
+        return {source_ids[number]: names[number] for number in numbers if names[number]}
+
+    def labels(self, mode: Mode, splits: ClassificationSplits) -> Labels:
+        """Training's files decide what the classes are, unless this machine has none."""
+        own = deciding = _labelled(mode, splits)
+        has_training = bool(splits.paths_at_hand("train"))
+        if has_training:
+            deciding = _labelled("train", splits)
+        is_away = not has_training and splits.patterns.train not in (None, splits.patterns.eval)
+        unnumbered = [each.origin for each in own.sets if not each.numbered]
+        if is_away and unnumbered and not self.data.classes:
+            raise DataError(
+                f"{escaped(unnumbered[0])} names its classes, but the training files, which settle their numbers, "
+                "are not here. Set `classes` to the class_names of training."
+            )
+        if isinstance(deciding, ImageRecords) and self.data.label_offset is None:
+            _check_start(deciding)
+
+        def elsewhere() -> Sequence[str]:
+            if not has_training:
+                return [*(self.data.classes or ()), *self.data.rename_classes]
+            sets = _labelled("eval", splits).sets if splits.paths_at_hand("eval") else ()
+            return [name for each in sets for name in (each.classes or {}).values()]
+
+        return labels_of(own.sets, deciding.sets, self.data, elsewhere)
+
+    def _check(self, source: LabelledImages, labels: Labels, mode: Mode) -> None:
+        origin = escaped(source.sets[0].origin)
+        if len(source) and not any(len(each.pairs) for each in source.sets):
+            key = f" Records need {schema.IMAGE_LABEL}, as int64." * isinstance(source, ImageRecords)
+            raise DataError(f"{origin}: no image has a label, so it can serve only for prediction.{key}")
+        if labels.unlabelled:
+            warnings.warn(
+                f"{origin}: {labels.unlabelled:,} of the {len(source):,} images have no label, and are left out of "
+                f"{mode}.",
+                stacklevel=1,
+            )
+
+
+def _labelled(mode: Mode, splits: ClassificationSplits) -> LabelledImages:
+    source = splits.source(mode)
+    assert not isinstance(source, Photos)
+    return source
+
+
+def _used(labels: Labels, mode: Mode, splits: ClassificationSplits) -> np.ndarray:
+    """Returns bool [n], whether the mode's stream has each image."""
+    kept = splits.kept(mode)
+    return labels.usable if kept is None else labels.usable & kept
+
+
+def _check_start(source: ImageRecords) -> None:
+    for origin, lowest in source.lowest_foreign.items():
+        if lowest > 0:
+            raise DataError(
+                f"{escaped(origin)} and its like have no label 0, and ImageNet's usual records count from 1. Set "
+                "label_offset: -1 to count from 0, or label_offset: 0 to keep the labels as they are stored."
+            )
