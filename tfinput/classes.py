@@ -19,14 +19,14 @@ def _as_name(name: object) -> object:
     return str(name) if isinstance(name, int) else name
 
 
-_Name = Annotated[str, pydantic.BeforeValidator(_as_name)]
+ClassName = Annotated[str, pydantic.BeforeValidator(_as_name)]
 
 
 class ClassOptions(Settings):
     """The keys of every task that has classes. docs/data.md explains them."""
 
-    rename_classes: dict[_Name, _Name] = pydantic.Field(default_factory=dict)
-    classes: Annotated[tuple[_Name, ...], pydantic.Field(min_length=1)] | None = None
+    rename_classes: dict[ClassName, ClassName] = pydantic.Field(default_factory=dict)
+    classes: Annotated[tuple[ClassName, ...], pydantic.Field(min_length=1)] | None = None
 
     @property
     def changes_classes(self) -> bool:

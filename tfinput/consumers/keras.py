@@ -25,6 +25,7 @@ class Selection:
 
     Attributes:
         why_missing: Tells why a mode's batches lack a key, if it knows better than a near name would.
+        targets: Gives those labels that Keras must get in another form, once their weights are known.
     """
 
     mode: Mode
@@ -33,6 +34,7 @@ class Selection:
     label_weights: Callable[[Tensors, Tensors], Tensors]
     why_missing: Callable[[str, Mode], str | None]
     class_weight: ClassWeight | None = None
+    targets: Callable[[Tensors], Tensors] = lambda labels: {}
 
     def __call__(self, features: Tensors, marked_labels: Tensors) -> Any:
         labels = visible(marked_labels)
@@ -63,7 +65,7 @@ class Selection:
                 factors.append(_class_weights(label, by_class))
             return _product(factors, label)
 
-        y = tf.nest.map_structure(tensors.__getitem__, outputs)
+        y = tf.nest.map_structure({**tensors, **self.targets(labels)}.__getitem__, outputs)
         by_output = self._class_weight_by_output(outputs)
         if isinstance(outputs, str):
             return x, y, weight(outputs, by_output.get(outputs))

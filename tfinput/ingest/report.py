@@ -49,6 +49,31 @@ class Kind(Enum):
         "Images whose size differs from their annotations'",
         f"Their boxes would miss the objects. Use the images that were labelled, {_SKIP}",
     )
+    NO_LABEL_IMAGE = (
+        "error",
+        "Images with no label image",
+        f"Give each a label image of its name. Pass --label-images if those lie elsewhere, {_SKIP}",
+    )
+    SEVERAL_LABEL_IMAGES = (
+        "error",
+        "Images that several label images fit",
+        "Pass --label-images with the folder or the pattern of the right ones, such as masks or '*_labelIds.png'.",
+    )
+    LABEL_SIZE = (
+        "error",
+        "Images whose size differs from their label image's",
+        f"Use the images that were labelled, or resize the label images by nearest neighbour, {_SKIP}",
+    )
+    BLURRED_LABELS = (
+        "error",
+        "Label images with blurred edges, or too many values to be classes",
+        "Export them as PNG, with one value or colour a class, and resize them only by nearest neighbour.",
+    )
+    PALETTES_DISAGREE = (
+        "error",
+        "Label images whose palettes number the same colours differently",
+        "A palette gives its index. Save them all with one palette, or all as RGB.",
+    )
     IMAGE_TOO_LARGE = (
         "error",
         f"Images past the limit of {limits.PIXELS:,} pixels, {limits.SIDE:,} a side or "

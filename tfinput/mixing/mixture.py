@@ -201,6 +201,13 @@ class Mixture(InputFn):
                 weights[f"{head}.{key}"] = tf.where(rows, weight, 0.0)
         return weights
 
+    def keras_targets(self, labels: Tensors) -> Tensors:
+        return {
+            f"{head}.{key}": target
+            for name, head in self.config.heads.items()
+            for key, target in self.tasks[name].keras_targets(under(head, labels)).items()
+        }
+
     @functools.cached_property
     def _draws(self) -> Draws:
         weights = self.config.weights(lambda: [_examples(task) for task in self.tasks.values()])

@@ -79,6 +79,10 @@ class InputFn(abc.ABC):
         """A last change to a finished batch with labels, for a consumer that does not take two dicts."""
         return None
 
+    def keras_targets(self, labels: Tensors) -> Tensors:
+        """Returns those labels of a finished batch that Keras's losses and metrics need in another form."""
+        return {}
+
     def keras_selection(self, select: keras_feed.Selection, model: object) -> keras_feed.Selection:
         """Returns what `for_keras` takes from each batch, given what its arguments ask for."""
         return select
@@ -225,7 +229,7 @@ class InputFn(abc.ABC):
         inputs = self.keras_keys[0] if inputs is None else inputs
         outputs = self.keras_keys[1] if outputs is None else outputs
         select = keras_feed.Selection(
-            mode, inputs, outputs, self.label_weights, self.why_missing, class_weight
+            mode, inputs, outputs, self.label_weights, self.why_missing, class_weight, self.keras_targets
         )
         select = self.keras_selection(select, model)
         dataset = self._continued(request, start_step)

@@ -88,7 +88,7 @@ def render_stretched(features: Tensors, frame: Frame) -> tf.Tensor:
     return render(stretched, plain, UNAUGMENTED)
 
 
-def _scenes(features: Tensors, number: int, first_source: tf.Tensor | int = 0) -> Scenes:
+def scenes_of(features: Tensors, number: int, first_source: tf.Tensor | int = 0) -> Scenes:
     batch, _, count, _ = dimensions(features["tiles"])
     tiles = tf.reshape(features["tiles"][:, number], [batch, math.isqrt(count), math.isqrt(count), 7])
     place, stored_size, scaled_size, flip = tf.split(tiles, _TILE_FIELDS, axis=3)
@@ -109,7 +109,7 @@ def _render_one_tile(lines: tf.Tensor, noise: Noise | None, features: Tensors, f
         noisy = (tf.cast(lines, tf.float32) + noise.added + margin) * steps
         lines = fusion_barrier(tf.cast(whole_part(noisy + 0.5), tf.uint16))
         gain, offset = gain / steps, offset - gain * margin
-    values = resample_one_tile(lines, bits, _scenes(features, 0), frame.padded_size, gain, offset, padding)
+    values = resample_one_tile(lines, bits, scenes_of(features, 0), frame.padded_size, gain, offset, padding)
     values = tf.cast(fusion_barrier(_rounded(values, frame)), frame.dtype)
     return tf.reshape(values, [dimensions(lines)[0], *frame.padded_size, 3])
 
@@ -137,7 +137,7 @@ def _composed(lines: tf.Tensor, features: Tensors, frame: Frame) -> tf.Tensor:
 
     def drawn(number: int) -> tf.Tensor:
         return resample(
-            sources, _scenes(features, number, carried * first_row[:, None, None]), frame.padded_size
+            sources, scenes_of(features, number, carried * first_row[:, None, None]), frame.padded_size
         )
 
     words = drawn(0) if count == 1 or carried > 1 else fusion_barrier(drawn(0))

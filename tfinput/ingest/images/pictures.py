@@ -3,10 +3,13 @@
 import hashlib
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
 
 from tfinput.ingest import limits
 from tfinput.ingest.images import depth, jpeg
@@ -71,11 +74,25 @@ def shrunk_size(size: Size, max_side: int | None) -> Size:
 
 def read_picture(path: Path, stated: StatedSize, options: PictureOptions, *, encode: bool) -> Picture:
     """Reads an image whose annotations say that it is `stated` (height, width). Without `encode`, `data` is empty."""
+    with opened_picture(path) as (image, data):
+        return _read(image, data, stated, options, encode)
+
+
+@contextmanager
+def opened_picture(path: Path) -> Iterator[tuple[ImageFile, bytes]]:
+    """Yields an image within the limits, not yet loaded, and its file. Whatever fails in the block becomes Invalid."""
     try:
+        if (length := path.stat().st_size) > limits.IMAGE_BYTES:
+            raise Invalid(Kind.IMAGE_TOO_LARGE, f"is {length:,} bytes")
+        if length == 0:
+            raise Invalid(Kind.UNREADABLE_IMAGE, "is an empty file")
+        data = path.read_bytes()
         with warnings.catch_warnings():
             # Pillow warns of large images, for which there is a limit here, and of odd metadata.
             warnings.simplefilter("ignore")
-            return _read(path, stated, options, encode)
+            image = Image.open(io.BytesIO(data))
+            _check_size(image.height, image.width)
+            yield image, data
     except (Invalid, MemoryError):
         raise
     except Image.DecompressionBombError:
@@ -92,13 +109,9 @@ def _check_size(height: int, width: int) -> None:
         raise Invalid(Kind.IMAGE_TOO_LARGE, f"is {width:,}x{height:,} pixels")
 
 
-def _read(path: Path, stated: StatedSize, options: PictureOptions, encode: bool) -> Picture:
-    if (length := path.stat().st_size) > limits.IMAGE_BYTES:
-        raise Invalid(Kind.IMAGE_TOO_LARGE, f"is {length:,} bytes")
-    if length == 0:
-        raise Invalid(Kind.UNREADABLE_IMAGE, "is an empty file")
-    data = path.read_bytes()
-    image = Image.open(io.BytesIO(data))
+def _read(
+    image: ImageFile, data: bytes, stated: StatedSize, options: PictureOptions, encode: bool
+) -> Picture:
     is_jpeg, is_deep = image.format in _JPEG, depth.is_deep(image)
     _verify(image, data)
     remarks: Remarks = []
@@ -128,7 +141,6 @@ def _read(path: Path, stated: StatedSize, options: PictureOptions, encode: bool)
 
 def _verify(image: Image.Image, data: bytes) -> None:
     """Decodes all of the file `data`, which `image` has opened. It is then loaded, unless it is a JPEG."""
-    _check_size(image.height, image.width)
     if image.format in _JPEG:
         jpeg.verify(data)
         return

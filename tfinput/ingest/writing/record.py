@@ -12,20 +12,26 @@ from tfinput.sources.tfrecord import schema
 _NO_PATCH = schema.MaskPatch(b"", 0, 0)
 
 
+def image_features(name: str, source_id: str, picture: Picture) -> dict[str, bytes]:
+    """Returns what the records of every vision task say of their image."""
+    return {
+        schema.VERSION: int_feature([schema.RECORD_VERSION]),
+        schema.ENCODED: bytes_feature([picture.data]),
+        schema.FORMAT: bytes_feature([picture.format.encode()]),
+        schema.FILENAME: bytes_feature([name.encode()]),
+        schema.SOURCE_ID: bytes_feature([source_id.encode()]),
+        schema.HEIGHT: int_feature([picture.stored_size[0]]),
+        schema.WIDTH: int_feature([picture.stored_size[1]]),
+        schema.SHA256: bytes_feature([picture.digest.encode()]),
+    }
+
+
 def encode_record(
     item: Item, picture: Picture, objects: list[Instance], *, with_masks: bool, num_keypoints: int = 0
 ) -> bytes:
     """Returns a serialized `tf.train.Example`. The objects are in the pixels of `picture.size`."""
     height, width = picture.size
-    features = {
-        schema.VERSION: int_feature([schema.RECORD_VERSION]),
-        schema.ENCODED: bytes_feature([picture.data]),
-        schema.FORMAT: bytes_feature([picture.format.encode()]),
-        schema.FILENAME: bytes_feature([item.name.encode()]),
-        schema.SOURCE_ID: bytes_feature([str(item.id).encode()]),
-        schema.HEIGHT: int_feature([picture.stored_size[0]]),
-        schema.WIDTH: int_feature([picture.stored_size[1]]),
-        schema.SHA256: bytes_feature([picture.digest.encode()]),
+    features = image_features(item.name, str(item.id), picture) | {
         schema.CAPTION: bytes_feature(caption.encode() for caption in item.captions),
         schema.LABEL: int_feature([each.category.label for each in objects]),
         schema.CLASS_TEXT: bytes_feature(each.category.name.encode() for each in objects),
