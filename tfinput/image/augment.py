@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.image.geometry import Geometry
-from tfinput.image.options import AugmentationOptions, Frame
+from tfinput.image.options import AugmentationOptions, Frame, SharedAugmentation
 from tfinput.image.sample import LazyImage
-from tfinput.pipeline.partners import LARGEST_GROUP
+from tfinput.pipeline.partners import LARGEST_GROUP, Group
 
 
 class Draws(NamedTuple):
@@ -113,16 +113,21 @@ def oriented(
     return tf.where(portrait, turned or size[::-1], size) if frame.group_by_orientation else tf.constant(size)
 
 
-def colour_factors(draws: Draws, options: AugmentationOptions) -> tf.Tensor:
+def partner_place(group: Group, drawn: tf.Tensor) -> tf.Tensor:
+    """Returns the place of the other member that a uniform draw picks, or its own if there is none."""
+    return (group.place + 1 + tf.cast(drawn * (group.size - 1), tf.int32)) % group.size
+
+
+def colour_factors(drawn: tf.Tensor, options: SharedAugmentation) -> tf.Tensor:
     """Returns float32 [4]: the factors for brightness, contrast and saturation, and the hue's shift in turns."""
     spread = np.array([options.brightness, options.contrast, options.saturation, options.hue], np.float32)
-    return (2.0 * draws.colour - 1.0) * spread + np.array([1, 1, 1, 0], np.float32)
+    return (2.0 * drawn - 1.0) * spread + np.array([1, 1, 1, 0], np.float32)
 
 
-def warp_matrix(draws: Draws, options: AugmentationOptions) -> tf.Tensor:
+def warp_matrix(drawn: tf.Tensor, options: SharedAugmentation) -> tf.Tensor:
     """Returns float32 [2, 2], which shears each axis in turn, and so keeps areas, and then rotates."""
     limits = [math.radians(degrees) for degrees in (options.rotation, options.shear, options.shear)]
-    turn, first, second = tf.unstack((2.0 * draws.angles - 1.0) * limits)
+    turn, first, second = tf.unstack((2.0 * drawn - 1.0) * limits)
     cosine, sine, first, second = tf.cos(turn), tf.sin(turn), tf.tan(first), tf.tan(second)
     shear = tf.stack([[1.0, first], [second, 1.0 + first * second]])
     return tf.matmul(shear, tf.stack([[cosine, sine], [-sine, cosine]]))

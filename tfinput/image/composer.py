@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 import tensorflow as tf
 
-from tfinput.image.augment import Fit, colour_factors, draw, draws_of, oriented
+from tfinput.image.augment import Fit, colour_factors, draw, draws_of, oriented, partner_place
 from tfinput.image.canvas import Canvas, on_canvas, store
 from tfinput.image.options import AugmentationOptions, Frame
 from tfinput.image.rendering.packed import FULL_WEIGHT
@@ -151,8 +151,7 @@ class Composer:
         def add_partner(schedule: str, drawn: tf.Tensor) -> tf.Tensor:
             """Adds another member's scene, and returns whether this example uses it."""
             used = (drawn[0] < group.scheduled[schedule]) & (group.size > 1)
-            ahead = 1 + tf.cast(drawn[1] * (group.size - 1), tf.int32)
-            places.append((group.place + ahead) % group.size)
+            places.append(partner_place(group, drawn[1]))
             scenes.append(scene_of(places[-1], group, self.fit).used_if(used))
             views.append(tf.where(used, scenes[-1].view, 0))
             return used
@@ -164,7 +163,7 @@ class Composer:
             weight = tf.cast(first / (first + second) * FULL_WEIGHT + 0.5, tf.int32)
             features["mixup_weight"] = tf.where(add_partner("mixup", draws.mixup), weight, 0)
         if options.jitters_colour:
-            features["colour"] = colour_factors(draws, options)
+            features["colour"] = colour_factors(draws.colour, options)
         features |= self._sources(group, own) | _layout(scenes)
         if options.has_partners:
             features["chunk_place"] = tf.one_hot(group.place % group.chunk, group.chunk, dtype=tf.int32)

@@ -17,8 +17,12 @@ Size = Annotated[
     tuple[Side, Side], pydantic.BeforeValidator(lambda size: (size, size) if isinstance(size, Real) else size)
 ]
 Probabilities = Annotated[Schedule[float], scheduled(Fraction, "{0: 1, 80000: 0}")]
+Share = Annotated[NotNegative, pydantic.Field(gt=0, le=1)]
+# Of a Beta distribution. 0 turns its mixing off.
+Alpha = Annotated[NotNegative, pydantic.Field(le=1000)]
 _NEVER = Schedule({0: 0.0})
 
+MOST_POLICY_STEPS = 16
 # No pixels on the 0..1 scale spread this far, and those on the 0..255 scale nearly always do.
 _BYTE_SCALE_STDDEV = 10
 
@@ -72,15 +76,14 @@ class Frame(ImageOptions):
         return self.model_copy(update={"image_size": self.image_size[::-1]})
 
 
-class AugmentationOptions(Settings):
-    """What training draws. The defaults are the config's, and `UNAUGMENTED` draws nothing."""
+class SharedAugmentation(Settings):
+    """What training draws in every vision task."""
 
     augment_input_data: bool = True
     horizontal_flip_probability: Fraction = 0.5
     vertical_flip_probability: Fraction = 0.0
     noise_probability: Fraction = 0.0
     noise_stddev: NotNegative = 0.2
-    scale_range: tuple[Positive, Positive] = (1.0, 1.0)
     brightness: Fraction = 0.0
     contrast: Fraction = 0.0
     saturation: Fraction = 0.0
@@ -88,24 +91,11 @@ class AugmentationOptions(Settings):
     rotation: Annotated[NotNegative, pydantic.Field(le=180)] = 0.0
     shear: Annotated[NotNegative, pydantic.Field(le=60)] = 0.0
     translation: Fraction = 0.0
-    mosaic_probability: Probabilities = _NEVER
-    mixup_probability: Probabilities = _NEVER
-    copy_paste_probability: Probabilities = _NEVER
     partner_group: Annotated[Count, pydantic.Field(le=LARGEST_GROUP)] | None = None
-
-    @pydantic.model_validator(mode="after")
-    def _check_scale_range(self) -> "AugmentationOptions":
-        if self.scale_range[0] > self.scale_range[1]:
-            raise ValueError(f"scale_range is [low, high], not {list(self.scale_range)}.")
-        return self
 
     @property
     def flips(self) -> bool:
         return any((self.horizontal_flip_probability, self.vertical_flip_probability))
-
-    @property
-    def jitters_scale(self) -> bool:
-        return self.scale_range != (1.0, 1.0)
 
     @property
     def jitters_colour(self) -> bool:
@@ -119,6 +109,55 @@ class AugmentationOptions(Settings):
     def warps(self) -> bool:
         """Whether the rows and columns of a source can cease to be rows and columns."""
         return any((self.rotation, self.shear))
+
+
+class CropOptions(SharedAugmentation):
+    """What training draws for an image whose label does not say where anything is, and how evaluation crops it."""
+
+    crop_area: tuple[Share, Share] = (0.08, 1.0)
+    crop_ratio: tuple[Positive, Positive] = (3 / 4, 4 / 3)
+    crop_padding: Annotated[Natural, pydantic.Field(le=16384)] = 0
+    eval_crop: Share = 0.875
+    auto_augment: Literal["rand", "trivial"] | None = None
+    auto_augment_ops: Annotated[Count, pydantic.Field(le=MOST_POLICY_STEPS)] = 2
+    auto_augment_strength: Fraction = 0.9
+    erase_probability: Fraction = 0.0
+    mixup_alpha: Alpha = 0.0
+    cutmix_alpha: Alpha = 0.0
+
+    @pydantic.field_validator("crop_area", "crop_ratio")
+    @classmethod
+    def _check_order(cls, ends: tuple[float, float]) -> tuple[float, float]:
+        if ends[0] > ends[1]:
+            raise ValueError(f"it is [low, high], not {list(ends)}")
+        return ends
+
+    @property
+    def has_partners(self) -> bool:
+        return any((self.mixup_alpha, self.cutmix_alpha))
+
+    def unaugmented(self) -> "CropOptions":
+        """Returns the options of evaluation, which draw nothing."""
+        return CropOptions(augment_input_data=False, horizontal_flip_probability=0, eval_crop=self.eval_crop)
+
+
+class AugmentationOptions(SharedAugmentation):
+    """What training draws for scenes. The defaults are the config's, and `UNAUGMENTED` draws nothing."""
+
+    scale_range: tuple[Positive, Positive] = (1.0, 1.0)
+    mosaic_probability: Probabilities = _NEVER
+    mixup_probability: Probabilities = _NEVER
+    copy_paste_probability: Probabilities = _NEVER
+
+    @pydantic.model_validator(mode="after")
+    def _check_scale_range(self) -> "AugmentationOptions":
+        if self.scale_range[0] > self.scale_range[1]:
+            raise ValueError(f"scale_range is [low, high], not {list(self.scale_range)}.")
+        return self
+
+    @property
+    def jitters_scale(self) -> bool:
+        return self.scale_range != (1.0, 1.0)
 
     @property
     def moves(self) -> bool:

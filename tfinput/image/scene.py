@@ -99,7 +99,7 @@ def scene_of(place: tf.Tensor, group: Group, fit: Fit) -> Scene[AnnotationsT]:
         top_left,
         flip,
         view=tf.cast(view, tf.float32),
-        warp=warp_matrix(draws, options) if options.warps else None,
+        warp=warp_matrix(draws.angles, options) if options.warps else None,
         untruncated_scale=geometry.scale if as_sagemaker else None,
         # A pasted box must lie within the cover, also where it passes the image's edge by a rounding error.
         cuts=options.moves or options.jitters_scale or options.pastes,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfinput.image.options import AugmentationOptions
+from tfinput.image.options import SharedAugmentation
 from tfinput.image.rendering import packed
 from tfinput.xla import fusion_barrier
 
@@ -15,7 +15,7 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _FRACTION_BITS = 11
 
 
-def jitter_colour(words: tf.Tensor, factors: tf.Tensor, options: AugmentationOptions) -> tf.Tensor:
+def jitter_colour(words: tf.Tensor, factors: tf.Tensor, options: SharedAugmentation) -> tf.Tensor:
     """Shifts the hue, and scales about each pixel's grey, the mean grey, and black, by [B, 4] `colour_factors`.
 
     Padding stays padding.

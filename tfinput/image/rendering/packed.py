@@ -22,6 +22,11 @@ def pack(channels: Sequence[tf.Tensor]) -> tf.Tensor:
     return sum(words, _OPAQUE if len(channels) == 3 else 0)
 
 
+def colour(rgb: Sequence[int]) -> int:
+    """Returns the word of one opaque colour."""
+    return sum(value << 8 * place for place, value in enumerate(rgb)) + _OPAQUE
+
+
 def byte(words: tf.Tensor, place: tf.Tensor | int) -> tf.Tensor:
     return tf.bitwise.bitwise_and(tf.bitwise.right_shift(words, 8 * place), 255)
 

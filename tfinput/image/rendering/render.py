@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.errors import ConfigError
-from tfinput.image.options import UNAUGMENTED, AugmentationOptions, Frame
+from tfinput.image.options import UNAUGMENTED, AugmentationOptions, Frame, SharedAugmentation
 from tfinput.image.rendering import packed
 from tfinput.image.rendering.colour import jitter_colour
 from tfinput.image.rendering.noise import Noise
@@ -73,6 +73,18 @@ def render(features: Tensors, frame: Frame, augmentation: AugmentationOptions) -
     return _unpacked(
         words, frame, step * (_floats(resampled, _CHANNELS) - _floats(resampled, 3) * (128 / 255))
     )
+
+
+def normalised(features: Tensors, frame: Frame, augmentation: SharedAugmentation) -> tf.Tensor:
+    """Returns the images of a batch whose [B, H, W, 3] canvases lack nothing but their noise."""
+    batch, height, width, _ = dimensions(features["canvas"])
+    lines = tf.reshape(features["canvas"], [batch, height, 3 * width])
+    values = tf.cast(lines, tf.float32)
+    if "noise" in features:
+        values += Noise.of(lines, features, frame, augmentation.noise_stddev).added
+    gain, offset = (fusion_barrier(tf.tile(each, [width])) for each in _normalisation(frame)[:2])
+    values = tf.cast(fusion_barrier(_rounded(values * gain + offset, frame)), frame.dtype)
+    return tf.reshape(values, [batch, height, width, 3])
 
 
 def render_stretched(features: Tensors, frame: Frame) -> tf.Tensor:

@@ -1,0 +1,203 @@
+"""In order: window, resize, flip, shift and turn, policy, colour, erase, mix. Then noise, and normalise."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.image.augment import colour_factors, partner_place, warp_matrix
+from tfinput.image.crops import mixing, operations, windows
+from tfinput.image.crops.policies import DRAWS_PER_STEP, Policy
+from tfinput.image.crops.resizing import resized
+from tfinput.image.options import MOST_POLICY_STEPS, CropOptions, Frame
+from tfinput.image.rendering import packed
+from tfinput.image.rendering.colour import jitter_colour
+from tfinput.image.rendering.render import PENDING, compiled, normalised
+from tfinput.image.sample import LazyImage
+from tfinput.image.scene import AnnotationsT
+from tfinput.pipeline.partners import Group, Partners
+from tfinput.pipeline.record_loop import RecordLoop
+from tfinput.pipeline.stacking import Padding
+from tfinput.pipeline.task import Finish
+from tfinput.tensors import Example, Tensors
+from tfinput.tracing import always_compiled
+from tfinput.xla import fusion_barrier
+
+RecordT = TypeVar("RecordT")
+
+
+class _Draws(NamedTuple):
+    """One example's uniform draws from 0..1. Each choice has its own, so turning one off moves no other."""
+
+    window: tf.Tensor
+    flip: tf.Tensor
+    padding: tf.Tensor
+    shift: tf.Tensor
+    angles: tf.Tensor
+    colour: tf.Tensor
+    erases: tf.Tensor
+    erased: tf.Tensor
+    partner: tf.Tensor
+    cuts: tf.Tensor
+    cut_centre: tf.Tensor
+    share_seed: tf.Tensor
+    noise: tf.Tensor
+    noise_seed: tf.Tensor
+    policy: tf.Tensor
+
+    @classmethod
+    def of(cls, drawn: tf.Tensor) -> "_Draws":
+        return cls(*tf.split(drawn, list(_DRAW_COUNTS)))
+
+
+_DRAW_COUNTS = _Draws(
+    window=windows.RANDOM_WINDOW_DRAWS,
+    flip=2,
+    padding=2,
+    shift=2,
+    angles=3,
+    colour=4,
+    erases=1,
+    erased=windows.RANDOM_WINDOW_DRAWS,
+    partner=1,
+    cuts=1,
+    cut_centre=2,
+    share_seed=2,
+    noise=1,
+    noise_seed=2,
+    policy=MOST_POLICY_STEPS * DRAWS_PER_STEP,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Crop(Generic[AnnotationsT]):
+    """What one example shows, from which a task makes its labels.
+
+    Attributes:
+        features: `source_ids`, and all that `compiled_finish` reads.
+        annotations, partner: What hangs on its own image, and on its partner's if the recipe mixes.
+        partner_share: float32, exactly the partner's share of the pixels.
+    """
+
+    features: Tensors
+    annotations: AnnotationsT
+    partner: AnnotationsT | None = None
+    partner_share: tf.Tensor | float = 0.0
+
+
+class _Member(NamedTuple):
+    """An image with all its own choices made, as its partners see it."""
+
+    pixels: tf.Tensor
+    source_id: tf.Tensor
+    drawn: tf.Tensor
+
+
+@dataclasses.dataclass(frozen=True)
+class Cropper:
+    """The host stage. It answers the calls of `Composer`, with a `Crop` in place of a `Composition`."""
+
+    frame: Frame
+    options: CropOptions
+
+    @property
+    def padding(self) -> dict[str, Padding]:
+        return {}
+
+    def loop(
+        self,
+        decode: Callable[[RecordT, tf.Tensor, tf.Tensor], tuple[LazyImage, AnnotationsT]],
+        label: Callable[[Crop[AnnotationsT]], Example],
+        label_padding: dict[str, Padding],
+        diagnose: Callable[[RecordT, tf.Tensor, tf.Tensor], tf.Tensor],
+    ) -> RecordLoop:
+        def member(record: RecordT, seed: tf.Tensor, number: tf.Tensor) -> tuple[_Member, AnnotationsT]:
+            image, annotations = decode(record, seed, number)
+            return self._member(image, seed), annotations
+
+        def example(record: RecordT, seed: tf.Tensor, number: tf.Tensor) -> Example:
+            return label(self.alone(*decode(record, seed, number), seed))
+
+        if not self.options.has_partners:
+            return RecordLoop(example, ({}, label_padding), diagnose)
+        partners = Partners(self.options.partner_group, {}, lambda group: label(self._mixed(group)))
+        return RecordLoop(member, ({}, label_padding), diagnose, partners)
+
+    def alone(self, image: LazyImage, annotations: AnnotationsT, seed: tf.Tensor) -> Crop[AnnotationsT]:
+        return Crop(self._features(self._member(image, seed)), annotations)
+
+    def _member(self, image: LazyImage, seed: tf.Tensor) -> _Member:
+        drawn = tf.random.stateless_uniform([sum(_DRAW_COUNTS)], seed)
+        options, size = self.options, tf.cast(image.size, tf.float32)
+        if options.augment_input_data:
+            window = windows.random_crop(size, _Draws.of(drawn).window, options.crop_area, options.crop_ratio)
+        else:
+            window = windows.centre_crop(size, self.frame.image_size, options.eval_crop)
+        pixels = resized(image, window, self.frame.image_size, self.frame.antialias)
+        return _Member(always_compiled(self._augmented)(pixels, drawn), image.source_id, drawn)
+
+    def _augmented(self, pixels: tf.Tensor, drawn: tf.Tensor) -> tf.Tensor:
+        options, size, draws = self.options, self.frame.image_size, _Draws.of(drawn)
+        image = packed.pack(tf.unstack(pixels, axis=2))
+        for axis, chance in enumerate(
+            (options.vertical_flip_probability, options.horizontal_flip_probability)
+        ):
+            image = tf.where(draws.flip[axis] < chance, tf.reverse(image, [axis]), image)
+        padding = packed.colour([self.frame.pad_value or 0] * 3)
+        mean = packed.colour([round(255 * each) for each in self.frame.mean])
+        if options.warps or options.translation or options.crop_padding:
+            image = operations.warped(fusion_barrier(image), self._move(draws), padding)
+        if policy := Policy.of(options):
+            chosen = policy.choose(draws.policy[: policy.steps * DRAWS_PER_STEP])
+            image = policy.run(image, *chosen, mean if policy.fills_with_mean else padding)
+        if options.jitters_colour:
+            image = jitter_colour(image[None], colour_factors(draws.colour, options)[None], options)[0]
+        if options.erase_probability:
+            erased = windows.erased_window(tf.constant(size, tf.float32), draws.erased)
+            image = tf.where((draws.erases < options.erase_probability) & erased.covers(*size), mean, image)
+        return tf.cast(packed.byte(fusion_barrier(image)[..., None], np.arange(3, dtype=np.int32)), tf.uint8)
+
+    def _move(self, draws: _Draws) -> tf.Tensor:
+        """Returns the matrix of `crop_padding`, `translation`, `rotation` and `shear`."""
+        options, size = self.options, self.frame.image_size
+        shift = tf.floor(draws.padding * (2 * options.crop_padding + 1)) - options.crop_padding
+        shift += tf.round((draws.shift - 0.5) * (2 * options.translation) * size)
+        (a, b), (c, d) = map(tf.unstack, tf.unstack(warp_matrix(draws.angles, options)))
+        # It keeps areas, so this is its inverse, for columns of (y, x).
+        matrix = operations.about_centre(tf.stack([[d, -c], [-b, a]]), size)
+        return matrix - tf.pad(shift[:, None], [[0, 0], [2, 0]])
+
+    def _mixed(self, group: Group) -> Crop[AnnotationsT]:
+        options, (own, annotations) = self.options, group.member(group.place)
+        draws = _Draws.of(own.drawn)
+        partner, its_annotations = group.member(partner_place(group, draws.partner[0]))
+        both = options.mixup_alpha and options.cutmix_alpha
+        cuts = draws.cuts[0] < 0.5 if both else tf.constant(bool(options.cutmix_alpha))
+        alpha = tf.where(cuts, options.cutmix_alpha, options.mixup_alpha)
+        share = mixing.beta(tf.bitcast(draws.share_seed, tf.int32), alpha) * float(group.size > 1)
+        pixels, share = always_compiled(mixing.mixed)(
+            own.pixels, partner.pixels, cuts, share, draws.cut_centre
+        )
+        return Crop(self._features(own._replace(pixels=pixels)), annotations, its_annotations, share)
+
+    def _features(self, member: _Member) -> Tensors:
+        features = {"canvas": member.pixels, "source_ids": member.source_id}
+        if self.options.adds_noise:
+            draws = _Draws.of(member.drawn)
+            features["noise"] = tf.cast(draws.noise < self.options.noise_probability, tf.float32)
+            features["noise_seeds"] = tf.bitcast(draws.noise_seed, tf.int32)
+        return features
+
+
+@functools.lru_cache(maxsize=32)
+def compiled_finish(frame: Frame, options: CropOptions) -> Finish:
+    """Returns the compiled stage for crops of any size and mode. Equal arguments share one."""
+
+    def finish(features: Tensors, labels: Tensors, frame: Frame) -> Example:
+        done = {key: value for key, value in features.items() if key not in PENDING}
+        return done | {"images": normalised(features, frame, options)}, labels
+
+    return compiled(finish, frame)
