@@ -7,13 +7,12 @@ from typing import Annotated
 import pydantic
 
 from tfinput.classes import ClassOptions
-from tfinput.classification.crop import CropOptions
 from tfinput.classification.hook import Sample
-from tfinput.image.options import UNAUGMENTED, AugmentationOptions, Frame, ImageOptions, Size, part_of
+from tfinput.image.options import CropOptions, Frame, ImageOptions, Size, part_of
 from tfinput.pipeline.config import StreamConfig
 from tfinput.settings import Count
 
-# The image engine's keys that only make sense for objects, and what to use here.
+# Detection's keys that a user may try, and what to use here.
 _NOT_FOR_CLASSES = {
     "resize": "crop_area and eval_crop",
     "short_edges": "image_size",
@@ -44,13 +43,12 @@ class Recipe:
 
     frame: Frame
     eval_frame: Frame
-    augmentation: AugmentationOptions
     crop: CropOptions
     label_smoothing: float
     soft_labels: bool
 
 
-class ClassificationConfig(ImageOptions, AugmentationOptions, CropOptions, DataOptions, StreamConfig):
+class ClassificationConfig(ImageOptions, CropOptions, DataOptions, StreamConfig):
     image_size: Size = (224, 224)
     eval_image_size: Size | None = None
     label_smoothing: Annotated[float, pydantic.Field(ge=0, lt=1)] = 0.0
@@ -68,11 +66,11 @@ class ClassificationConfig(ImageOptions, AugmentationOptions, CropOptions, DataO
 
     @property
     def recipe(self) -> Recipe:
+        crop = part_of(self, CropOptions)
         return Recipe(
             part_of(self, Frame),
             part_of(self, Frame, image_size=self.eval_image_size or self.image_size),
-            part_of(self, AugmentationOptions) if self.augment_input_data else UNAUGMENTED,
-            part_of(self, CropOptions),
+            crop if self.augment_input_data else crop.unaugmented(),
             self.label_smoothing,
-            soft_labels=self.label_smoothing > 0,
+            soft_labels=self.label_smoothing > 0 or crop.has_partners,
         )

@@ -1,4 +1,4 @@
-"""The two stages: on the host a record to a compact example, and under XLA a batch of those to images."""
+"""The host stage: a record to an image and its label, and those through the image engine to a compact example."""
 
 import dataclasses
 import functools
@@ -6,25 +6,18 @@ import functools
 import tensorflow as tf
 
 from tfinput.classification.config import Recipe
-from tfinput.classification.crop import Crop
 from tfinput.classification.data.find import LabelledImages
 from tfinput.classification.data.labels import Labels
 from tfinput.classification.hook import Transform, hooked
-from tfinput.image.canvas import Canvas
-from tfinput.image.composer import Composer, Composition
+from tfinput.image.crops.cropper import Crop, Cropper
 from tfinput.image.files import ids
 from tfinput.image.files.photos import UNDECODABLE
-from tfinput.image.options import UNAUGMENTED, Frame
+from tfinput.image.options import Frame
 from tfinput.image.preprocess import PhotoStage, photo_of
-from tfinput.image.rendering.render import PENDING, compiled, render
 from tfinput.image.sample import LazyImage
 from tfinput.pipeline.record_loop import RecordLoop
-from tfinput.pipeline.task import Finish
 from tfinput.sources.source import Record
-from tfinput.tensors import Example, ExampleSpec, Tensors
-
-# A feature whose presence tells `finish` that the batch has `eval_image_size`.
-_AT_EVAL_SIZE = "at_eval_size"
+from tfinput.tensors import Example, ExampleSpec
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,16 +34,13 @@ class Parser:
         return self.recipe.frame if self.training else self.recipe.eval_frame
 
     @functools.cached_property
-    def composer(self) -> Composer:
-        augmentation = self.recipe.augmentation if self.training else UNAUGMENTED
-        return Composer(Crop(self.frame, augmentation, self.recipe.crop), Canvas.for_any_image(self.frame))
+    def cropper(self) -> Cropper:
+        return Cropper(self.frame, self.recipe.crop if self.training else self.recipe.crop.unaugmented())
 
     @property
     def photo_stage(self) -> PhotoStage:
-        seed, unused = (0, 0), 0
         return PhotoStage(
-            self.composer,
-            lambda image: self._features(self.composer.alone(image, unused, tf.constant(seed, tf.int64))),
+            self.cropper, lambda image: self.cropper.alone(image, (), tf.zeros([2], tf.int64)).features
         )
 
     def loop(self, source: LabelledImages) -> RecordLoop:
@@ -75,7 +65,7 @@ class Parser:
         def diagnose(record: Record, seed: tf.Tensor, number: tf.Tensor) -> tf.Tensor:
             return read(record, seed, number)[2] if self.transform else tf.constant(UNDECODABLE)
 
-        return self.composer.loop(decode, self._example, {}, diagnose)
+        return self.cropper.loop(decode, self._example, {}, diagnose)
 
     def spec(self, rows: int | None) -> ExampleSpec:
         features = {
@@ -88,31 +78,20 @@ class Parser:
             return features, {"labels": tf.TensorSpec([rows, len(self.labels.names)], tf.float32)}
         return features, {"labels": tf.TensorSpec([rows], tf.int32)}
 
-    def _features(self, composition: Composition[tf.Tensor]) -> Tensors:
-        mark = {} if self.frame == self.recipe.frame else {_AT_EVAL_SIZE: tf.constant(1)}
-        return composition.features | mark
-
-    def _example(self, composition: Composition[tf.Tensor]) -> Example:
-        features, label = self._features(composition), composition.scene.annotations[0]
+    def _example(self, crop: Crop[tf.Tensor]) -> Example:
         if self.labels is None:
-            return features, {}
+            return crop.features, {}
         if not self.recipe.soft_labels:
-            return features, {"labels": label}
+            return crop.features, {"labels": crop.annotations}
         count, multi_label = len(self.labels.names), self.labels.multi_label
-        vector = label if multi_label else tf.one_hot(label, count)
+
+        def as_vector(label: tf.Tensor) -> tf.Tensor:
+            return label if multi_label else tf.one_hot(label, count)
+
+        vector = as_vector(crop.annotations)
+        if crop.partner is not None:
+            vector += (as_vector(crop.partner) - vector) * crop.partner_share
         if self.training and (smoothing := self.recipe.label_smoothing):
             # With several labels, each is a choice between two.
             vector = vector * (1 - smoothing) + smoothing / (2 if multi_label else count)
-        return features, {"labels": vector}
-
-
-@functools.lru_cache(maxsize=32)
-def compiled_finish(recipe: Recipe) -> Finish:
-    """Returns one function for equal recipes, so that they are traced and compiled once."""
-
-    def finish(features: Tensors, labels: Tensors, frame: Frame) -> Example:
-        frame = recipe.eval_frame if _AT_EVAL_SIZE in features else frame
-        done = {key: value for key, value in features.items() if key not in (*PENDING, _AT_EVAL_SIZE)}
-        return done | {"images": render(features, frame, recipe.augmentation)}, labels
-
-    return compiled(finish, recipe.frame)
+        return crop.features, {"labels": vector}

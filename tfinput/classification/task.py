@@ -13,10 +13,11 @@ from tfinput.classification.data.find import LabelledImages, find_images, open_i
 from tfinput.classification.data.labels import Labels, labels_of
 from tfinput.classification.data.records import ImageRecords
 from tfinput.classification.hook import Transform
-from tfinput.classification.parser import Parser, compiled_finish
+from tfinput.classification.parser import Parser
 from tfinput.classification.report import describe_labels, draw_batch
 from tfinput.consumers.keras import Keys
 from tfinput.errors import DataError, escaped
+from tfinput.image.crops.cropper import compiled_finish
 from tfinput.image.files import ids
 from tfinput.image.files.photos import Photos
 from tfinput.image.input_fn import ImageTask
@@ -64,7 +65,7 @@ class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]
 
     @property
     def finish(self) -> Finish:
-        return compiled_finish(self.recipe)
+        return compiled_finish(self.recipe.frame, self.recipe.crop)
 
     @property
     def keras_keys(self) -> tuple[Keys | None, Keys | None]:

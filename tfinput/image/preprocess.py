@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfinput.errors import ConfigError
 from tfinput.image.composer import Composer
+from tfinput.image.crops.cropper import Cropper
 from tfinput.image.files import ids
 from tfinput.image.files.exif import turn_of
 from tfinput.image.files.photos import UNDECODABLE
@@ -28,7 +29,7 @@ _MIXED = "With group_by_orientation, portrait and landscape images have two shap
 class PhotoStage:
     """A task's host stage for new photos. `features_of` gives the compact features that prediction has for one."""
 
-    composer: Composer
+    composer: Composer | Cropper
     features_of: Callable[[LazyImage], Tensors]
 
     def loop(self) -> RecordLoop:
@@ -65,9 +66,7 @@ def preprocessor(stage: PhotoStage, finish: Finish) -> Callable[[Any], Tensors]:
 def photo_of(encoded: tf.Tensor, source_id: tf.Tensor, frame: Frame) -> LazyImage:
     """Returns the image of a file's bytes, upright unless the frame ignores EXIF."""
     turn = None if frame.exif == "ignore" else turn_of(encoded)
-    return LazyImage.of_file(
-        encoded, source_id, defers_jpeg=frame.antialias, turn=turn, value_range=frame.value_range
-    )
+    return LazyImage.of_file(encoded, source_id, defers_jpeg=True, turn=turn, value_range=frame.value_range)
 
 
 def _as_batch(images: Any) -> tf.Tensor:

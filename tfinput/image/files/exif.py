@@ -8,13 +8,20 @@ _ORIENTATION_TAG = 0x0112
 _ENTRY_BYTES = 12
 _EXIF_PREFIX = b"Exif\0\0"
 _JPEG_EXIF, _JPEG_SCAN, _JPEG_FILL = 0xE1, 0xDA, 0xFF
+# An entry for an orientation from 2 to 8, in either order of bytes. Apart, each has a start that RE2 finds fast.
+_TURNING_ENTRIES = (r"\x01\x12\C{6}\x00(?:\x00\x00)?[\x02-\x08]", r"\x12\x01\C{6}[\x02-\x08]\x00")
 # By orientation, from 0.
 _TURNS = [[0, 0, 0], [0, 0, 0], [0, 0, 1], [0, 1, 1], [0, 1, 0], [1, 0, 0], [1, 0, 1], [1, 1, 1], [1, 1, 0]]
 
 
 def turn_of(encoded: tf.Tensor) -> tf.Tensor:
     """Returns bool [3], by its EXIF: whether to swap the axes, and then whether to reverse the rows and the columns."""
-    orientation = _orientation(_exif(encoded))
+    # Walking a file's parts takes a fifth as long as decoding a crop does, and most photos need no turn.
+    rest = encoded
+    for entry in _TURNING_ENTRIES:
+        rest = tf.strings.regex_replace(rest, entry, "", replace_global=False)
+    may_turn = tf.strings.length(rest) < tf.strings.length(encoded)
+    orientation = tf.cond(may_turn, lambda: _orientation(_exif(encoded)), lambda: tf.constant(0, tf.int64))
     return tf.cast(tf.gather(_TURNS, tf.where(orientation < len(_TURNS), orientation, 0)), tf.bool)
 
 
