@@ -21,6 +21,10 @@ class DataError(_UserError):
     """A file is missing, damaged or not what it should be."""
 
 
+class InvalidAnnotations(DataError):
+    """Annotations that are at hand cannot be converted. No mode goes on as if they were not there."""
+
+
 def escaped(text: object) -> str:
     """Returns a user's text on one line, with control and invisible characters spelled out."""
     return "".join(

@@ -1,10 +1,11 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 from typer.testing import CliRunner
 
-from tests.ingest.support import Sample, annotation, image
+from tests.ingest.support import Sample, annotation, image, write_files
 from tfinput.cli.main import app
 
 
@@ -62,3 +63,17 @@ def test_checking_does_not_import_tensorflow(tmp_path):
     flags = [f"--annotations={sample.annotations}", f"--images={sample.images}"]
     result = subprocess.run([sys.executable, "-c", program, "check", *flags], capture_output=True, text=True)
     assert (result.returncode, result.stdout.splitlines()[-1]) == (0, "No errors.")
+
+
+def test_every_split_is_checked_unless_one_is_named(tmp_path):
+    description = "train: images/train\nval: images/val\ntest: images/gone\nnames: [cat]"
+    files = {f"images/{split}/a.jpg": None for split in ("train", "val")}
+    labels = {"labels/train/a.txt": "0 0.5 0.5 0.2 0.2", "labels/val/a.txt": "7 0.5 0.5 0.2 0.2"}
+    write_files(tmp_path, {"data.yaml": description} | files | labels)
+    sample = SimpleNamespace(annotations=tmp_path / "data.yaml")
+    result = check(sample)
+    assert (result.exit_code, result.stdout.splitlines()[-1]) == (1, "Errors in val, test.")
+    report = json.loads(check(sample, "--json").stdout)
+    kinds = {split: [each["kind"] for each in own["findings"]] for split, own in report["splits"].items()}
+    assert kinds == {"train": [], "val": ["unknown_category"], "test": ["unusable_file"]} and not report["ok"]
+    assert check(sample, "--split=train").exit_code == 0

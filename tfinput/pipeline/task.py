@@ -3,14 +3,14 @@
 import abc
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from tfinput.consumers.keras import Keys
-from tfinput.errors import ConfigError, DataError
+from tfinput.errors import ConfigError, DataError, InvalidAnnotations
 from tfinput.pipeline.config import StreamConfig, working_directory
 from tfinput.pipeline.loop import Loop
 from tfinput.plan.plan import Sampling
@@ -172,13 +172,13 @@ class Splits(Generic[SourceT, BoundT]):
             files.check_scheme(pattern)
         if now != start:
             # A program may also load its config first, and then go to where the data is.
-            with contextlib.suppress(DataError):
+            with _unless_absent(DataError):
                 return self._task.find([files.absolute(each, start) for each in patterns], self.wanted(mode))
         return [files.absolute(path, now) for path in self._task.find(patterns, self.wanted(mode))]
 
     def paths_at_hand(self, mode: Mode) -> list[str]:
         """Returns no paths if the config or this machine lacks the mode's files."""
-        with contextlib.suppress(ConfigError, DataError):
+        with _unless_absent(ConfigError, DataError):
             return self.paths(mode)
         return []
 
@@ -206,3 +206,14 @@ class Splits(Generic[SourceT, BoundT]):
     @property
     def _predicts_evaluation(self) -> bool:
         return not (self.patterns.predict or self._config.splits.predict)
+
+
+@contextlib.contextmanager
+def _unless_absent(*errors: type[Exception]) -> Iterator[None]:
+    """Suppresses the errors of files that are not there. Annotations that cannot be converted are there."""
+    try:
+        yield
+    except InvalidAnnotations:
+        raise
+    except errors:
+        pass

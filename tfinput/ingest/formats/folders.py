@@ -70,6 +70,11 @@ def files_under(folder: Path, *, recursive: bool = True) -> list[str]:
         raise DataError(f"{error.filename} cannot be listed: {error.strerror}.") from None
 
 
+def images_under(folder: Path) -> list[str]:
+    """Returns their whole paths."""
+    return [f"{folder}/{name}" for name in files_under(folder) if is_image(name)]
+
+
 def find(path: Path) -> Path | None:
     """Returns the path if it exists, or else the only one that differs from it in `loose` ways."""
     if os.path.exists(path):
@@ -156,6 +161,12 @@ def choose_split(source: Path, names: Sequence[str], split: str | None, otherwis
             return alike[0]
     known = f"Its splits are {', '.join(names)}." if names else "It has no splits, so leave --split out."
     raise ConfigError(f"{source} has no split {split!r}. {known}")
+
+
+def usual_name(name: str) -> str:
+    """Returns train, val or test for a name that means one, such as Training or val2017."""
+    match = _SPLIT.fullmatch(name)
+    return match[1].lower() if match else name
 
 
 def _split_kind(name: str) -> str:

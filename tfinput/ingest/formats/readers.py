@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.formats import folders, unsupported
+from tfinput.ingest.formats.coco import locations as coco
 from tfinput.ingest.formats.coco.reader import read_coco
 from tfinput.ingest.formats.voc.reader import read_voc
 from tfinput.ingest.formats.yolo.description import EXTENSIONS, find_descriptions
@@ -18,7 +19,7 @@ _BY_EXTENSION: dict[str, Format] = {**dict.fromkeys((*EXTENSIONS, ".txt"), "yolo
 # How a file of each format starts. Four bytes may be a byte order mark.
 _JSON_OBJECT = re.compile(rb'[\x80-\xff]{0,4}\s*\{\s*"')
 _SIGNS: dict[str, tuple[Format, re.Pattern[bytes]]] = {
-    ".json": ("coco", re.compile(rb'"(images|annotations|licenses)"\s*:\s*\[')),
+    ".json": ("coco", coco.SIGN),
     ".xml": ("voc", re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)),
     ".txt": ("yolo", folders.YOLO_LINE),
 }
@@ -27,16 +28,29 @@ _SAMPLE = 200
 
 
 def read_annotations(path: Path, options: Options, report: Report, *, need_names: bool) -> AnnotationSet:
-    format_ = options.format or (_folder_format(path) if path.is_dir() else _file_format(path))
+    format_ = format_of(path, options)
     if format_ == "yolo":
         return read_yolo(path, options, report)
     if format_ == "voc":
         return read_voc(path, options, report)
     if path.is_dir():
-        path = _coco_file(path, options.split)
+        path = coco.find_file(path, options.split)
     elif options.split:
         raise ConfigError(f"{path} is read as a COCO file, which holds one split. Leave --split out.")
     return read_coco(path, options, report, need_names=need_names)
+
+
+def format_of(path: Path, options: Options) -> Format:
+    return options.format or (_folder_format(path) if path.is_dir() else _file_format(path))
+
+
+def holds_annotations(folder: Path) -> bool:
+    try:
+        _folder_format(folder)
+    except (ConfigError, DataError) as error:
+        # It may hold two formats.
+        return isinstance(error, ConfigError)
+    return True
 
 
 def _file_format(path: Path) -> Format:
@@ -82,16 +96,3 @@ def _folder_format(folder: Path) -> Format:
 def _is_in_its_format(path: Path) -> bool:
     start, (_, sign) = unsupported.read_start(path), _SIGNS[path.suffix.lower()]
     return sign.search(start) is not None and unsupported.format_name(path.name, start) is None
-
-
-def _coco_file(folder: Path, split: str | None) -> Path:
-    if split:
-        splits = folders.split_folders(folder, (), split)
-        folder = splits[folders.choose_split(folder, list(splits), split)]
-    files = [folder / name for name in folders.files_under(folder) if folders.extension(name) == ".json"]
-    if len(files) > 1:
-        files = list(filter(_is_in_its_format, files))
-    if len(files) != 1:
-        such_as = f", such as {files[0]}" if files else ""
-        raise ConfigError(f"{folder} holds {len(files)} COCO files. Pass one as --annotations{such_as}.")
-    return files[0]

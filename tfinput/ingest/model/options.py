@@ -12,7 +12,7 @@ Exif = Literal["apply", "ignore"]
 BoxFormat = Literal["xywh", "xyxy", "center_xywh", "rel_xywh", "rel_xyxy", "rel_center_xywh"]
 Angles = Literal["degrees", "radians", "ccw_degrees", "ccw_radians", "ignore"]
 Unlabelled = Literal["background", "skip"]
-_CHOICES = {
+CHOICES = {
     "format": Format,
     "exif": Exif,
     "box_format": BoxFormat,
@@ -75,7 +75,7 @@ class Options:
     def __post_init__(self) -> None:
         if self.contiguous and self.labels_from:
             raise ConfigError("--contiguous and --labels-from each decide the labels. Pass only one.")
-        for name, choices in _CHOICES.items():
+        for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in (None, *get_args(choices)):
                 *others, last = get_args(choices)
                 raise ConfigError(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.formats import folders, pairing, text_files
+from tfinput.ingest.model.options import Options
 from tfinput.ingest.model.values import groups, loose, show
 from tfinput.ingest.report import Invalid, Kind, Report
 
@@ -17,14 +18,39 @@ class Split(NamedTuple):
     Attributes:
         beside: All the XML files under `folder`, of whatever split.
         others: The whole paths of the other splits' files.
-        missing: How many files its list names that are not there.
+        listed_in: Its list, if it has one.
+        missing: How many files that names that are not there.
     """
 
     folder: Path
     files: list[str]
     beside: list[str]
     others: list[str]
+    listed_in: Path | None = None
     missing: int = 0
+
+
+def find_splits(folder: Path, split: str | None) -> dict[str, Path]:
+    """Returns the lists and the subfolders that are named as splits are, or as `split` is."""
+    whole = Path(os.path.abspath(folder))
+    usual = (top / inner for top in (whole, whole.parent) for inner in ("ImageSets/Main", "ImageSets"))
+    # A folder such as Annotations/val is one split already.
+    is_one_split = not split and folders.is_split(whole.name)
+    lists = {} if is_one_split else folders.split_lists(folders.find_folder(usual) or whole, split)
+    inner = folders.split_folders(whole, ("Annotations",), split)
+    return lists | {name: each for name, each in inner.items() if _xml_files(each)}
+
+
+def input_files(path: Path, options: Options) -> list[str]:
+    split = find_split(path, options.split, Report())
+    class_list = text_files.find_class_list(folders.up_to_root(split.folder))
+    return [
+        *map(str, filter(None, [split.listed_in, class_list])),
+        *(f"{split.folder}/{name}" for name in split.files),
+        *folders.images_under(_image_folder(split, options.images)),
+        # Without a list of classes, the other splits' names get labels too.
+        *([] if class_list else split.others),
+    ]
 
 
 def find_split(path: Path, split: str | None, report: Report) -> Split:
@@ -42,13 +68,7 @@ def find_split(path: Path, split: str | None, report: Report) -> Split:
     if split and folders.extension(split) == ".txt" and os.path.isfile(split):
         chosen = Path(split)
     else:
-        usual = (top / inner for top in (whole, whole.parent) for inner in ("ImageSets/Main", "ImageSets"))
-        # A folder such as Annotations/val is one split already.
-        is_one_split = not split and folders.is_split(whole.name)
-        lists = {} if is_one_split else folders.split_lists(folders.find_folder(usual) or whole, split)
-        inner = folders.split_folders(whole, ("Annotations",), split)
-        splits = {name: folder for name, folder in inner.items() if _xml_files(folder)}
-        chosen = folders.pick_split(path, lists | splits, split) or whole
+        chosen = folders.pick_split(path, find_splits(whole, split), split) or whole
 
     top = chosen if chosen.is_dir() else whole
     folder = folders.find_folder([top / "Annotations"]) or top
@@ -65,9 +85,7 @@ class Images:
 
     def __init__(self, split: Split, given: Path | None, report: Report) -> None:
         self._report = report
-        own_names = [each.name for each in folders.up_to_root(split.folder) if folders.is_split(each.name)]
-        folder = (folders.find_folder(given / name for name in own_names) or given) if given else None
-        folder = folder or _usual_folder(split.folder)
+        folder = _image_folder(split, given)
         images = list(filter(folders.is_image, folders.files_under(folder)))
         self.folder = folder if images or given else None
 
@@ -101,6 +119,13 @@ class Images:
     def spare(self) -> list[str]:
         """Returns the images that no XML file has taken."""
         return [name for names in self._spare.values() for name in names]
+
+
+def _image_folder(split: Split, given: Path | None) -> Path:
+    if given is None:
+        return _usual_folder(split.folder)
+    own_names = [each.name for each in folders.up_to_root(split.folder) if folders.is_split(each.name)]
+    return folders.find_folder(given / name for name in own_names) or given
 
 
 def _usual_folder(annotations: Path) -> Path:
@@ -146,7 +171,7 @@ def _listed_split(folder: Path, files: list[str], image_set: Path, report: Repor
             f"{image_set} lists none of the XML files in {folder}. Give a file's name on each line."
         )
     others = [f"{folder}/{name}" for name in files if name not in listed]
-    return Split(folder, sorted(listed), files, others, missing)
+    return Split(folder, sorted(listed), files, others, image_set, missing)
 
 
 def _without_folder_and_extension(text: str) -> tuple[str, str]:

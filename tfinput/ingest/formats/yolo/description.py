@@ -53,9 +53,13 @@ class Description:
         stated = folders.find_folder(readings([folder], _as_path(root))) if isinstance(root, str) else None
         return cls(path=path, values=values, roots=[stated, folder] if stated else [folder])
 
+    def split_names(self, other: str | None = None) -> list[str]:
+        """Returns its keys that are named as splits are, or as `other` is."""
+        return [key for key in self.values if folders.is_split(key) or key == loose(other or "")]
+
     def split(self, name: str | None) -> tuple[list[str], list[str]] | None:
         """Returns the paths of a split and the other splits' own folders and lists, or None if it has none."""
-        keys = [key for key in self.values if folders.is_split(key) or key == loose(name or "")]
+        keys = self.split_names(name)
         if not keys and "names" in self.values:
             return None
         if not keys:
@@ -85,8 +89,7 @@ class Description:
         """Returns the names by class number, or None if it has none. `used` is as for `read_class_list`."""
         given = self.values.get("names")
         if isinstance(given, str):
-            file = folders.find_file(readings(self.roots, _as_path(given)))
-            if file is None:
+            if (file := self.names_file()) is None:
                 raise self._wrong("names", "a list such as [cat, dog], or the path of a file that has them")
             given = [*text_files.read_class_list(file, used)]
         if given is None:
@@ -108,6 +111,10 @@ class Description:
                 f"{show(list(names.values()))}. Correct the one that is wrong."
             )
         return {number: name or str(number) for number, name in names.items()}
+
+    def names_file(self) -> Path | None:
+        given = self.values.get("names")
+        return folders.find_file(readings(self.roots, _as_path(given))) if isinstance(given, str) else None
 
     def class_count(self) -> int | None:
         key = "classes" if self.path.suffix.lower() == ".data" else "nc"

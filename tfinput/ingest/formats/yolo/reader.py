@@ -36,8 +36,7 @@ def read_yolo(path: Path, options: Options, report: Report) -> AnnotationSet:
     """Reads a data.yaml, an obj.data, a list of images, or a folder that has one of them or label files."""
     split = _choose_split(path, options.split)
     pose, keypoints = (split.description and split.description.pose()) or (None, None)
-    finder = Finder(path, split.roots, options.images, split.others, report)
-    found = _without_repeats([each for written in split.paths for each in finder.find(written)], report)
+    found = _find(path, split, options, report)
     images = _image_folder(path, found, options)
     items, listed_objects = _read_items(found, images, split.roots[0], options, report)
 
@@ -61,14 +60,40 @@ def read_yolo(path: Path, options: Options, report: Report) -> AnnotationSet:
     )
 
 
-def _choose_split(path: Path, split: str | None) -> _Split:
+def split_names(path: Path) -> list[str]:
+    whole, _, description, is_described = _surroundings(path)
+    if description and is_described:
+        if names := description.split_names():
+            return names
+        whole = description.roots[-1]
+    return [] if whole.is_file() else list(_splits_in(whole, None))
+
+
+def input_files(path: Path, options: Options) -> list[str]:
+    split = _choose_split(path, options.split)
+    found = _find(path, split, options, Report())
+    lists = [_class_list(split, found)]
+    if split.description:
+        lists += [split.description.path, split.description.names_file()]
+    paired = (file for each in found for file in (each.labels + each.images) or [each.path])
+    return [*map(str, filter(None, lists)), *paired]
+
+
+def _surroundings(path: Path) -> tuple[Path, list[Path], Description | None, bool]:
+    """Returns the whole path, the folders near it, their description, and whether that is of `path` as a whole."""
     if not path.exists():
         raise DataError(f"{path} does not exist. Give a YOLO data.yaml, or the folder of the label files.")
     whole = Path(os.path.abspath(path))
     near = folders.up_to_root(whole if path.is_dir() else whole.parent)
     is_description = path.is_file() and path.suffix.lower() in EXTENSIONS
     description = Description.read(path) if is_description else _description_in(near)
-    if description and whole in (Path(os.path.abspath(description.path)), description.roots[-1]):
+    own = (Path(os.path.abspath(description.path)), description.roots[-1]) if description else ()
+    return whole, near, description, whole in own
+
+
+def _choose_split(path: Path, split: str | None) -> _Split:
+    whole, near, description, is_described = _surroundings(path)
+    if description and is_described:
         if paths := description.split(split):
             return _Split(description, near, description.roots, *paths)
         whole = description.roots[-1]
@@ -78,9 +103,17 @@ def _choose_split(path: Path, split: str | None) -> _Split:
             raise ConfigError(f"{path} is read as a list of images, which is one split. Leave --split out.")
         chosen = whole
     else:
-        splits = folders.split_lists(whole, split) | folders.split_folders(whole, ("images", "labels"), split)
-        chosen = folders.pick_split(path, splits, split) or whole
+        chosen = folders.pick_split(path, _splits_in(whole, split), split) or whole
     return _Split(description, near, near[-1:], [chosen.relative_to(near[-1]).as_posix()], [])
+
+
+def _splits_in(folder: Path, split: str | None) -> dict[str, Path]:
+    return folders.split_lists(folder, split) | folders.split_folders(folder, ("images", "labels"), split)
+
+
+def _find(path: Path, split: _Split, options: Options, report: Report) -> list[Found]:
+    finder = Finder(path, split.roots, options.images, split.others, report)
+    return _without_repeats([each for written in split.paths for each in finder.find(written)], report)
 
 
 def _description_in(places: list[Path]) -> Description | None:
@@ -188,10 +221,14 @@ def _read_lines(path: str, name: str) -> list[YoloLine]:
     return [YoloLine.parse(name, number, line) for number, line in numbered]
 
 
+def _class_list(split: _Split, found: list[Found]) -> Path | None:
+    label_folder = next((Path(each.labels[0]).parent for each in found if each.labels), split.near[0])
+    return text_files.find_class_list([label_folder, *split.near, label_folder.parent])
+
+
 def _class_names(split: _Split, found: list[Found], used: Counter[str], report: Report) -> dict[int, str]:
     description = split.description
-    label_folder = next((Path(each.labels[0]).parent for each in found if each.labels), split.near[0])
-    path = text_files.find_class_list([label_folder, *split.near, label_folder.parent])
+    path = _class_list(split, found)
     if description and (names := description.class_names(used)) is not None:
         if path:
             _compare(names, description.path, path, report)

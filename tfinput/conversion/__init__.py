@@ -1,0 +1,5 @@
+"""Lets `files` name annotations: the first use converts them to detection records in the cache.
+
+`options` has the config's keys, `records` finds or makes the records, and `messages` puts the converter's remedies in a
+config's terms.
+"""
