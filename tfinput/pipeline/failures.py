@@ -7,7 +7,8 @@ from typing import Generic, TypeAlias
 import tensorflow as tf
 
 from tfinput.datasets import single
-from tfinput.pipeline.attempts import Attempt, RecordT, nothing
+from tfinput.pipeline.attempts import Attempt, RecordT
+from tfinput.pipeline.rowwise import nothing
 from tfinput.plan.plan import Rows
 from tfinput.sources.source import Reader
 

@@ -14,11 +14,12 @@ import tensorflow as tf
 
 from tfinput.datasets import single
 from tfinput.errors import ConfigError
-from tfinput.pipeline.attempts import Attempt, from_variant
+from tfinput.pipeline.attempts import Attempt
 from tfinput.pipeline.loop import Feed
-from tfinput.pipeline.stacking import stack, stack_varying
+from tfinput.pipeline.rowwise import as_variant, from_variant, map_rows
+from tfinput.pipeline.stacking import stack_varying
 from tfinput.plan.plan import Rows
-from tfinput.tensors import Example
+from tfinput.tensors import Example, ExampleSpec
 from tfinput.tracing import without_autograph
 
 Dataset: TypeAlias = tf.data.Dataset
@@ -88,24 +89,40 @@ class Partners:
             )
         return dataclasses.replace(feed, partner_group=size)
 
-    def combined(self, feed: Feed, rows: Dataset, spec: tf.OptionalSpec) -> Dataset:
-        """Turns what `rows_with_groups` gives into (batch size, example). `spec` is that of (member, row)."""
+    def combined(self, feed: Feed, batches: Dataset, spec: object) -> tuple[Dataset, ExampleSpec]:
+        """Returns each batch's examples as variants, and their spec.
+
+        Args:
+            batches: Of the variants of whole groups, and the (first, count) of the batch's own rows among them.
+            spec: That of the (member, row) in each of those variants.
+        """
         size = feed.partner_group
         replica_sizes = feed.plan.schedule.batch_sizes // feed.worker.replicas
         # A strategy has more than one way to cut a batch into parts that are not equal.
         part_sizes = np.where(replica_sizes % feed.parts, 1, replica_sizes // feed.parts)
         chunk = math.gcd(size, *part_sizes.tolist())
 
-        def combine(batch_size: tf.Tensor, place: tf.Tensor, results: tf.Tensor) -> tuple[tf.Tensor, Example]:
-            def parsed(place: tf.Tensor) -> tuple[object, Rows]:
-                return from_variant(tf.gather(results, place), spec)
+        specs = []
 
-            _, row = parsed(place)
-            scheduled = {name: _value_at(row.step, each, feed) for name, each in self.schedules.items()}
-            group = Group(size, chunk, place, lambda place: parsed(place)[0], scheduled)
-            return batch_size, feed.completed(self.combine(group), row)
+        def of_batch(results: tf.Tensor, span: tf.Tensor) -> tf.Tensor:
+            def combine(own: tf.Tensor) -> tf.Tensor:
+                place = own % size
 
-        return rows.map(without_autograph(combine), num_parallel_calls=feed.config.threads)
+                def parsed(member: tf.Tensor) -> tuple[object, Rows]:
+                    return from_variant(tf.gather(results, own - place + member), spec)
+
+                _, row = parsed(place)
+                scheduled = {name: _value_at(row.step, each, feed) for name, each in self.schedules.items()}
+                group = Group(size, chunk, place, lambda member: parsed(member)[0], scheduled)
+                example, example_spec = as_variant(feed.completed(self.combine(group), row))
+                specs.append(example_spec)
+                return example
+
+            first, count = tf.unstack(tf.cast(span, tf.int32))
+            return map_rows(combine, tf.range(first, first + count))
+
+        calls = 1 + -(-feed.config.threads // int(replica_sizes.min()))
+        return batches.map(without_autograph(of_batch), num_parallel_calls=calls), specs[0]
 
 
 def covering_batches(attempts: Dataset, feed: Feed) -> Dataset:
@@ -125,22 +142,15 @@ def covering_batches(attempts: Dataset, feed: Feed) -> Dataset:
         places = tf.range(first // group * group, -(-(first + size) // group) * group)
         return tf.nest.map_structure(lambda column: tf.gather(column, places), step), first % group
 
-    steps = (
-        stack(attempts, rows_read(feed.batch_size))
-        if feed.batch_size
-        else stack_varying(attempts, lambda each: rows_read(each.row.replica_batch_size))
-    )
+    if feed.batch_size:
+        steps = attempts.rebatch(rows_read(feed.batch_size), drop_remainder=True)
+    else:
+        steps = stack_varying(attempts.unbatch(), lambda each: rows_read(each.row.replica_batch_size))
+    if group == replicas == 1:
+        return Dataset.zip((steps, single(tf.constant(0, tf.int64)).repeat()))
     return steps.flat_map(lambda step: Dataset.zip((Dataset.range(replicas), single(step).repeat()))).map(
         of_replica
     )
-
-
-def rows_with_groups(batch: Attempt, first: tf.Tensor, results: tf.Tensor, group: int) -> Dataset:
-    """Returns (batch size, place in its group, that group's results) for each own row of a covering batch."""
-    own = tf.cast(first + tf.range(batch.row.replica_batch_size[0]), tf.int32)
-    members = (own // group * group)[:, None] + tf.range(group)
-    sizes = tf.gather(batch.row.replica_batch_size, own)
-    return Dataset.from_tensor_slices((sizes, own % group, tf.gather(results, members)))
 
 
 def _value_at(step: tf.Tensor, schedule: Mapping[int, float], feed: Feed) -> tf.Tensor:

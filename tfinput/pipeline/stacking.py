@@ -6,9 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfinput.datasets import mapped_inline
 from tfinput.errors import ConfigError
-from tfinput.tensors import ExampleSpec
+from tfinput.pipeline.rowwise import from_variant, map_rows
+from tfinput.tensors import Example, ExampleSpec
 from tfinput.tracing import without_autograph
+
+# A row that pads itself is copied twice. One thread can pad a whole batch with one copy, but it bounds the rate.
+_CHEAP_TO_COPY, _MANY_THREADS = 1 << 16, 16
 
 
 class Padding(NamedTuple):
@@ -76,6 +81,41 @@ def stack_examples(sized_rows: tf.data.Dataset, size: int | None, padding: Paddi
     return batches.map(without_autograph(lambda size, row: row))
 
 
+def stack_variants(
+    batches: tf.data.Dataset, spec: ExampleSpec, size: int | None, padding: Paddings, threads: int
+) -> tf.data.Dataset:
+    """Turns each vector of variants, which hold examples of `spec`, into a batch. Pass `size` if it is constant."""
+    if _stacks_in_parallel(spec, padding, threads):
+
+        def stacked(variants: tf.Tensor) -> Example:
+            return map_rows(
+                lambda variant: tuple(map(padded, from_variant(variant, spec), padding)),
+                tf.ensure_shape(variants, [size]),
+            )
+
+        return batches.map(stacked, num_parallel_calls=2 if threads >= _MANY_THREADS else None)
+
+    rows = batches.map(lambda batch: (tf.fill(tf.shape(batch), tf.size(batch, tf.int64)), batch)).unbatch()
+    examples = mapped_inline(rows, lambda size, variant: (size, from_variant(variant, spec)))
+    # Fused with that map, batching would take an error for one row, and shift all later batches.
+    unfused = tf.data.Options()
+    unfused.experimental_optimization.map_and_batch_fusion = False
+    return stack_examples(examples.with_options(unfused), size, padding)
+
+
+def _stacks_in_parallel(spec: ExampleSpec, padding: Paddings, threads: int) -> bool:
+    """Whether each row can write itself into the batch, which takes fixed shapes, and whether that pays."""
+    padded_bytes = 0
+    for specs, own in zip(spec, padding, strict=True):
+        for key, nest in specs.items():
+            for leaf in tf.nest.flatten(nest):
+                shape = tf.TensorShape(own[key].shape if key in own else leaf.shape)
+                if not (isinstance(leaf, tf.TensorSpec) and shape.is_fully_defined()):
+                    return False
+                padded_bytes += 0 if leaf.shape.is_fully_defined() else shape.num_elements() * leaf.dtype.size
+    return padded_bytes <= _CHEAP_TO_COPY or threads >= _MANY_THREADS
+
+
 def _padding_options(example: ExampleSpec, padding: Paddings) -> dict[str, Any]:
     def each(choose: Callable[[Padding, tf.DType], object]) -> tuple[dict[str, object], ...]:
         def of_key(specs: object, wanted: Padding | None) -> object:
@@ -101,8 +141,11 @@ def padded(tensors: Mapping[str, tf.Tensor], padding: Mapping[str, Padding]) -> 
     """Pads one example's tensors as `stack_examples` would."""
 
     def pad(tensor: tf.Tensor, wanted: Padding) -> tf.Tensor:
+        if tensor.shape.is_fully_defined() and tensor.shape == wanted.shape:
+            return tensor
         spare = wanted.shape - tf.shape(tensor)
         widths = tf.stack([tf.zeros_like(spare), spare], axis=1)
-        return tf.ensure_shape(tf.pad(tensor, widths, constant_values=wanted.fill), wanted.shape)
+        fill = tf.constant(wanted.fill, tensor.dtype)
+        return tf.ensure_shape(tf.pad(tensor, widths, constant_values=fill), wanted.shape)
 
     return {key: pad(tensor, padding[key]) if key in padding else tensor for key, tensor in tensors.items()}

@@ -8,7 +8,7 @@ from typing import Generic, TypeAlias, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from tfinput.datasets import single, tried
+from tfinput.datasets import mapped_inline, single, tried
 from tfinput.sources.holdout import Side
 from tfinput.sources.splits import WantedSplit
 from tfinput.tensors import Tensors
@@ -27,8 +27,9 @@ class Reader(Generic[HandleT]):
 
     Attributes:
         fetch: From record numbers, int64 [n], to handles that lead with n. A table's handles are its columns.
-        open: From one handle to a dataset whose first result is what was read, or an error. It starts once
-            for every record, so it should hold no function: that alone would cost a millisecond.
+        open: From one handle to a dataset of what was read, which may be empty or raise instead. It starts once
+            for every record, so it should hold no function: that alone would cost a millisecond. It is `single`
+            where the handle is all that `complete` needs, and then no such dataset starts unless a record fails.
         file_fault: From a handle to a dataset of one error message, which is empty unless its whole file is lost.
         name: From a record's number to a scalar string that tells a user where it is.
         complete: From what `open` gave to the record. It may raise.
@@ -45,6 +46,14 @@ class Reader(Generic[HandleT]):
 
     def handle(self, number: tf.Tensor) -> HandleT:
         return tf.nest.map_structure(lambda rows: rows[0], self.fetch(number[None]))
+
+    def open_all(self, handles: HandleT, count: tf.Tensor) -> tf.data.Dataset:
+        """Returns a dataset whose first result is what `open` gives for all `count` handles, unless one fails."""
+        if self.open is single:
+            return single(handles)
+        # A function of `flat_map` that did the opening would wait for a thread of the pool, and cost twice as much.
+        opened = mapped_inline(tf.data.Dataset.from_tensor_slices((handles,)), self.open)
+        return opened.flat_map(lambda dataset: dataset).batch(count, drop_remainder=True)
 
     def record(self, number: tf.Tensor) -> tf.data.Dataset:
         """Returns a dataset of one record, or an empty one if that cannot be read."""

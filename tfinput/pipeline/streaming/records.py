@@ -1,11 +1,12 @@
 """Consecutive records of one file, with none missing."""
 
+import dataclasses
 from typing import NamedTuple, TypeAlias
 
 import tensorflow as tf
 
 from tfinput.datasets import single
-from tfinput.sources.source import Reader, Source
+from tfinput.sources.source import Reader, Record, Source
 
 Dataset: TypeAlias = tf.data.Dataset
 
@@ -52,5 +53,11 @@ def consecutive(
     return onward(base + first, _OPENINGS).unbatch()
 
 
-def open_streamed(streamed: Streamed) -> Dataset:
-    return single(streamed.record).take(tf.cast(streamed.was_read, tf.int64))
+def streamed_reader(reader: Reader) -> Reader:
+    """Returns the reader whose handles are Streamed records."""
+
+    def complete(streamed: Streamed) -> Record:
+        with tf.control_dependencies([tf.debugging.Assert(streamed.was_read, ["It was not read."])]):
+            return reader.complete(tf.identity(streamed.record))
+
+    return dataclasses.replace(reader, open=single, complete=complete)

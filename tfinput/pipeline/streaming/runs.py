@@ -7,7 +7,6 @@ from typing import TypeAlias
 import tensorflow as tf
 
 from tfinput.errors import ConfigError
-from tfinput.pipeline.attempts import ROWS_PER_RUN
 from tfinput.pipeline.loop import Feed
 from tfinput.pipeline.streaming.blocks import blocks_of, lane_records
 from tfinput.pipeline.streaming.lanes import Lanes
@@ -22,7 +21,7 @@ to_variant, from_variant = tf.data.experimental.to_variant, tf.data.experimental
 # Fewer lanes mix badly. A lone host keeps a file open for each, and on gs:// an open file holds 64 MiB.
 _FEWEST_LANES, _MOST_LANES = 8, 24
 _RECORDS_PER_LANE = 8
-_ROWS_PER_PLAN = 256
+_ROWS_PER_PLAN, _ROWS_PER_RUN = 256, 8
 
 
 def streamed_runs(feed: Feed, reader: Reader) -> Dataset:
@@ -64,7 +63,7 @@ def streamed_runs(feed: Feed, reader: Reader) -> Dataset:
 
     # Made by one call of `map`, the lanes share their kernels. Each with its own would take 0.2 s to start.
     own = each.map(to_variant).batch(high - low, drop_remainder=True).flat_map(in_turns)
-    runs = Dataset.zip((feed.rows(_ROWS_PER_PLAN).unbatch(), own)).batch(ROWS_PER_RUN)
+    runs = Dataset.zip((feed.rows(_ROWS_PER_PLAN).unbatch(), own)).batch(_ROWS_PER_RUN)
     return runs.map(lambda rows, read: (rows._replace(record=read[1].number), read[1]))
 
 
