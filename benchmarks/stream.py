@@ -1,5 +1,6 @@
 """Measures the stream itself, on small records with no manifest. It needs no DATA.
 
+`small`: records of CIFAR's size, beside a plain `interleave`, `shuffle`, `map` and `batch` with the same parse function.
 `growth`: the cost of starting far in, and memory as data sets and runs grow.
 `shuffle`: how well each way of reading mixes a data set that is sorted by class. That is ImageNet at a tenth of the
 scale, with blocks of 256 records, where 256 MiB would hold about 2,400 of its photos.
@@ -22,6 +23,8 @@ from benchmarks.harness import (
     stopwatch,
 )
 
+SMALL_SHARDS = 8
+SMALL_READS = {"plain tf.data": None, "by offset": {}, "streamed": {"streaming": True}}
 WARM_STEPS, STEPS, BATCH_SIZE = 2_000, 20_000, 4
 CLASSES, RECORDS_PER_CLASS, SHARDS = 1000, 128, 100
 # A record of three digits takes 19 bytes.
@@ -67,12 +70,46 @@ def growth(count: int, scale: float) -> Side:
     yield found
 
 
-def small_records(public_map: bool, scale: float) -> Side:
-    from tfinput.pipeline import record_loop
+def write_small_records(count: int) -> list[str]:
+    """Returns the shards of that many Examples, each with the bytes of a 32x32 image and a label."""
+    import numpy as np
+    import tensorflow as tf
+
+    folder, random = tempfile.mkdtemp(), np.random.default_rng(0)
+    shards = [f"{folder}/data-{shard}" for shard in range(SMALL_SHARDS)]
+    for shard in shards:
+        with tf.io.TFRecordWriter(shard) as writer:
+            for number in range(count // SMALL_SHARDS):
+                example = tf.train.Example()
+                example.features.feature["image"].bytes_list.value.append(random.bytes(32 * 32 * 3))
+                example.features.feature["label"].int64_list.value.append(number % 10)
+                writer.write(example.SerializeToString())
+    return shards
+
+
+def small_records(keys: dict | None, batch_size: int, scale: float, public_map: bool = False) -> Side:
+    """With no `keys` it is the plain pipeline."""
+    import tfinput  # isort: skip
+    import tensorflow as tf
+
+    from tfinput.sources import source
+
+    def parse(record: tf.Tensor, mode: str = "train", seed: object = None) -> tuple[dict, dict]:
+        kinds = {"image": tf.io.FixedLenFeature([], tf.string), "label": tf.io.FixedLenFeature([], tf.int64)}
+        example = tf.io.parse_single_example(record, kinds)
+        image = tf.reshape(tf.io.decode_raw(example["image"], tf.uint8), [32, 32, 3])
+        return {"images": image}, {"labels": example["label"]}
 
     if public_map:
-        record_loop.mapped_inline = lambda dataset, function: dataset.map(function)
-    yield from steady(iter(measuring_records(10_000, 32)()).__next__, scaled(200, scale), 32)
+        source.mapped_inline = lambda dataset, function: dataset.map(function)
+    shards, tuned = write_small_records(scaled(50_000, scale)), tf.data.AUTOTUNE
+    if keys is None:
+        files = tf.data.Dataset.from_tensor_slices(shards).repeat()
+        records = files.interleave(tf.data.TFRecordDataset, num_parallel_calls=tuned).shuffle(10_000)
+        dataset = records.map(parse, tuned).batch(batch_size).prefetch(tuned)
+    else:
+        dataset = tfinput.load(task=parse, files=shards, batch_size=batch_size, **keys)()
+    yield from steady(iter(dataset).__next__, scaled(25_600, scale / batch_size), batch_size)
 
 
 def classes_seen(keys: dict) -> Side:
@@ -100,7 +137,10 @@ def classes_seen(keys: dict) -> Side:
 
 
 def main() -> None:
-    args = command_line(__doc__, ["growth", "shuffle", "inline"]).parse_args()
+    args = command_line(__doc__, ["small", "growth", "shuffle", "inline"]).parse_args()
+    for size in (256, 32) if "small" in args.cases else ():
+        sides = {name: spawn(small_records, keys, size, args.scale) for name, keys in SMALL_READS.items()}
+        report(f"Records of 3 kB in batches of {size}, ms each", race(sides, args.rounds))
     if "growth" in args.cases:
         for count in (scaled(100_000, args.scale), scaled(1_000_000, args.scale)):
             print(
@@ -114,9 +154,9 @@ def main() -> None:
             print(line.format(name, **once(classes_seen, keys)))
     if "inline" in args.cases:
         sides = {
-            name: spawn(small_records, name != "inline", args.scale) for name in ("inline", "Dataset.map")
+            name: spawn(small_records, {}, 256, args.scale, name != "inline") for name in ("inline", "Dataset.map")
         }
-        report("Small records in batches of 32, ms each", race(sides, args.rounds))
+        report("Records of 3 kB in batches of 256, ms each", race(sides, args.rounds))
 
 
 if __name__ == "__main__":

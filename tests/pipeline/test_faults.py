@@ -69,7 +69,17 @@ def steps_or_errors(dataset, count=10**6):
     return found
 
 
-@pytest.mark.parametrize("keys", [{}, {"streaming": True}, {"batch_size": {0: 2, 3: 20}}], ids=str)
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {},
+        {"streaming": True},
+        {"batch_size": {0: 2, 3: 20}},
+        {"batch_size": 3, "parallelism": 1},
+        {"batch_size": 20, "parallelism": 24},
+    ],
+    ids=str,
+)
 def test_a_caller_who_carries_on_loses_only_the_step_that_failed(files, keys):
     good, bad = (numbered.load(each, num_epochs=2, **keys)() for each in files)
     expected, found = steps_or_errors(good), steps_or_errors(bad)
