@@ -1,6 +1,6 @@
 """Measures the stream itself, on small records with no manifest. It needs no DATA.
 
-`small`: records of CIFAR's size, beside a plain `interleave`, `shuffle`, `map` and `batch` with the same parse function.
+`small`: records of CIFAR's size, beside a plain `interleave`, `shuffle`, `map` and `batch` that parses them alike.
 `growth`: the cost of starting far in, and memory as data sets and runs grow.
 `shuffle`: how well each way of reading mixes a data set that is sorted by class. That is ImageNet at a tenth of the
 scale, with blocks of 256 records, where 256 MiB would hold about 2,400 of its photos.
@@ -154,7 +154,8 @@ def main() -> None:
             print(line.format(name, **once(classes_seen, keys)))
     if "inline" in args.cases:
         sides = {
-            name: spawn(small_records, {}, 256, args.scale, name != "inline") for name in ("inline", "Dataset.map")
+            name: spawn(small_records, {}, 256, args.scale, name != "inline")
+            for name in ("inline", "Dataset.map")
         }
         report("Records of 3 kB in batches of 256, ms each", race(sides, args.rounds))
 

@@ -39,7 +39,7 @@ class Attempt(NamedTuple):
 
 
 def attempted(
-    rows_and_handles: Dataset, reader: Reader, function: Callable[[RecordT, Rows], tf.Tensor], feed: Feed
+    rows_and_handles: Dataset, reader: Reader, function: Callable[..., tf.Tensor], feed: Feed
 ) -> Dataset:
     """Returns runs of Attempts of `function(record, row)`, which is a graph function that gives a value `as_variant`.
 
@@ -50,10 +50,10 @@ def attempted(
     batch_size = int(feed.plan.schedule.batch_sizes.min()) // feed.worker.count
     length = min(max(batch_size // cycle, _SHORTEST_RUN), _LONGEST_RUN)
 
-    def of_row(read: RecordT, row: Rows) -> tf.Tensor:
+    def of_row(read: object, row: Rows) -> tf.Tensor:
         return function(reader.complete(read), row)
 
-    def attempt_all(read: RecordT, rows: Rows) -> Attempt:
+    def attempt_all(read: object, rows: Rows) -> Attempt:
         return Attempt(rows, tf.ones_like(rows.record, tf.bool), map_rows(of_row, read, rows))
 
     def at_once(rows: Rows, handles: HandleT) -> Dataset:

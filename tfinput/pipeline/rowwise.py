@@ -39,15 +39,15 @@ def map_rows(function: Callable[..., Any], *batches: Any) -> Any:
 
 
 def as_variant(value: object) -> tuple[tf.Tensor, Any]:
-    """Returns any structure of tensors as one scalar, an Optional's variant, and the specs that `from_variant` needs."""
+    """Returns any structure of tensors as one scalar, an Optional's variant, and the spec that `from_variant` needs."""
     optional = Optional.from_value(value)
     [variant] = tf.nest.flatten(optional, expand_composites=True)
     variant.set_shape([])
     return variant, optional.element_spec
 
 
-def from_variant(variant: tf.Tensor, specs: Any) -> Any:
-    return tf.nest.pack_sequence_as(tf.OptionalSpec(specs), [variant], expand_composites=True).get_value()
+def from_variant(variant: tf.Tensor, spec: Any) -> Any:
+    return tf.nest.pack_sequence_as(tf.OptionalSpec(spec), [variant], expand_composites=True).get_value()
 
 
 def nothing() -> tf.Tensor:
