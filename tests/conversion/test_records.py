@@ -35,6 +35,11 @@ def xml(name):
     return f"<annotation><object><name>{name}</name><bndbox>{box}</bndbox></object></annotation>"
 
 
+def labelme(image, name):
+    shape = {"label": name, "points": [[1, 2], [30, 20]], "shape_type": "rectangle"}
+    return json.dumps({"shapes": [shape], "imagePath": f"../shots/{image}.jpg"})
+
+
 def coco(name, category):
     objects = [annotation(category_id=category)]
     return json.dumps(
@@ -55,6 +60,14 @@ VOC = {
 ROBOFLOW_COCO = {
     **{"train/a.jpg": None, "train/_annotations.coco.json": coco("a.jpg", 1)},
     **{"valid/b.jpg": None, "valid/_annotations.coco.json": coco("b.jpg", 2)},
+}
+LABELME = {
+    **{f"shots/{name}.jpg": None for name in ("train/a", "val/b")},
+    **{"train/a.json": labelme("train/a", "cat"), "val/b.json": labelme("val/b", "dog")},
+}
+CSV = {
+    **{f"images/{name}.jpg": None for name in "ab"},
+    "boxes.csv": "file,class,xmin,ymin,xmax,ymax,split\na.jpg,cat,1,2,30,20,train\nb.jpg,dog,1,2,30,20,val",
 }
 COCO_2017 = {
     **{"train2017/a.jpg": None, "annotations/instances_train2017.json": coco("a.jpg", 1)},
@@ -82,7 +95,16 @@ def conversions(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("files", "entry"), [(YOLO, "data.yaml"), (YOLO, "."), (VOC, "."), (ROBOFLOW_COCO, "."), (COCO_2017, ".")]
+    ("files", "entry"),
+    [
+        (YOLO, "data.yaml"),
+        (YOLO, "."),
+        (VOC, "."),
+        (ROBOFLOW_COCO, "."),
+        (COCO_2017, "."),
+        (LABELME, "."),
+        (CSV, "boxes.csv"),
+    ],
 )
 def test_a_sets_own_splits_become_the_modes(tmp_path, files, entry):
     write_files(tmp_path, files)
@@ -137,6 +159,8 @@ def with_old_times(path, text):
     [
         (YOLO, lambda at: with_old_times(at / "labels/train/a.txt", f"1{BOX}"), {"a.jpg": [2]}),
         (YOLO, {"images/train/n.jpg": None}, {"a.jpg": [1], "n.jpg": []}),
+        (LABELME, {"val/b.json": labelme("val/b", "ant")}, {"a.jpg": [2]}),
+        (CSV, {"classes.txt": "dog\ncat"}, {"a.jpg": [2]}),
         (YOLO, {"data.yaml": YOLO["data.yaml"].replace("images/train", "images/val")}, {"b.jpg": [2]}),
         (
             YOLO | {"images/train/n.jpg": None},

@@ -1,4 +1,4 @@
-"""What the three formats have in common: telling them apart, their records, and their scores."""
+"""What the formats have in common: telling them apart, their records, and their scores."""
 
 import json
 import shutil
@@ -29,13 +29,15 @@ def triplets(tmp_path_factory):
         "categories": [{"id": id, "name": name} for id, name in enumerate(NAMES, 1)],
     }
     files = {"yolo/data.yaml": f"val: images\nnames: {NAMES}", "voc/classes.txt": "\n".join(NAMES)}
+    files |= {"labelme/labels.txt": "\n".join(NAMES), "csv/classes.txt": "\n".join(NAMES)}
+    rows = ["filename,class,xmin,ymin,xmax,ymax"]
     for stem, count in zip(STEMS, (3, 1, 6, 0), strict=True):
         width, height = rng.integers(200, 300, 2).tolist()
-        for images in ("coco/images", "yolo/images", "voc/JPEGImages"):
+        for images in ("coco/images", "yolo/images", "voc/JPEGImages", "labelme/val", "csv/val"):
             files[f"{images}/{stem}.png"] = encoded(Image.new("L", (width, height)), "PNG")
         id = int(stem) if stem.isdigit() else stem
         coco["images"].append({"id": id, "file_name": f"{stem}.png", "height": height, "width": width})
-        objects = ""
+        objects, shapes = "", []
         for x, y, w, h in rng.uniform([0, 0, 10, 10], [60, 60, 140, 140], (count, 4)).round(2).tolist():
             label = int(rng.integers(2, 4))
             coco["annotations"].append({"image_id": id, "category_id": label, "bbox": [x, y, w, h]})
@@ -44,6 +46,15 @@ def triplets(tmp_path_factory):
             files[f"yolo/labels/{stem}.txt"] = files.get(f"yolo/labels/{stem}.txt", "") + line
             box = f"<xmin>{x}</xmin><ymin>{y}</ymin><xmax>{x + w}</xmax><ymax>{y + h}</ymax>"
             objects += f"<object><name>{NAMES[label - 1]}</name><bndbox>{box}</bndbox></object>"
+            shapes.append(
+                {"label": NAMES[label - 1], "points": [[x, y], [x + w, y + h]], "shape_type": "rectangle"}
+            )
+            rows.append(f"{stem}.png,{NAMES[label - 1]},{x},{y},{x + w},{y + h}")
+        rows += [f"{stem}.png,,,,,"] * (count == 0)
+        files[f"labelme/val/{stem}.json"], files["csv/val.csv"] = (
+            json.dumps({"shapes": shapes}),
+            "\n".join(rows),
+        )
         files[f"voc/Annotations/{stem}.xml"] = f"<annotation>{objects}</annotation>"
     write_files(
         folder, files | {"coco/a.json": json.dumps(coco), "voc/ImageSets/Main/val.txt": "\n".join(STEMS)}
@@ -64,7 +75,7 @@ def predictions(records):
         }
 
 
-@pytest.mark.parametrize("format", ["yolo", "voc"])
+@pytest.mark.parametrize("format", ["yolo", "voc", "labelme", "csv"])
 def test_the_same_objects_give_the_same_records(triplets, format):
     folder, expected = triplets
     summary, records = convert_files(folder, format, split="val")
@@ -78,7 +89,7 @@ def test_the_same_objects_give_the_same_records(triplets, format):
 
 @pytest.mark.filterwarnings("ignore:.*have no row")
 @pytest.mark.parametrize("skipped", [0, 1])
-@pytest.mark.parametrize("annotations", ["yolo/data.yaml", "voc"])
+@pytest.mark.parametrize("annotations", ["yolo/data.yaml", "voc", "labelme", "csv"])
 def test_the_same_objects_give_the_same_scores(triplets, tmp_path, annotations, skipped):
     folder, records = triplets
     records = records[skipped:]
@@ -91,7 +102,7 @@ def test_the_same_objects_give_the_same_scores(triplets, tmp_path, annotations, 
     last = json.loads(results.read_bytes())[-1]
     label = records[-2]["image/object/class/label"][-1]
     assert (last["image_id"], last["file_name"]) == ("shelf 04", "shelf 04.png")
-    assert last["category_id"] == (NAMES[label - 1] if annotations == "voc" else label - 1)
+    assert last["category_id"] == (label - 1 if "yolo" in annotations else NAMES[label - 1])
 
 
 def test_yolo_labels_are_scored_without_their_images(triplets, tmp_path):
@@ -147,11 +158,6 @@ def test_coco_is_found_in_a_folder_and_under_any_name(triplets, tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "named"),
     [
-        (
-            "a.json",
-            '{"version": "5.2", "flags": {}, "shapes": [], "imagePath": "a.jpg"}',
-            "a LabelMe JSON file",
-        ),
         ("a.json", '[{"annotations": [{"result": [{"from_name": "label"}]}]}]', "a Label Studio JSON export"),
         ("a.json", '[{"image": "a.jpg", "annotations": [{"coordinates": {}}]}]', "a Create ML JSON file"),
         ("a.json", '{"a.jpg9": {"regions": [{"shape_attributes": {}}]}}', "a VGG Image Annotator project"),
@@ -161,7 +167,7 @@ def test_coco_is_found_in_a_folder_and_under_any_name(triplets, tmp_path):
             "CVAT's own XML",
         ),
         ("a.xml", "<annotation><imagesize></imagesize></annotation>", "a LabelMe XML file"),
-        ("a.CSV", "filename,class,xmin,ymin,xmax,ymax\n", "a CSV table"),
+        ("a.XLSX", "PK", "a spreadsheet"),
         ("a.txt", "a.jpg 1,2,30,40,0 5,6,7,8,1\n", "a list of images and boxes for Keras YOLO"),
         (
             "a.txt",

@@ -8,7 +8,7 @@ from PIL import Image
 from tests.ingest.support import convert_files, corners, counts, encoded, labels_by_name, write_files
 from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.checks import check
-from tfinput.ingest.formats.voc import reader
+from tfinput.ingest.formats import label_files
 from tfinput.ingest.model.options import Options
 
 BOX = "<bndbox><xmin>10</xmin><ymin>5</ymin><xmax>30.5</xmax><ymax>25</ymax></bndbox>"
@@ -243,7 +243,7 @@ def test_names_that_look_alike_stop_until_a_list_decides(tmp_path):
 def test_workers_read_what_one_process_does(tmp_path, monkeypatch):
     write_files(tmp_path, {f"{number}.xml": xml(thing(number % 3)) for number in range(9)} | {"bad.xml": "<"})
     alone = check(tmp_path, Options())
-    monkeypatch.setattr(reader, "_JOB_FILES", 1)
+    monkeypatch.setattr(label_files, "_JOB_FILES", 1)
     assert check(tmp_path, Options()) == alone and (alone.num_objects, alone.ok) == (9, False)
 
 

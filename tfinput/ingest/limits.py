@@ -14,7 +14,7 @@ SEGMENTATION_BYTES = 16 << 20
 # Batches carry labels as float32.
 LABEL = 1 << 24
 KEYPOINTS = 1_000
-# A YOLO or VOC label file.
+# A YOLO or VOC label file. One of LabelMe may hold its image, and so has IMAGE_BYTES.
 LABEL_FILE_BYTES = 32 << 20
 YAML_BYTES = 1 << 20
 IMAGE_LIST_BYTES = 1 << 30

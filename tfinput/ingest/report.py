@@ -149,6 +149,11 @@ class Kind(Enum):
         "Pass --box-format rel_xywh for [x, y, width, height], rel_xyxy for corners as in VOC, or rel_center_xywh "
         "for a centre and a size.",
     )
+    LOOKS_LIKE_SIZES = (
+        "error",
+        "Boxes whose far corner lies before their near one, as if it were their size",
+        "Pass --box-format xywh or center_xywh if it is, or xyxy if they were only drawn backwards.",
+    )
     FEW_LEVELS = (
         "error",
         "Deep images that do not say which of their values are black and white",
@@ -157,7 +162,7 @@ class Kind(Enum):
     SIMILAR_CATEGORY_NAMES = (
         "error",
         "Class names that differ only in letter case or spacing",
-        "List the classes in a classes.txt beside the XML files: one spelling to make them one class, or both to "
+        "List the classes in a classes.txt beside the annotations: one spelling to make them one class, or both to "
         "keep them apart.",
     )
     CLASS_LISTS_DISAGREE = (
@@ -198,6 +203,16 @@ class Kind(Enum):
         "warning",
         "XML files whose <filename> is another image of the folder",
         "Each is paired with the image of its own name. Rename it if <filename> is the right one.",
+    )
+    SHAPE_WITHOUT_AREA = (
+        "warning",
+        "Points and lines, which have no area, left out",
+        "Draw a rectangle or a polygon around any that is an object.",
+    )
+    SHAPE_WITHOUT_CLASS = (
+        "warning",
+        "Shapes labelled __ignore__ or _background_, left out, as LabelMe's own COCO export does",
+        "To keep one from training as background, give it a class and the flag ignore.",
     )
     EMPTY_BOX = "warning", "Boxes with no area, left out", "Give them a positive width and height."
     BOX_OUTSIDE = "warning", "Boxes wholly outside their image, left out", "Check their coordinates."

@@ -148,8 +148,10 @@ def _examine(item: Item, job: _Job, report: Report) -> tuple[KeptImage, bytes]:
         raise Invalid(Kind.TOO_MANY_OBJECTS, f"has {count:,} objects")
     size, picture = item.size, None
     if folder is not None:
-        found = paths.find(folder, item.candidates)
-        picture = read_picture(folder / found, item.stated, job.pictures, encode=job.encode)
+        found = item.name if item.embedded else paths.find(folder, item.candidates)
+        picture = read_picture(
+            item.embedded() if item.embedded else folder / found, item.stated, job.pictures, encode=job.encode
+        )
         size = picture.size
         for kind, cause in picture.remarks:
             report.add(kind, f"{place}, {cause}")

@@ -7,21 +7,26 @@ import dataclasses
 from collections import Counter
 from pathlib import Path
 
-from tfinput.ingest.formats import folders
+from tfinput.ingest.formats import folders, label_files
 from tfinput.ingest.formats.coco import locations as coco
-from tfinput.ingest.formats.voc import locations as voc
+from tfinput.ingest.formats.labelme import reader as labelme
+from tfinput.ingest.formats.table import locations as table
+from tfinput.ingest.formats.voc.reader import VOC
 from tfinput.ingest.formats.yolo import reader as yolo
 from tfinput.ingest.model.options import Options
+from tfinput.ingest.report import Report
 
 
 def split_names(path: Path, options: Options) -> list[str]:
     """Returns the names that --split takes, as far as they are a split's usual ones."""
     if options.format == "yolo":
         return yolo.split_names(path)
+    if options.format == "csv":
+        return table.split_names(path)
     if not path.is_dir():
         return []
-    if options.format == "voc":
-        return list(voc.find_splits(path, None))
+    if options.format in ("voc", "labelme"):
+        return list(label_files.find_splits(path, VOC if options.format == "voc" else labelme.LABELME, None))
     return list(filter(None, coco.find_splits(path)))
 
 
@@ -46,7 +51,11 @@ def input_files(path: Path, options: Options) -> list[str]:
     if options.format == "yolo":
         return yolo.input_files(path, options)
     if options.format == "voc":
-        return voc.input_files(path, options)
+        return label_files.find_split(path, VOC, options.split, Report()).input_files(options.images)
+    if options.format == "labelme":
+        return labelme.input_files(path, options)
+    if options.format == "csv":
+        return table.input_files(path, options)
     return [str(_coco_file(path, options)), *(folders.images_under(options.images) if options.images else ())]
 
 

@@ -4,10 +4,9 @@ import re
 from pathlib import Path
 
 _START_BYTES = 1 << 16
-_EXPORT = "Export the data as COCO JSON, YOLO or Pascal VOC."
+_EXPORT = "Export the data as COCO JSON, YOLO, Pascal VOC or CSV."
 # The name of a format, and the patterns that a file of it matches. The first that fits is taken.
 _SIGNS = {
-    "a LabelMe JSON file": (rb"\A\s*\{", rb'"shapes"\s*:', rb'"(version|imagePath|shape_type|points)"\s*:'),
     "a VGG Image Annotator project": (rb"\A\s*\{", rb'"(_via_\w+|shape_attributes)"\s*:'),
     "a Label Studio JSON export": (rb"\A\s*\[", rb'"(from_name|rectanglelabels|polygonlabels)"\s*:'),
     "a Create ML JSON file": (rb"\A\s*\[", rb'"annotations"\s*:', rb'"coordinates"\s*:'),
@@ -21,7 +20,6 @@ _SIGNS = {
     "a DOTA label file": (rb"\A((imagesource|gsd):.*\n)*(-?[\d.]+ ){8}[A-Za-z]",),
 }
 _BY_EXTENSION = {
-    **dict.fromkeys((".csv", ".tsv"), "a CSV table"),
     **dict.fromkeys((".xlsx", ".xls", ".ods"), "a spreadsheet"),
     **dict.fromkeys((".jsonl", ".ndjson", ".manifest"), "a JSON Lines file"),
     ".parquet": "a Parquet table",
@@ -31,7 +29,7 @@ EXTENSIONS = (".json", ".xml", ".txt", *_BY_EXTENSION)
 
 
 def format_name(name: str, data: bytes) -> str | None:
-    """Returns what a file of this name and content is, as in "a CSV table", or None if that cannot be told."""
+    """Returns what a file of this name and content is, as in "a spreadsheet", or None if that cannot be told."""
     start = data[:_START_BYTES].removeprefix(b"\xef\xbb\xbf")
     for format_, patterns in _SIGNS.items():
         if all(re.search(pattern, start) for pattern in patterns):

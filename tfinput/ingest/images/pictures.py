@@ -72,21 +72,21 @@ def shrunk_size(size: Size, max_side: int | None) -> Size:
     return height, width
 
 
-def read_picture(path: Path, stated: StatedSize, options: PictureOptions, *, encode: bool) -> Picture:
+def read_picture(path: Path | bytes, stated: StatedSize, options: PictureOptions, *, encode: bool) -> Picture:
     """Reads an image whose annotations say that it is `stated` (height, width). Without `encode`, `data` is empty."""
     with opened_picture(path) as (image, data):
         return _read(image, data, stated, options, encode)
 
 
 @contextmanager
-def opened_picture(path: Path) -> Iterator[tuple[ImageFile, bytes]]:
+def opened_picture(path: Path | bytes) -> Iterator[tuple[ImageFile, bytes]]:
     """Yields an image within the limits, not yet loaded, and its file. Whatever fails in the block becomes Invalid."""
     try:
-        if (length := path.stat().st_size) > limits.IMAGE_BYTES:
+        if (length := len(path) if isinstance(path, bytes) else path.stat().st_size) > limits.IMAGE_BYTES:
             raise Invalid(Kind.IMAGE_TOO_LARGE, f"is {length:,} bytes")
         if length == 0:
             raise Invalid(Kind.UNREADABLE_IMAGE, "is an empty file")
-        data = path.read_bytes()
+        data = path if isinstance(path, bytes) else path.read_bytes()
         with warnings.catch_warnings():
             # Pillow warns of large images, for which there is a limit here, and of odd metadata.
             warnings.simplefilter("ignore")

@@ -57,8 +57,8 @@ class Annotation(Protocol):
 class Item(msgspec.Struct):
     """One image with all that refers to it.
 
-    `candidates` are the names under which its file may lie. `categories` holds the class of each annotation,
-    once the labels are decided.
+    `candidates` are the names under which its file may lie, unless `embedded` gives its bytes. `categories` holds
+    the class of each annotation, once the labels are decided.
     """
 
     id: int | str
@@ -68,6 +68,7 @@ class Item(msgspec.Struct):
     annotations: list[Annotation] = []
     categories: list[Category] = []
     captions: list[str] = []
+    embedded: Callable[[], bytes] | None = None
 
     @property
     def size(self) -> Size | None:

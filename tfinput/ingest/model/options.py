@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from tfinput.errors import ConfigError
 
-Format = Literal["coco", "yolo", "voc"]
+Format = Literal["coco", "yolo", "voc", "labelme", "csv"]
 Exif = Literal["apply", "ignore"]
 BoxFormat = Literal["xywh", "xyxy", "center_xywh", "rel_xywh", "rel_xyxy", "rel_center_xywh"]
 Angles = Literal["degrees", "radians", "ccw_degrees", "ccw_radians", "ignore"]
@@ -34,9 +34,7 @@ class Options:
     format: Format | None = field(
         default=None, metadata=_flag("Which format to read, where a folder holds two.")
     )
-    split: str | None = field(
-        default=None, metadata=_flag("Which split of a YOLO or VOC data set, such as val.")
-    )
+    split: str | None = field(default=None, metadata=_flag("Which split of a data set, such as val."))
     captions: Path | None = field(default=None, metadata=_flag("A COCO captions file for the same images."))
     masks: bool | None = field(
         default=None,
