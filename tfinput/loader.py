@@ -21,7 +21,7 @@ from tfinput.text.language_model.task import load_language_model
 from tfinput.text.pairs.config import PairsConfig
 from tfinput.text.pairs.task import load_pairs
 from tfinput.text.tagging.config import TaggingConfig
-from tfinput.text.tagging.task import load_tagging
+from tfinput.text.tagging.input_fn import load_tagging
 
 
 def load(config: str | os.PathLike[str] | Mapping[str, object] | None = None, **overrides: object) -> InputFn:

@@ -335,3 +335,48 @@ def test_documents_need_no_tokenizers(write, monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     input_fn = tagger().build(write("a.conll", "Çay O\n"))
     assert input_fn.vectorize([{"text": "ÇAY"}])["tokens"][0, 0].numpy().tolist() == [0, 1]
+
+
+@pytest.mark.filterwarnings("ignore:.*means that it has none")
+def test_minus_one_beside_zero_must_be_settled_and_a_dash_is_no_class(write):
+    def classes(labels, **keys):
+        path = write("a.csv", "text,y\n" + "".join(f"a,{label}\n" for label in labels.split()))
+        input_fn = Documents().input("text", "bow").output("y", "label").build(path, **keys)
+        return [input_fn.dictionaries["y"][each] for each in everything(input_fn)["y"]]
+
+    with pytest.raises(ConfigError, match=r"Set classes: \[-1, 0, 1\]"):
+        classes("-1 0 1")
+    assert classes("-1 0 1", classes=[-1, 0, 1]) == ["-1", "0", "1"]
+    assert classes("-1 0 1", classes=[0, 1]) == classes("0 NA 1") == ["0", "1"]
+    assert classes("x - y") == ["x", "y"]
+
+
+def test_changed_classes_are_kept_with_the_dictionaries(write, tmp_path):
+    rows = [("a", ["p", "q"]), ("b", ["q"]), ("c", ["r"]), ("d", ["p"]), ("b", [])]
+    path = write(
+        "a.jsonl", jsonl(*({"text": "w", "genre": genre, "topics": topics} for genre, topics in rows))
+    )
+    documents = Documents().input("text", "bow").output("genre", "label").output("topics", "label")
+
+    def found(input_fn):
+        batch = everything(input_fn)
+        genres = [input_fn.dictionaries["genre"][each] for each in batch["genre"]]
+        return " ".join(
+            genre + "".join(named(input_fn, "topics", row))
+            for genre, row in zip(genres, batch["topics"], strict=True)
+        )
+
+    input_fn = documents.build(path, rename_classes={"a": "x", "b": "x", "r": "q"}, classes=["c", "x"])
+    assert input_fn.dictionaries["genre"] == ("[UNK]", "c", "x") and found(input_fn) == "xqp xq cq x"
+    input_fn.save_dictionaries(tmp_path / "d.json")
+    assert found(documents.build({"eval": path}, dictionaries=tmp_path / "d.json")) == "xqp xq cq x"
+    with pytest.raises(DataError, match="was fitted with classes"):
+        documents.build(path, dictionaries=tmp_path / "d.json", classes=["x", "c"])
+    assert found(documents.build(path, classes=["r", "p"])) == "ap b cr dp b"
+    with pytest.raises(ConfigError, match="there is no class 'z'"):
+        documents.build(path, classes=["z"])
+
+
+def test_a_token_whose_entity_is_left_out_is_outside(write):
+    input_fn = tagger().build(write("a.conll", "a B-X\nb B-Y\nc B-X|I-Y\nd O\n"), classes=["X"])
+    assert [tags for _, tags in tagged_tokens(input_fn)[0]] == [{"B-X"}, {"O"}, {"B-X"}, {"O"}]

@@ -155,7 +155,7 @@ def test_buckets_bring_padding_on_mrpc_under_8_percent(pairs_config, reference):
 
 
 def test_query_ids_label_maps_and_skipped_rows(pairs_config, write):
-    path = write("a.csv", "qid,label,text_a\n7,no,a\n7,-,b\n9,yes,c\n")
+    path = write("a.csv", "qid,label,text_a\n7,no,a\n7,maybe,b\n9,yes,c\n")
     keys = {"files": path, "columns": {}, "label_map": ["no", "yes"], "skip_bad_rows": True, "batch_size": 2}
     input_fn = tfinput.load(pairs_config, **keys)
     with pytest.warns(UserWarning, match="skipped 1 bad row"):

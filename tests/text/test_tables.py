@@ -9,10 +9,13 @@ from hypothesis import strategies as st
 
 from tfinput import ConfigError, DataError
 from tfinput.settings import validate
+from tfinput.sources.tables.classes import LabelFiles
+from tfinput.sources.tables.labels.options import LabelOptions
+from tfinput.sources.tables.labels.settling import settle_labels
 from tfinput.sources.tables.options import TableOptions
 from tfinput.sources.tables.table import Scan, Table, Texts
 from tfinput.text.documents.fields import Field
-from tfinput.text.pairs.labels import Labels, QueryIds
+from tfinput.text.pairs.query_ids import QueryIds
 
 ROWS = [(1, '"Open quote', "n/a"), (0, "null", ""), (2, "İzmir, 北京", 'a "b"; c')]
 TSV = "label\ttext_a\ttext_b\n" + "".join(f"{label}\t{a}\t{b}\n" for label, a, b in ROWS)
@@ -34,16 +37,21 @@ def fetch(table):
     }
 
 
-def read(path, mode="train", labels=None, **options):
-    columns = {"label": labels or Labels(None, None), "text_a": Texts(), "text_b": Texts()}
+def read(path, mode="train", label_type=None, decimal_comma=False, **keys):
+    options = validate(LabelOptions, keys)
+
+    def scan(paths):
+        return Scan(paths, options, mode, {"text_a": Texts(), "text_b": Texts()}, optional=["text_b"])
+
     if mode == "predict":
-        del columns["label"]
-    scan = Scan([path], validate(TableOptions, options), mode, columns, optional=["text_b"])
-    found = [row for rows in scan.rows() for row in zip(*rows.values.values(), strict=True)]
-    if mode == "predict":
-        return found
-    columns["label"].extend([label for label, *_ in found])
-    return [(label, *row[1:]) for label, row in zip(columns["label"].numbers().tolist(), found, strict=True)]
+        return [row for rows in scan([path]).rows() for row in zip(*rows.values.values(), strict=True)]
+    files = LabelFiles([path], [], False)
+    labels = settle_labels(options, files, scan, label_type=label_type, decimal_comma=decimal_comma)
+    return [
+        row
+        for rows in labels.added_to(scan([path])).rows()
+        for row in zip(labels.of(rows).tolist(), rows.values["text_a"], rows.values["text_b"], strict=True)
+    ]
 
 
 SAME = {
@@ -91,10 +99,10 @@ BAD = {
     "two headers": ("a.tsv", TSV + TSV, "line 5 repeats the header"),
     "row above header": ("a.tsv", "1\ta\tb\n" + TSV, "line 1 looks like a row"),
     "commas in tsv": ("a.tsv", as_csv(ROWS), "separated by ','.*file_format: csv"),
-    "no header": ("a.tsv", BODY, "no column 'label'.*give `columns` as a list"),
+    "no header": ("a.tsv", BODY, "no column 'text_a'.*give `columns` as a list"),
     "column twice": ("a.tsv", "label\ttext_a\ttext_a\n" + BODY, "2 columns named 'text_a'"),
     "word label": ("a.tsv", TSV + "yes\ta\tb\n", "line 5 has the label 'yes'.*label_map"),
-    "nan label": ("a.tsv", TSV + "nan\ta\tb\n", "line 5 has the label 'nan'"),
+    "endless label": ("a.tsv", TSV + "inf\ta\tb\n", "line 5 has the label 'inf'"),
     "no label": ("a.tsv", TSV + "\ta\tb\n", "line 5 has no label"),
     "open quote": ("a.csv", as_csv(ROWS) + '1,"a,b\n0,c,d\n', "line 5 is not valid CSV.*line 6"),
     "after a line break": ("a.csv", as_csv([(1, "a\nb", "c")]) + "1,a\n", "line 4 has 2 fields"),
@@ -103,7 +111,7 @@ BAD = {
     "class lists in tsv": ("a.tsv", TSV + "15,26\ta\tb\n", "line 5 .*two classes"),
     "class lists in json": ("a.jsonl", '{"label": "2,25", "text_a": "a"}', "two classes"),
     "three classes": ("a.csv", "label;text_a\n1,2,3;a\n", "a list of classes"),
-    "a data frame's list": ("a.tsv", TSV + "[1, 2]\ta\tb\n", "a list of classes"),
+    "a list cut short": ("a.tsv", TSV + "[1, ..., 2]\ta\tb\n", "not a whole list"),
     "NaN": ("a.jsonl", JSONL + '{"label": 1, "text_a": NaN}', "line 4 has NaN.*null"),
     "NaN in an array": ("a.json", '[{"label": 1, "text_a": NaN}]', "line 1 has NaN.*null"),
     "quoted tsv": ("a.tsv", as_csv(ROWS, delimiter="\t"), "line 2 is quoted.*file_format: csv"),
@@ -141,8 +149,8 @@ def test_prediction_keeps_a_row_of_empty_texts(write):
 
 
 def test_skipping_is_offered_only_where_a_row_would_be_left(write):
-    names = "label\ttext_a\n" + "yes\ta\n" * 40
-    with pytest.raises(DataError, match=r"set label_map\.$"):
+    names = "label\ttext_a\n" + "\ta\n" * 40
+    with pytest.raises(DataError, match=r"Fill it in\.$"):
         read(write("a.tsv", names))
     with pytest.raises(DataError, match=r"line 2 .*No row of the file is good"):
         read(write("a.tsv", names), skip_bad_rows=True)
@@ -176,16 +184,17 @@ def test_two_columns_cannot_have_one_name(write):
 )
 def test_labels(write, spelled, label_type, label_map, expected):
     path = write("a.tsv", "label\ttext_a\n" + "".join(f"{label}\ta\n" for label in spelled))
-    labels = [row[0] for row in read(path, labels=Labels(label_type, label_map))]
+    labels = [row[0] for row in read(path, label_type=label_type, label_map=label_map)]
     assert repr(labels) == repr(expected)
 
 
 @pytest.mark.parametrize(
-    ("labels", "message"), [(Labels("int", None), "label_type is int"), (Labels(None, {"0.6": 0}), "lacks")]
+    ("keys", "message"),
+    [({"label_type": "int"}, "a class is a whole number"), ({"label_map": {"0.6": 0}}, "lacks")],
 )
-def test_a_label_is_never_rounded_or_guessed(write, labels, message):
+def test_a_label_is_never_rounded_or_guessed(write, keys, message):
     with pytest.raises(DataError, match=message):
-        read(write("a.tsv", "label\ttext_a\n0.5\ta\n"), labels=labels)
+        read(write("a.tsv", "label\ttext_a\n0.5\ta\n"), **keys)
 
 
 def test_a_decimal_comma_is_plain_between_semicolons(write):
@@ -197,7 +206,7 @@ def test_a_comma_that_may_mark_thousands_needs_the_key(write):
     path = write("a.csv", "label;text_a\n3,750;a\n")
     with pytest.raises(DataError, match=r"decimals or thousands. Set decimal_comma"):
         read(path)
-    assert read(path, labels=Labels(None, None, decimal_comma=True)) == [(3.75, "a", "")]
+    assert read(path, decimal_comma=True) == [(3.75, "a", "")]
 
 
 @pytest.mark.parametrize(("ids", "expected"), [("70 3 70", [70, 3, 70]), ("Q7 3 Q7", [0, 1, 0])])

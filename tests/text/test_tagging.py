@@ -139,3 +139,43 @@ def test_padding_past_the_limit_is_refused_but_a_long_max_len_is_not(config):
     with pytest.raises(tfinput.ConfigError, match="the limit is"):
         tfinput.load(config, max_len=10**9, pad_to="max_len")
     assert tfinput.load(config, max_len=10**9).steps("eval") == 8
+
+
+CHANGED = "a B-PER\nb I-PER\nc O\nd B-ORG\ne B-LOC\nf -100\n"
+
+
+def tags_of(input_fn):
+    [(_, labels)] = batches_of(input_fn("eval"))
+    scored = zip(labels["targets"][0, 1:-1], labels["target_weights"][0, 1:-1], strict=True)
+    return " ".join(input_fn.class_names[target] if weight else "_" for target, weight in scored)
+
+
+@pytest.mark.parametrize(
+    ("content", "keys", "tags", "names"),
+    [
+        (CHANGED, {"classes": ["PER", "LOC"]}, "B-PER I-PER O O B-LOC _", "O B-PER I-PER B-LOC"),
+        (CHANGED, {"classes": ["B-ORG", "O"]}, "O O O B-ORG O _", "B-ORG O"),
+        (CHANGED, {"rename_classes": {"ORG": "LOC", "PER": "O"}}, "O O O B-LOC B-LOC _", "O B-LOC"),
+        (CHANGED, {"rename_classes": {"PER": "X"}, "classes": ["X"]}, "B-X I-X O O O _", "O B-X I-X"),
+        ("a NN\nb VB\nc JJ\n", {"classes": ["VB", "NN"]}, "NN VB _", "VB NN"),
+        (
+            "a 0\nb 2\nc -100\n",
+            {"rename_classes": {0: "O", 2: "B-X"}, "classes": ["B-X", "O"]},
+            "O B-X _",
+            "B-X O",
+        ),
+    ],
+    ids=str,
+)
+def test_classes_change_by_tag_or_by_entity(config, write, content, keys, tags, names):
+    input_fn = tfinput.load(config, files=write("a.conll", content), **keys)
+    assert (tags_of(input_fn), input_fn.class_names) == (tags, dict(enumerate(names.split())))
+
+
+def test_without_the_training_files_the_config_must_list_the_tags(config, write):
+    files = {"train": "absent.conll", "eval": write("a.conll", CHANGED)}
+    for keys in {}, {"classes": ["PER"]}:
+        with pytest.raises(tfinput.ConfigError, match="Set label_map to the class_names of training"):
+            tfinput.load(config, files=files, **keys).steps("eval")
+    input_fn = tfinput.load(config, files=files, rename_classes={"ORG": "X"}, classes=["O", "B-Y", "B-X"])
+    assert (tags_of(input_fn), input_fn.num_classes) == ("O O O B-X O _", 3)

@@ -26,6 +26,10 @@ class ChunkLoop:
     parse: Callable[[Tensors, tf.Tensor], Example]
     collate: Callable[[Tensors, Tensors], Example]
 
+    def of_rows(self, columns: Tensors) -> Example:
+        """Returns one batch of rows that need no seeds."""
+        return self.collate(*self.parse(columns, None))
+
     def stages(self, feed: Feed) -> Stages:
         size, threads, fetch = feed.batch_size, feed.config.threads, feed.source.reader().fetch
 

@@ -16,29 +16,6 @@ Layout = Literal["palm", "keras_hub"]
 MAX_TOKENS_PER_BATCH = 1 << 29
 
 
-def _as_label_map(names: object) -> object:
-    if not isinstance(names, list | tuple | Mapping):
-        return names
-    if any(isinstance(name, bool) for name in names):
-        raise ValueError("YAML reads yes, no, true and false as booleans. Put them in quotes")
-    ids = names.values() if isinstance(names, Mapping) else range(len(names))
-    label_map = dict(zip(map(str, names), ids, strict=True))
-    if len(label_map) < len(names):
-        raise ValueError("a name is there twice")
-    return label_map
-
-
-LabelMap = Annotated[dict[str, int], pydantic.Field(min_length=1), pydantic.BeforeValidator(_as_label_map)]
-
-
-def class_names(label_map: Mapping[str, int]) -> dict[int, str]:
-    """Returns the name of each number. Several names may have one."""
-    return {
-        number: "/".join(sorted(name for name in label_map if label_map[name] == number))
-        for number in label_map.values()
-    }
-
-
 def oversized(key: str, length: int, batch_size: Mapping[int, int] | None) -> str | None:
     """Returns what is wrong if batches padded to `length`, which `key` sets, would not fit in memory."""
     rows = max((batch_size or {0: 1}).values())
@@ -101,12 +78,21 @@ class PaddingOptions(TokenOptions):
     pad_multiple: Count = 1
 
     @property
+    def longest_key(self) -> str:
+        """The key that limits the longest of a row's sequences."""
+        return "max_len"
+
+    @property
+    def longest(self) -> int:
+        return getattr(self, self.longest_key)
+
+    @property
     def states_padding(self) -> bool:
         return bool(self.model_fields_set & {"pad_to", "pad_multiple"})
 
     def check_padding(self, batch_size: Mapping[int, int] | None) -> None:
         """Raises ValueError if even the shortest rows would be padded past the limit."""
-        by_max_len = self.pad_to == "max_len" or self.pad_multiple > self.max_len
-        key = "max_len" if by_max_len else "pad_multiple"
+        by_max_len = self.pad_to == "max_len" or self.pad_multiple > self.longest
+        key = self.longest_key if by_max_len else "pad_multiple"
         if getattr(self, key) > 1 and (problem := oversized(key, getattr(self, key), batch_size)):
             raise ValueError(problem)

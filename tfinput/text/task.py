@@ -1,12 +1,14 @@
-"""What the tasks with a tokenizer have in common."""
+"""What the text tasks have in common, and those with a tokenizer."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import msgspec
+import numpy as np
 
 from tfinput.errors import ConfigError
-from tfinput.pipeline.task import USUAL_PREFETCH, BoundT, UnboundTask
+from tfinput.pipeline.task import USUAL_PREFETCH, BoundT, SourceT, Splits, UnboundTask
+from tfinput.settings import Mode
 from tfinput.sources.holdout import Side
 from tfinput.sources.splits import WantedSplit
 from tfinput.sources.tables.find import find_tables
@@ -23,13 +25,31 @@ TARGETS, TARGET_WEIGHTS = "targets", "target_weights"
 _TOKENS_AHEAD, _MOST_BATCHES_AHEAD = 1 << 20, 64
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class TokenTask(UnboundTask[TokenRows, BoundT]):
-    config: TokenConfig
-    tokenizer: Tokenizer
-
+class TextTask(UnboundTask[SourceT, BoundT]):
     def find(self, patterns: list[str], split: WantedSplit) -> list[str]:
         return find_tables(patterns, split)
+
+    def scan(self, paths: list[str], mode: Mode, splits: Splits[SourceT, BoundT]) -> Scan:
+        """Returns the pass over a mode's table. Its good rows, on the mode's side of a holdout, are the examples."""
+        raise NotImplementedError
+
+    def scan_of(self, mode: Mode, splits: Splits[SourceT, BoundT]) -> Scan:
+        """Returns the pass over just the mode's examples."""
+        return dataclasses.replace(self.scan(splits.paths(mode), mode, splits), side=splits.side(mode))
+
+    def example_numbers(self, mode: Mode, splits: Splits[SourceT, BoundT]) -> np.ndarray | None:
+        """Returns the number of each record's example, unless each example is one record."""
+        return None
+
+    def preprocess(self, texts: Sequence[object], splits: Splits[SourceT, BoundT]) -> Tensors:
+        """Returns the features that prediction would give these, of which there is at least one."""
+        raise NotImplementedError
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TokenTask(TextTask[TokenRows, BoundT]):
+    config: TokenConfig
+    tokenizer: Tokenizer
 
     @property
     def prefetch(self) -> int:

@@ -13,15 +13,22 @@ _ROUND_WIDTH = 16
 
 
 def padded_width(
-    options: PaddingOptions, lengths: tf.Tensor, widths: Sequence[int] | None = None
+    options: PaddingOptions,
+    lengths: tf.Tensor,
+    widths: Sequence[int] | None = None,
+    max_len: int | None = None,
 ) -> tf.Tensor | int:
-    """Returns L for a batch of rows of these lengths, int32 [B]. `widths` are the values that it may take."""
+    """Returns L for a batch of rows of these lengths, int32 [B]. `widths` are the values that it may take.
+
+    `max_len` is for a sequence with another limit than the config's.
+    """
+    max_len = max_len or options.max_len
     if options.pad_to == "max_len":
-        return options.max_len
-    longest, limit = tf.reduce_max(lengths), min(options.max_len, tf.int32.max)
+        return max_len
+    longest, limit = tf.reduce_max(lengths), min(max_len, tf.int32.max)
     if widths:
         bounds = tf.constant(widths)
-        return tf.reduce_min(tf.where(bounds >= longest, bounds, limit))
+        return tf.reduce_min(tf.where(bounds >= longest, tf.minimum(bounds, limit), limit))
     if options.pad_multiple == 1:
         return longest
     return tf.minimum(longest + -longest % options.pad_multiple, limit)

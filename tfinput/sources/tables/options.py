@@ -92,6 +92,7 @@ class Wanted:
         easily_misnamed: The optional columns for which an unread one of nearly that name is an error.
         nested: The columns that may hold objects and lists of any depth, which come as JSON text.
         document: If set, the file is plain text, and this is a row of it.
+        aliases: For some of our names, one that a file may have in its place.
     """
 
     names: Sequence[str]
@@ -101,6 +102,7 @@ class Wanted:
     easily_misnamed: Sequence[str] = ()
     nested: Collection[str] = ()
     document: Document | None = None
+    aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def by_position(self) -> bool:
@@ -115,7 +117,13 @@ class Wanted:
         """Returns the places in `header` that hold our column. Those that the config maps to it come before its own."""
         found = {spelling: _places(spelling, header) for spelling in self.spellings(name)}
         given = {place for spelling in found if spelling in self.renames for place in found[spelling]}
-        return sorted(given) or found.get(name, [])
+        return sorted(given) or found.get(name) or self._aliased(name, header)
+
+    def _aliased(self, name: str, header: Sequence[str]) -> list[int]:
+        if name not in self.aliases or name in self.renames.values():
+            return []
+        taken = {place for title in [*self.names, *self.renames] for place in _places(str(title), header)}
+        return [place for place in _places(self.aliases[name], header) if place not in taken]
 
     def lookalike(self, name: str, header: Sequence[str]) -> str | None:
         """Returns a title that may be meant as `name`, such as text_2 for text_b, and is not accounted for."""

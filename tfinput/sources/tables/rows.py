@@ -22,6 +22,10 @@ class NoExample(BadRow):
     """A row from which nothing can be learnt. It is left out and counted, also without `skip_bad_rows`."""
 
 
+class NotWanted(BadRow):
+    """A row of a class that `classes` leaves out. It is dropped without a word."""
+
+
 class SemicolonCell(str):
     """A number with a comma, from a file that semicolons separate. Only there is that plainly a decimal comma."""
 

@@ -20,8 +20,9 @@ from tfinput.sources.holdout import Side, content_fields, text_key
 from tfinput.sources.source import Reader, Source
 from tfinput.sources.tables.classes import Carried
 from tfinput.sources.tables.formats import read_chunks
+from tfinput.sources.tables.lines import undecoded
 from tfinput.sources.tables.options import COLUMNAR, Document, TableOptions, Wanted
-from tfinput.sources.tables.rows import BadRow, Cell, Chunk, NoExample
+from tfinput.sources.tables.rows import BadRow, Cell, Chunk, NoExample, NotWanted, as_cell, as_nested_cell
 from tfinput.sources.tables.table_file import OnRead
 from tfinput.tensors import Tensors
 from tfinput.tracing import without_autograph
@@ -30,6 +31,8 @@ _ROWS_PER_CALL = 1024
 # How far past a bad row to look for a good one, before `skip_bad_rows` is offered.
 _CHUNKS_AHEAD = 16
 COMBINED = "combined"
+# In place of the path of rows that come from no file.
+GIVEN = "preprocess"
 
 T = TypeVar("T")
 
@@ -169,7 +172,7 @@ class Scan:
         optional: The columns that a file may lack.
         check: Sees each row's converted values together, and may raise BadRow.
         classes: For some columns, what the class numbers of each file become.
-        token_lines, easily_misnamed, nested: As in `Wanted`.
+        token_lines, easily_misnamed, nested, aliases: As in `Wanted`.
         documents: What a row is in some plain text files. For those, `holdout_by` is a pattern in their names.
         combine: Makes one value of each row's converted ones, and may raise BadRow. It is the only column, COMBINED.
         side: The side of a holdout whose rows are wanted. `content` has the columns that decide a row's side,
@@ -187,6 +190,7 @@ class Scan:
     classes: Mapping[str, Carried] = dataclasses.field(default_factory=dict)
     easily_misnamed: Sequence[str] = ()
     nested: Collection[str] = ()
+    aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
     documents: Mapping[str, Document] = dataclasses.field(default_factory=dict)
     combine: Callable[[dict[str, Value]], Value] | None = None
     side: Side | None = None
@@ -209,12 +213,35 @@ class Scan:
         for note in notes:
             warnings.warn(note, stacklevel=1)
 
+    def given(self, rows: Sequence[Mapping[str, object]]) -> GoodRows:
+        """Checks and converts rows that a program holds, in place of the files. Their lines count from 0."""
+        converted = []
+        for number, row in enumerate(rows):
+            try:
+                if missing := [
+                    name for name in self.columns if name not in row and name not in self.optional
+                ]:
+                    raise BadRow(f"has no field {missing[0]!r}. Add it, empty if need be.")
+                cells = [
+                    (as_nested_cell if name in self.nested else as_cell)(row.get(name))
+                    for name in self.columns
+                ]
+                if undecoded("".join("".join(cell or "") for cell in cells)):
+                    raise BadRow("has half of a surrogate pair, which is no character. Remove it.")
+                converted.append([value for [value] in self._converted(GIVEN, [[cell] for cell in cells])])
+            except BadRow as problem:
+                raise DataError(f"{GIVEN}: item {number} {problem}") from None
+        names = [COMBINED] if self.combine else list(self.columns)
+        return GoodRows(
+            GIVEN, range(len(rows)), {name: [row[at] for row in converted] for at, name in enumerate(names)}
+        )
+
     def _wanted(self, path: str) -> Wanted:
         names, required = list(self.columns), [name for name in self.columns if name not in self.optional]
         if self.side and self.side.by and path not in self.documents:
             names += [self.side.by] * (self.side.by not in names)
             required.append(self.side.by)
-        how = self.token_lines, self.easily_misnamed, self.nested, self.documents.get(path)
+        how = self.token_lines, self.easily_misnamed, self.nested, self.documents.get(path), self.aliases
         return Wanted(names, required, self.options.columns, *how)
 
     def _side_keys(self, side: Side, path: str, names: Sequence[str], chunk: Chunk) -> list[bytes]:
@@ -246,6 +273,8 @@ class Scan:
         for lines, values, problems in chunks:
             good += len(lines)
             for line, problem in problems:
+                if isinstance(problem, NotWanted):
+                    continue
                 kind = "unusable" if isinstance(problem, NoExample) else "bad"
                 fault = f"{unit} {line} {problem}"
                 if self.mode == "predict":

@@ -1,5 +1,6 @@
 """Reads stored rows of tokens by number, inside the graph."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -34,9 +35,17 @@ class TokenRows(Source):
         return np.max([self.lengths(name) for name in self.contents.sequences], axis=0, initial=1)
 
     def array(self, name: str) -> np.ndarray:
-        """Loads an array that has an entry for each row."""
+        """Loads a whole array."""
         array = self.contents.arrays[name]
         return np.fromfile(array_path(self.folder, name), array.dtype).reshape(array.shape)
+
+    def field(self, sequence: str, name: str) -> Iterator[np.ndarray]:
+        """Yields one field of each row's sequence, without its padding."""
+        values = self.array(name).ravel()
+        return (values[first * BLOCK :][:length] for first, length in self.array(sequence).tolist())
+
+    def fetch_all(self) -> Tensors:
+        return self._fetch(tf.range(len(self), dtype=tf.int64))
 
     def reader(self) -> Reader:
         def name(number: tf.Tensor) -> tf.Tensor:
@@ -72,3 +81,17 @@ class TokenRows(Source):
             # which asks for nothing when its list is empty.
             mapped.op._set_attr("_scoped_allocator", tf.compat.v1.AttrValue(list={}))
         return mapped
+
+
+class HeldRows(TokenRows):
+    """A few rows in memory, which come from no file."""
+
+    def __init__(self, paths: list[str], contents: Contents, arrays: Mapping[str, np.ndarray]) -> None:
+        super().__init__(paths, Path(), contents)
+        self._arrays = arrays
+
+    def array(self, name: str) -> np.ndarray:
+        return self._arrays[name]
+
+    def _mapped(self, name: str) -> tf.Tensor:
+        return tf.constant(self._arrays[name])

@@ -11,11 +11,11 @@ import tensorflow as tf
 
 from tfinput.sources import cache
 from tfinput.sources.tables.table import GoodRows, Scan
-from tfinput.sources.tokens.rows import TokenRows
+from tfinput.sources.tokens.rows import HeldRows, TokenRows
 from tfinput.sources.tokens.writer import Contents, RowWriter
 
 # Raise it when the files change, or the rows that some task makes of the same table.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _CONTENTS = "contents.json"
 
 Fill = Callable[[RowWriter, Iterator[GoodRows]], None]
@@ -37,6 +37,15 @@ def stored_rows(paths: list[str], settings: object, scan: Callable[[], Scan], fi
     for message in contents.warnings:
         warnings.warn(message, stacklevel=1)
     return TokenRows(paths, folder, contents)
+
+
+def held_rows(rows: GoodRows, fill: Fill) -> TokenRows:
+    """Returns what `fill` makes of rows that a program gave. Nothing is stored."""
+    with RowWriter(None, [rows.path]) as writer:
+        fill(writer, iter([rows]))
+        return HeldRows(
+            [rows.path], writer.contents, {name: writer.written(name) for name in writer.contents.arrays}
+        )
 
 
 def _build(draft: Path, paths: list[str], scan: Callable[[], Scan], fill: Fill) -> None:

@@ -6,9 +6,10 @@ padding. So a padded batch is one gather of whole blocks, which copies as fast a
 """
 
 import contextlib
+import io
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -67,13 +68,13 @@ def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 class RowWriter(contextlib.ExitStack):
-    """Appends to the files of a folder. Leaving its context closes them."""
+    """Appends to the files of a folder, or with None to memory. Leaving its context closes them."""
 
-    def __init__(self, folder: Path, paths: list[str]) -> None:
+    def __init__(self, folder: Path | None, paths: list[str]) -> None:
         super().__init__()
         self.contents = Contents(counts=[0] * len(paths))
         self._folder, self._numbers = folder, {path: number for number, path in enumerate(paths)}
-        self._files: dict[str, BinaryIO] = {}
+        self._files: dict[str, io.BufferedIOBase] = {}
 
     def add_rows(self, path: str, sequences: Mapping[str, Sequences]) -> None:
         """Adds rows that come from the input file `path`."""
@@ -98,7 +99,15 @@ class RowWriter(contextlib.ExitStack):
     def append(self, name: str, values: np.ndarray) -> None:
         """Extends an array along its first axis. One that is no field must end up with an entry for each row."""
         if name not in self._files:
-            self._files[name] = self.enter_context(array_path(self._folder, name).open("wb"))
+            self._files[name] = self.enter_context(
+                array_path(self._folder, name).open("w+b") if self._folder else io.BytesIO()
+            )
             self.contents.arrays[name] = Array(values.dtype.name, [0, *values.shape[1:]])
         self._files[name].write(np.ascontiguousarray(values).data)
         self.contents.arrays[name].shape[0] += len(values)
+
+    def written(self, name: str) -> np.ndarray:
+        """Reads an array back."""
+        array, file = self.contents.arrays[name], self._files[name]
+        file.seek(0)
+        return np.frombuffer(file.read(), array.dtype).reshape(array.shape)

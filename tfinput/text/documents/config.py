@@ -7,6 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 
 import pydantic
 
+from tfinput.classes import ClassOptions
 from tfinput.pipeline.config import StreamConfig
 from tfinput.settings import AnyCase, Count, FilePath, Settings
 from tfinput.sources.tables.options import TableOptions
@@ -110,7 +111,7 @@ class Feature(Settings):
         return Sequencer.model_validate({"kind": by_processor[self.processor]})
 
 
-class DocumentsConfig(TableOptions, StreamConfig):
+class DocumentsConfig(TableOptions, ClassOptions, StreamConfig):
     inputs: Annotated[list[Feature], pydantic.Field(min_length=1)]
     outputs: list[Feature] = pydantic.Field(default_factory=list)
     limit_sample_size: Count | None = None
@@ -121,6 +122,13 @@ class DocumentsConfig(TableOptions, StreamConfig):
     def features(self) -> dict[str, Feature]:
         """The inputs and then the outputs, by the key that each has in a batch."""
         return dict(self._named())
+
+    @property
+    def class_outputs(self) -> dict[str, Feature]:
+        """The outputs whose terms are classes."""
+        return {
+            name: each for name, each in self._named()[len(self.inputs) :] if each.processor not in OF_TEXT
+        }
 
     def _named(self) -> list[tuple[str, Feature]]:
         features = [*self.inputs, *self.outputs]

@@ -8,12 +8,14 @@ import msgspec
 import numpy as np
 import tensorflow as tf
 
-from tfinput.errors import DataError, escaped
+from tfinput.classes import ClassOptions
+from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.sources.files import open_binary
 from tfinput.sources.tables.table import Table, in_chunks
 from tfinput.tensors import Tensors
 from tfinput.text.documents import terms
 from tfinput.text.documents.config import OF_TEXT, DocumentsConfig, Feature, Reading, Sequencer
+from tfinput.text.documents.relabelling import Relabelling
 
 FORMAT = "tfinput-dictionaries"
 # Raise it when the file, or the way that terms are cut, changes.
@@ -33,6 +35,8 @@ class Dictionary(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
         entries: The term at each index. Index 0 is for the unknown ones.
         idf: For TF-IDF, the weight at each index.
         cut: For an output's classes, whether `max_size` left some out. Some files do not say.
+        renamed: The entry of each term that `rename_classes` or `classes` gave another name.
+        only: Whether `classes` listed the entries, so that other terms are left out and are not unknown.
     """
 
     settings: dict[str, object]
@@ -41,6 +45,14 @@ class Dictionary(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     multi: bool = False
     idf: list[float] | None = None
     cut: bool | None = None
+    renamed: dict[str, str] = {}
+    only: bool = False
+
+    @property
+    def indices(self) -> dict[str, int]:
+        """The index of each term that has one."""
+        own = {entry: index for index, entry in enumerate(self.entries) if index}
+        return own | {term: own[entry] for term, entry in self.renamed.items()}
 
     @property
     def fingerprint(self) -> str:
@@ -56,10 +68,11 @@ class Dictionary(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
         It searches 63-bit fingerprints. A hash table is a resource, which a dataset does not keep alive and
         which graph mode must initialise.
         """
-        hashes = tf.strings.to_hash_bucket_fast(tf.constant(self.entries[1:], tf.string), _HASHES)
+        own = self.indices
+        hashes = tf.strings.to_hash_bucket_fast(tf.constant(list(own), tf.string), _HASHES)
         order = tf.cast(tf.argsort(hashes), tf.int64)
         known = tf.concat([tf.gather(hashes, order), [_HASHES]], axis=0)
-        indices = tf.concat([order + 1, [0]], axis=0)
+        indices = tf.concat([tf.gather(tf.constant(list(own.values()), tf.int64), order), [0]], axis=0)
 
         def index_of(text: tf.Tensor) -> tf.Tensor:
             wanted = tf.strings.to_hash_bucket_fast(text, _HASHES)
@@ -75,13 +88,17 @@ class _File(msgspec.Struct):
     features: dict[str, Dictionary]
 
 
-def settings_of(feature: Feature, ngram_length: int) -> dict[str, object]:
+def settings_of(feature: Feature, config: DocumentsConfig) -> dict[str, object]:
     settings: dict[str, object] = {"processor": feature.processor}
+    if feature in config.class_outputs.values():
+        settings.update(
+            config.model_dump(mode="json", include=set(ClassOptions.model_fields), exclude_defaults=True)
+        )
     if feature.processor in OF_TEXT:
         settings.update(locale=feature.locale, lowercase=feature.lowercase)
     own: dict[str, dict[str, object]] = {
         "bow": {"weighting": feature.weighting},
-        "tokenngrambow": {"ngram_length": ngram_length},
+        "tokenngrambow": {"ngram_length": config.ngram_length},
         "multilabeltags": {"tag_separator": feature.tag_separator},
     }
     return {**settings, **own.get(feature.processor, {})}
@@ -112,32 +129,49 @@ def count_terms(
     return totals[0], totals[1]
 
 
-def fit(table: Table, feature: Feature, reading: Reading, config: DocumentsConfig) -> Dictionary:
+def fit(
+    table: Table, feature: Feature, reading: Reading, config: DocumentsConfig, classes: Relabelling | None
+) -> Dictionary:
     """Keeps the commonest terms of the first `limit_sample_size` documents, or an output's classes in all.
 
-    Ties go by code point.
+    Ties go by code point. All the `classes` are entries, also any that the table's side of a holdout lacks.
     """
     are_classes = feature in config.outputs and feature.processor not in OF_TEXT
     documents = len(table) if are_classes else min(len(table), config.limit_sample_size or len(table))
     counts, in_documents = count_terms(table, feature, reading.sequencer, config, documents)
+    if classes:
+        found, counts = counts, collections.Counter()
+        for term, name in classes.names.items():
+            counts[name.encode()] += found[term.encode()]
     if are_classes and len(counts) >= feature.max_size and "max_size" not in feature.model_fields_set:
         raise DataError(
             f"{', '.join(table.paths)}: {feature.field!r} has {len(counts):,} classes. Set its max_size to "
             f"{len(counts) + 1} to keep them all, or lower to make the rarest one class, {UNKNOWN}."
         )
-    kept = sorted(sorted(counts), key=counts.__getitem__, reverse=True)[: feature.max_size - 1]
+    ranked = sorted(sorted(counts), key=counts.__getitem__, reverse=True)
+    kept = (
+        list(map(str.encode, classes.order)) if classes and classes.order else ranked[: feature.max_size - 1]
+    )
+    if len(kept) >= feature.max_size:
+        raise ConfigError(
+            f"classes lists {len(kept):,} for {feature.field!r}. Raise its max_size to {len(kept) + 1}."
+        )
+    entries = [UNKNOWN, *(term.decode() for term in kept)]
+    present, names = set(entries), classes.names if classes else {}
     idf = None
     if feature.weighting == "tfidf":
         seen_in = np.array([in_documents[term] for term in kept])
         # Unknown words weigh nothing, or they would swamp the norm of every vector.
         idf = [0.0, *(np.log((1 + documents) / (1 + seen_in)) + 1).tolist()]
     return Dictionary(
-        settings=settings_of(feature, config.ngram_length),
+        settings=settings_of(feature, config),
         sequencer=reading.sequencer.spelled(),
-        entries=[UNKNOWN, *(term.decode() for term in kept)],
+        entries=entries,
         multi=reading.multi,
         idf=idf,
         cut=len(kept) < len(counts) if are_classes else None,
+        renamed={term: name for term, name in names.items() if term != name and name in present},
+        only=bool(classes and classes.order),
     )
 
 
@@ -179,13 +213,16 @@ def _fault(dictionary: Dictionary) -> str | None:
         return f"does not begin with {UNKNOWN}"
     if len(set(entries[1:])) < len(entries) - 1:
         return "has an entry twice"
+    if not set(dictionary.renamed.values()) <= set(entries[1:]):
+        return "renames a term to one that is no entry"
     if len(dictionary.idf or ()) != (len(entries) if dictionary.settings.get("weighting") == "tfidf" else 0):
         return "needs an idf for each entry with tfidf, and none without"
     return None
 
 
-def load(path: str, features: Mapping[str, Feature], ngram_length: int) -> dict[str, Dictionary]:
+def load(path: str, config: DocumentsConfig) -> dict[str, Dictionary]:
     """Reads the features' dictionaries, and refuses any that was fitted with other settings."""
+    features = config.features
     try:
         with open_binary(path) as file:
             stored = decode(file.read(), path)
@@ -199,7 +236,7 @@ def load(path: str, features: Mapping[str, Feature], ngram_length: int) -> dict[
             raise DataError(f"{path} has no dictionary for {name!r}, only {escaped(list(stored))}. {remedy}")
         dictionary = stored[name]
         theirs = {**dictionary.settings, "sequencer": dictionary.sequencer}
-        ours = settings_of(feature, ngram_length)
+        ours = settings_of(feature, config)
         if feature.sequencer:
             ours["sequencer"] = feature.sequencer.spelled()
         for key, value in ours.items():

@@ -1,15 +1,15 @@
 """A document's fields as table columns, and the checks that keep its labels on the right tokens."""
 
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from tfinput.errors import escaped, nearest
 from tfinput.sources.tables.conll import SPACE, cells
-from tfinput.sources.tables.rows import BadRow, Cell, NoExample
+from tfinput.sources.tables.labels.lists import CLASS_LIST, spelled_list
+from tfinput.sources.tables.rows import BadRow, Cell, NoExample, NotWanted
 from tfinput.sources.tables.table import TextLists
 from tfinput.text.documents.config import Feature, Reading, Sequencer
-from tfinput.text.lists import CLASS_LIST, spelled_list
 
 
 class Field(TextLists):
@@ -32,10 +32,11 @@ class Field(TextLists):
 
 
 class Classes(NamedTuple):
-    """The labels that an output may have, or None for any, and those that mean that a document has none."""
+    """The labels that an output may have, or None for any. With `only`, the others are left out and no fault."""
 
     known: Collection[str] | None
-    marks: Collection[str]
+    means_none: Callable[[str], bool]
+    only: bool = False
 
 
 class DocumentCheck:
@@ -66,7 +67,7 @@ class DocumentCheck:
             elif feature.processor == "multilabeltags" or (self._aligns and feature.processor in lengths):
                 elements = _elements(feature, sequencer, items)
                 lengths[feature.processor][feature.field] = len(elements)
-                if classes and classes.known is not None:
+                if classes and classes.known is not None and not classes.only:
                     own = (tag for element in set(elements) for tag in element.split(feature.tag_separator))
                     _check_known(feature.field, {tag.strip(SPACE) for tag in own} - {""}, classes.known)
             elif sequencer.kind == "column":
@@ -91,8 +92,10 @@ def _check_single_label(feature: Feature, elements: list[str], classes: Classes 
         )
     if classes is None:
         return
-    if labels[0].removesuffix(".0") in classes.marks:
+    if classes.means_none(labels[0].removesuffix(".0")):
         raise NoExample(f"has the label {labels[0]} in {field!r}, which means that it has none.")
+    if classes.only and labels[0] not in (classes.known or ()):
+        raise NotWanted
     if classes.known is not None:
         _check_known(field, labels, classes.known)
     elif not feature.sequencer and (found := CLASS_LIST.fullmatch(labels[0])):

@@ -2,15 +2,17 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
-from tfinput.errors import DataError
+from tfinput.errors import ConfigError
 from tfinput.settings import validate
-from tfinput.sources.tables.rows import BadRow, as_cell
-from tfinput.sources.tables.table import Table, fetcher
+from tfinput.sources.tables.table import Table
 from tfinput.tensors import Tensors
+from tfinput.text import scores
 from tfinput.text.documents import dictionaries
 from tfinput.text.documents.config import DocumentsConfig, Feature
 from tfinput.text.documents.task import BoundDocuments, DocumentsTask
@@ -88,20 +90,49 @@ class DocumentsInputFn(TextInputFn[Table, BoundDocuments]):
             file.write(data)
         tf.io.gfile.rename(draft, os.fspath(path), overwrite=True)
 
-    def vectorize(self, documents: Iterable[Mapping[str, str | list[str]]]) -> Tensors:
-        """Returns the features of documents in memory, which map our field names to strings or lists."""
-        columns, check = self.task.columns("predict", self.task.fitted_readings(self.splits), {}, {})
-        documents = list(documents)
-        for number, document in enumerate(documents):
-            try:
-                if missing := [field for field in columns if field not in document]:
-                    raise BadRow(f"has no field {missing[0]!r}. Add it, empty if need be.")
-                row = {field: column.convert(as_cell(document[field])) for field, column in columns.items()}
-                check(row)
-            except BadRow as problem:
-                raise DataError(f"vectorize: document {number} {problem}") from None
-            for field, items in row.items():
-                columns[field].extend([items])
-        loop = self.task.bind("predict", None, self.splits).loop()
-        rows = fetcher(columns)(tf.range(len(documents), dtype=tf.int64))
-        return loop.collate(*loop.parse(rows, None))[0]
+    def vectorize(self, documents: Iterable[object]) -> Tensors:
+        """As `preprocess`."""
+        return self.preprocess(documents)
+
+    def postprocess(
+        self,
+        outputs: ArrayLike | Mapping[str, ArrayLike],
+        *,
+        from_logits: bool = False,
+        threshold: float = 0.5,
+    ) -> Sequence[object] | dict[str, Sequence[object]]:
+        """Returns the classes that a model's one output chooses for each document, or those of each in a dict.
+
+        A multi-hot label gives a list of names, and tags such a list for each place of the window. For those, the
+        other arguments are as in `scores.chosen_classes`.
+        """
+        names = list(self.task.config.class_outputs)
+
+        def chosen(name: str, output: ArrayLike) -> Sequence[object]:
+            dictionary, is_sequence = (
+                self._vectorizers[name].dictionary,
+                self._vectorizers[name].feature.is_sequence,
+            )
+            values, entries = np.asarray(output), dictionary.entries
+            if values.ndim != 2 + is_sequence or values.shape[-1] != len(entries):
+                shape = f"[n, {'T, ' * is_sequence}{len(entries)}]"
+                raise ConfigError(
+                    f"postprocess: {name!r} needs scores {shape}, and got {list(values.shape)}."
+                )
+            # The unknown entry is a class only where it stands for those that max_size cut.
+            first = 0 if dictionary.cut else 1
+            rows = values.reshape(-1, len(entries))[:, first:]
+            found = scores.chosen_classes(
+                rows, entries[first:], dictionary.multi or is_sequence, from_logits, threshold
+            )
+            if not is_sequence:
+                return found
+            return [found[start : start + values.shape[1]] for start in range(0, len(found), values.shape[1])]
+
+        if isinstance(outputs, Mapping) and (given := [name for name in names if name in outputs]):
+            return {name: chosen(name, outputs[name]) for name in given}
+        if isinstance(outputs, Mapping) or len(names) != 1:
+            raise ConfigError(
+                f"postprocess takes a dict of scores for the outputs that have classes: {names}."
+            )
+        return chosen(names[0], outputs)

@@ -1,28 +1,36 @@
 """A first pass over the training files, for how each feature is to be read."""
 
-import contextlib
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tfinput.sources.tables.conll import conll_column
 from tfinput.sources.tables.formats import format_in, read_chunks
+from tfinput.sources.tables.labels.cells import NUMBER
+from tfinput.sources.tables.labels.lists import spelled_list
+from tfinput.sources.tables.labels.marks import (
+    NO_LABEL,
+    is_blank,
+    is_blank_among_numbers,
+    marks_of_no_label,
+    settled_marks,
+)
+from tfinput.sources.tables.labels.options import stated_classes
 from tfinput.sources.tables.lines import Lines
 from tfinput.sources.tables.options import Wanted
 from tfinput.sources.tables.rows import Cell
 from tfinput.sources.tables.table_file import TableFile
-from tfinput.text.classes import marks_of_no_label
 from tfinput.text.documents.config import OF_TEXT, DocumentsConfig, Feature, Reading
-from tfinput.text.lists import spelled_list
 
 
 class Survey(NamedTuple):
-    """Each feature's reading, and the labels that mean "none" in each field of labels."""
+    """Each feature's reading, and the labels that mean "none" in each output field with one label a row."""
 
     readings: dict[str, Reading]
     marks: dict[str, list[str]]
 
 
-def survey(paths: Sequence[str], config: DocumentsConfig) -> Survey:
+def survey(paths: Sequence[str], config: DocumentsConfig, named: Collection[str]) -> Survey:
+    """`named` are the fields whose classes the files name."""
     features = config.features.values()
     fields = list(dict.fromkeys(feature.field for feature in features))
     labels: dict[str, set[str]] = {each.field: set() for each in features if each.processor == "label"}
@@ -52,13 +60,20 @@ def survey(paths: Sequence[str], config: DocumentsConfig) -> Survey:
             return conll_column(Lines(TableFile(conll, config.encoding)), "words" if is_text else "tags")
         return 0 if is_text and feature.field in token_lines else None
 
-    return Survey(
-        {
-            name: each.reading(lists=each.field in lists, column=column(each))
-            for name, each in config.features.items()
-        },
-        {field: _marks(own) for field, own in labels.items()},
-    )
+    readings = {
+        name: each.reading(lists=each.field in lists, column=column(each))
+        for name, each in config.features.items()
+    }
+    single = [
+        each.field
+        for name, each in config.class_outputs.items()
+        if each.processor == "label" and not readings[name].multi
+    ]
+    marks = {
+        field: list(map(str, NO_LABEL)) if field in named else _marks(labels[field], paths, config)
+        for field in single
+    }
+    return Survey(readings, marks)
 
 
 def _kind(value: Cell) -> str:
@@ -67,9 +82,11 @@ def _kind(value: Cell) -> str:
     return "empty" if not value else "text" if spelled_list(value, strict=False) is None else "spelled"
 
 
-def _marks(labels: Collection[str]) -> list[str]:
-    numbers = set()
-    for label in labels:
-        with contextlib.suppress(ValueError):
-            numbers.add(float(label))
-    return list(map(str, marks_of_no_label(numbers) or ()))
+def _marks(labels: Collection[str], paths: Sequence[str], config: DocumentsConfig) -> list[str]:
+    numbers = {float(label) for label in labels if NUMBER.fullmatch(label)}
+    words = {label for label in labels if label and not NUMBER.fullmatch(label)}
+    blanks = (
+        set(words) if numbers and all(map(is_blank_among_numbers, words)) else set(filter(is_blank, words))
+    )
+    blanks -= stated_classes(config) | ({"-"} if "+" in words else set())
+    return [*map(str, settled_marks(marks_of_no_label(numbers), config, paths, "classes")), *blanks]

@@ -3,40 +3,44 @@
 import collections
 import dataclasses
 import functools
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
+import msgspec
 import numpy as np
 import tensorflow as tf
 
+from tfinput.classes import ClassOptions
 from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.pipeline.chunk_loop import ChunkLoop
-from tfinput.pipeline.task import Batch, BoundTask, Splits, UnboundTask
+from tfinput.pipeline.task import Batch, BoundTask, Splits
 from tfinput.settings import Mode
 from tfinput.sources.cache import cached
-from tfinput.sources.splits import WantedSplit
-from tfinput.sources.tables.classes import carried_classes
-from tfinput.sources.tables.find import find_tables
+from tfinput.sources.tables.classes import carried_classes, goes_by_name
+from tfinput.sources.tables.labels.cells import INTEGER
+from tfinput.sources.tables.labels.marks import is_blank, is_blank_among_numbers
 from tfinput.sources.tables.options import TableOptions
-from tfinput.sources.tables.table import Scan, Table, in_chunks
+from tfinput.sources.tables.table import Scan, Table, fetcher, in_chunks
 from tfinput.tensors import Example, ExampleSpec, Tensors
 from tfinput.text import report
-from tfinput.text.classes import NO_LABEL, goes_by_name
 from tfinput.text.documents import dictionaries, terms
 from tfinput.text.documents.config import MASK_SUFFIX, OF_TEXT, DocumentsConfig, Feature, Reading
 from tfinput.text.documents.dictionaries import Dictionary
 from tfinput.text.documents.fields import Classes, DocumentCheck, Field
+from tfinput.text.documents.relabelling import Relabelling, relabelled
 from tfinput.text.documents.survey import survey
 from tfinput.text.documents.vectors import Vectorizer
+from tfinput.text.task import TextTask
 
 DocumentsSplits = Splits[Table, "BoundDocuments"]
 
 _MOST_TERMS_SHOWN = 12
 # Raise it when the same files give other documents, so that cached dictionaries are fitted again.
-_READING_VERSION = 3
+_READING_VERSION = 4
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
+class DocumentsTask(TextTask[Table, "BoundDocuments"]):
     """Without saved dictionaries, binding to the training files fits them, and every other mode takes those."""
 
     config: DocumentsConfig
@@ -49,10 +53,16 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
     def outputs(self) -> list[str]:
         return list(self.config.features)[len(self.config.inputs) :]
 
-    def find(self, patterns: list[str], split: WantedSplit) -> list[str]:
-        return find_tables(patterns, split)
-
     def open(self, paths: list[str], mode: Mode, splits: DocumentsSplits) -> Table:
+        return Table(self.scan_of(mode, splits))
+
+    def scan(self, paths: list[str], mode: Mode, splits: DocumentsSplits) -> Scan:
+        fits = self._fits_on(mode)
+        return self._scan(paths, mode, splits, self._relabellings(splits) if fits else {})
+
+    def _scan(
+        self, paths: list[str], mode: Mode, splits: DocumentsSplits, changes: Mapping[str, Relabelling]
+    ) -> Scan:
         config = self.config
         labels = {name: each for name, each in config.features.items() if each.processor not in OF_TEXT}
         # Classes go by name where the files carry names, so that their numbers may differ.
@@ -60,35 +70,67 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
         carried = carried_classes([*splits.paths_at_hand("train"), *paths], config, fields)
         names = {field: own.names for field, own in carried.items()}
         if self._fits_on(mode):
-            readings, marks = survey(paths, config)
-            marks |= {field: list(map(str, NO_LABEL)) for field in names}
-            classes = {each: Classes(None, marks.get(each.field, ())) for each in config.outputs}
+            readings, marks = survey(paths, config, names)
+            classes = {}
+            for name, each in config.class_outputs.items():
+                kept = changes[name].names if name in changes and changes[name].order else None
+                classes[each] = Classes(kept, marks.get(each.field, []).__contains__, only=kept is not None)
         else:
             readings, vectorizers = self.fitted_readings(splits), self.vectorizers(splits)
-            classes = {labels[name]: _classes(vectorizers[name]) for name in labels if name in self.outputs}
+            classes = {each: _classes(vectorizers[name]) for name, each in config.class_outputs.items()}
             for name, each in labels.items():
-                if not goes_by_name(vectorizers[name].dictionary.entries[1:], names.get(each.field, ())):
+                dictionary = vectorizers[name].dictionary
+                spelled = dictionary.renamed.keys() | set(dictionary.entries[1:]).difference(
+                    dictionary.renamed.values()
+                )
+                if not goes_by_name(spelled, names.get(each.field, ())):
                     names.pop(each.field, None)
         columns, check = self.columns(mode, readings, classes, names)
         content = sorted({each.field for each in config.inputs})
-        return Table(
-            Scan(
-                paths,
-                config,
-                mode,
-                columns,
-                check=check,
-                classes=carried,
-                side=splits.side(mode),
-                content=content,
-            )
+        return Scan(paths, config, mode, columns, check=check, classes=carried, content=content)
+
+    def _relabellings(self, splits: DocumentsSplits) -> dict[str, Relabelling]:
+        """Returns the classes of all the training files, if the rows that training reads may not show them."""
+        config, paths = self.config, splits.paths("train")
+        if not (config.changes_classes or (splits.side("train") and config.class_outputs)):
+            return {}
+
+        def look() -> dict[str, np.ndarray]:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                table = Table(self._scan(paths, "train", splits, {}))
+            readings = self._readings(table)
+            found = {
+                name: _term_counts(table, each, readings[name], config)
+                for name, each in config.class_outputs.items()
+            }
+            return {"json": np.frombuffer(msgspec.json.encode(found), np.uint8)}
+
+        return relabelled(
+            msgspec.json.decode(cached(f"classes {self._cache_key}", paths, look)["json"].tobytes()), config
         )
+
+    def preprocess(self, texts: Sequence[object], splits: DocumentsSplits) -> Tensors:
+        columns, check = self.columns("predict", self.fitted_readings(splits), {}, {})
+        documents = [_as_document(text, list(columns)) for text in texts]
+        for field, values in (
+            Scan([], self.config, "predict", columns, check=check).given(documents).values.items()
+        ):
+            columns[field].extend(values)
+        rows = fetcher(columns)(tf.range(len(documents), dtype=tf.int64))
+        return self.bind("predict", None, splits).loop().of_rows(rows)[0]
 
     def bind(self, mode: Mode, source: Table | None, splits: DocumentsSplits) -> "BoundDocuments":
         vectorizers = (
-            self._fit(source) if source is not None and self._fits_on(mode) else self.vectorizers(splits)
+            self._fit(source, splits)
+            if source is not None and self._fits_on(mode)
+            else self.vectorizers(splits)
         )
         outputs = [] if mode == "predict" else self.outputs
+        if source and outputs and (side := splits.side(mode)):
+            for name in self.config.class_outputs:
+                counts = self._entry_counts(vectorizers[name], source)
+                side.report_missing(entry for entry, count in list(counts.items())[1:] if not count)
         names = {
             (name, number): entry
             for name in outputs
@@ -115,12 +157,20 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
             lengths = collections.Counter(np.concatenate(list(chunks)).tolist())
             yield f"Length of {name}: {report.spread(lengths)}"
             yield f"Longer than its window_length, {window}, and so cut: {report.longer(lengths, window)}"
-        counted, _ = dictionaries.count_terms(table, feature, vectorizer.sequencer, self.config)
-        counts = {term.decode(): count for term, count in counted.items()}
-        unknown = sum(counts[term] for term in counts.keys() - set(vectorizer.dictionary.entries[1:]))
+        counts = self._entry_counts(vectorizer, table)
+        unknown = counts[dictionaries.UNKNOWN]
         yield f"Unknown terms of {name}: {report.share(unknown, sum(counts.values()))}"
         if feature.processor not in OF_TEXT:
-            yield from report.label_counts(f"Labels of {name}", counts)
+            yield from report.label_counts(f"Labels of {name}", dict(list(counts.items())[1:]))
+
+    def _entry_counts(self, vectorizer: Vectorizer, table: Table) -> dict[str, int]:
+        """Returns how often the table has each entry of the dictionary, from the unknown one on."""
+        dictionary = vectorizer.dictionary
+        counts, indices = dict.fromkeys(dictionary.entries, 0), dictionary.indices
+        for term, count in _term_counts(table, vectorizer.feature, dictionary.reading, self.config).items():
+            if term in indices or not dictionary.only:
+                counts[dictionary.entries[indices.get(term, 0)]] += count
+        return counts
 
     def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
         sequences = [name for name in self.outputs if self.config.features[name].is_sequence]
@@ -162,7 +212,7 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
     def _saved(self) -> dict[str, Vectorizer]:
         config = self.config
         assert config.dictionaries
-        return self._with(dictionaries.load(config.dictionaries, config.features, config.ngram_length))
+        return self._with(dictionaries.load(config.dictionaries, config))
 
     def _with(self, found: Mapping[str, Dictionary]) -> dict[str, Vectorizer]:
         return {
@@ -170,36 +220,68 @@ class DocumentsTask(UnboundTask[Table, "BoundDocuments"]):
             for name, feature in self.config.features.items()
         }
 
-    def _fit(self, table: Table) -> dict[str, Vectorizer]:
+    def _fit(self, table: Table, splits: DocumentsSplits) -> dict[str, Vectorizer]:
         if not len(table):
             raise DataError(f"{', '.join(table.paths)}: there are no documents to fit the dictionaries on.")
 
         def fit_all() -> dict[str, np.ndarray]:
-            assert isinstance(table.check, DocumentCheck)
+            readings, changes = self._readings(table), self._relabellings(splits)
             fitted = {
-                name: dictionaries.fit(table, feature, reading, self.config)
-                for name, (feature, reading) in zip(self.config.features, table.check.features, strict=True)
+                name: dictionaries.fit(table, feature, readings[name], self.config, changes.get(name))
+                for name, feature in self.config.features.items()
             }
             return {"json": np.frombuffer(dictionaries.encode(fitted), np.uint8)}
 
         stored = cached(f"dictionaries {self._cache_key} {table.side}", table.paths, fit_all)
         return self._with(dictionaries.decode(stored["json"].tobytes(), "The cache"))
 
+    def _readings(self, table: Table) -> dict[str, Reading]:
+        assert isinstance(table.check, DocumentCheck)
+        return {
+            name: reading
+            for name, (_, reading) in zip(self.config.features, table.check.features, strict=True)
+        }
+
     @property
     def _cache_key(self) -> str:
-        keys = {"inputs", "outputs", "limit_sample_size", "ngram_length", *TableOptions.model_fields}
+        keys = {
+            "inputs",
+            "outputs",
+            "limit_sample_size",
+            "ngram_length",
+            *TableOptions.model_fields,
+            *ClassOptions.model_fields,
+        }
         return f"{dictionaries.VERSION}.{_READING_VERSION} {self.config.model_dump(include=keys)}"
 
 
+def _as_document(text: object, fields: Sequence[str]) -> Mapping[str, object]:
+    if isinstance(text, Mapping):
+        return text
+    if len(fields) > 1:
+        raise DataError(
+            f"preprocess: the inputs read several fields, so give each document as a dict of {list(fields)}."
+        )
+    return {fields[0]: text}
+
+
+def _term_counts(table: Table, feature: Feature, reading: Reading, config: DocumentsConfig) -> dict[str, int]:
+    counts, _ = dictionaries.count_terms(table, feature, reading.sequencer, config)
+    return {term.decode(): count for term, count in counts.items()}
+
+
 def _classes(vectorizer: Vectorizer) -> Classes:
-    entries = set(vectorizer.dictionary.entries[1:])
+    dictionary = vectorizer.dictionary
+    known = set(dictionary.indices)
+    wholes = {term.removesuffix(".0") for term in known}
+    are_numbers = all(map(INTEGER.fullmatch, wholes))
+
+    def means_none(label: str) -> bool:
+        return label not in wholes and (is_blank(label) or (are_numbers and is_blank_among_numbers(label)))
+
     # A dictionary that max_size has cut stands for the other classes by its unknown entry.
-    cut = vectorizer.dictionary.cut
-    is_whole = vectorizer.size < vectorizer.feature.max_size if cut is None else not cut
-    return Classes(
-        entries if is_whole else None,
-        set(map(str, NO_LABEL)) - {entry.removesuffix(".0") for entry in entries},
-    )
+    is_whole = vectorizer.size < vectorizer.feature.max_size if dictionary.cut is None else not dictionary.cut
+    return Classes(known if is_whole else None, means_none, dictionary.only)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from tfinput.tensors import Specs, Tensors
 from tfinput.text.documents import terms
 from tfinput.text.documents.config import MASK_SUFFIX, Feature, Sequencer
 from tfinput.text.documents.dictionaries import Dictionary
+from tfinput.text.tagging.tag_set import OUTSIDE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,15 +52,29 @@ class Vectorizer:
             if self.feature.is_sequence:
                 elements, position, parsed[self.name + MASK_SUFFIX] = self._windowed(elements, documents)
             found = terms.terms(elements.text, self.feature, self.ngram_length)
-            cell, document = index_of(found.text), tf.gather(elements.owner, found.owner)
+            cell, owner = index_of(found.text), found.owner
+            if self.dictionary.only:
+                cell, owner = self._without_others(cell, owner, tf.size(elements.text, tf.int64))
+            document = tf.gather(elements.owner, owner)
             if self.feature.is_sequence:
-                cell += tf.gather(position, found.owner) * self.size
+                cell += tf.gather(position, owner) * self.size
             if self.feature.processor == "label" and not self.dictionary.multi:
                 return {self.name: tf.math.unsorted_segment_sum(cell, document, documents)}
             splits = _starts(document, documents)
             return {**parsed, self.name: tf.RaggedTensor.from_row_splits(cell, splits, validate=False)}
 
         return parse
+
+    def _without_others(
+        self, index: tf.Tensor, owner: tf.Tensor, elements: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Drops the terms that `classes` leaves out. A token that loses all its tags gets O, if that is one."""
+        kept, outside = index > 0, self.dictionary.indices.get(OUTSIDE)
+        if self.feature.is_sequence and outside:
+            is_bare = tf.gather(tf.math.unsorted_segment_sum(index, owner, elements), owner) <= 0
+            index, kept = tf.where(is_bare, tf.constant(outside, tf.int64), index), kept | is_bare
+        places = tf.where(kept)[:, 0]
+        return tf.gather(index, places), tf.gather(owner, places)
 
     def _windowed(
         self, elements: terms.Pieces, documents: tf.Tensor

@@ -97,7 +97,7 @@ class MatchReader:
             outputs.update({name + suffix: [[-1, -1], "int64"] for name in _ID_FEATURES})
             outputs["input_mask" + suffix] = [[-1, -1, 1], "float32"]
         if self._mode != "predict" and self._options.learning_strategy == "pointwise":
-            outputs["label_ids"] = [[-1], "float32" if self._has_float_labels else "int64"]
+            outputs["label_ids"] = self._label_attr
         return outputs
 
     @property
@@ -125,10 +125,11 @@ class MatchReader:
         )
 
     @property
-    def _has_float_labels(self) -> bool:
+    def _label_attr(self) -> list[list[int] | str]:
         if self._pipeline is None:
-            return self._options.label_type == "float"
-        return self._pipeline.splits.bound(self._mode).label_dtype == tf.float32
+            return [[-1], "float32" if self._options.label_type == "float" else "int64"]
+        spec = self._pipeline.splits.bound(self._mode).spec(None)[1]["label_ids"]
+        return [[-1, *spec.shape[1:]], spec.dtype.name]
 
     def _flat(self, features: Tensors, labels: Tensors | None = None) -> Tensors:
         tensors = {**features, **(labels or {})}

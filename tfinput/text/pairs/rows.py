@@ -1,12 +1,13 @@
 """Tokenises pairs, and joins each into one stored row of ids."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
-from tfinput.sources.tables.table import Column, GoodRows
+from tfinput.sources.tables.labels.settling import Labels
+from tfinput.sources.tables.table import GoodRows
 from tfinput.sources.tokens.writer import RowWriter, Sequences
-from tfinput.text.pairs.labels import Labels, QueryIds
+from tfinput.text.pairs.query_ids import QueryIds
 from tfinput.text.statistics import Statistics
 from tfinput.text.tokenizers.special_tokens import DoubtfulRows, encode_between
 from tfinput.text.tokenizers.tokenizer import Runs, Tokenizer, joined
@@ -18,7 +19,7 @@ SECOND_TEXTS = {"": "text_b", "_neg": "text_b_neg"}
 def write_pairs(
     writer: RowWriter,
     table: Iterator[GoodRows],
-    columns: Mapping[str, Column],
+    labels: Labels | None,
     tokenizer: Tokenizer,
     max_len: int,
     *,
@@ -26,7 +27,7 @@ def write_pairs(
 ) -> None:
     """Writes `length`, `ids` and `segments` for each pair that a row has, and its `label` and `qid`."""
     statistics, doubtful = Statistics(), DoubtfulRows(tokenizer)
-    numeric = {name: column for name, column in columns.items() if isinstance(column, Labels | QueryIds)}
+    query_ids = QueryIds()
     for rows in table:
         path, values, pairs = rows.path, rows.values, {}
         a, in_doubt = encode_between(tokenizer, values["text_a"], *tokenizer.single.marks)
@@ -42,11 +43,11 @@ def write_pairs(
                 )
         doubtful.add(rows, in_doubt)
         writer.add_rows(path, pairs)
-        for name, column in numeric.items():
-            column.extend(values[name])
-    for name, column in numeric.items():
-        if (numbers := column.numbers()) is not None:
-            writer.append(name, numbers)
+        if labels:
+            writer.append("label", labels.of(rows))
+        query_ids.extend(values.get("qid", ()))
+    if (numbers := query_ids.numbers()) is not None:
+        writer.append("qid", numbers)
     statistics.special = doubtful.total()
     writer.contents.facts["statistics"] = statistics
 

@@ -1,42 +1,40 @@
 """`task: pairs`: one or two texts a row, as BERT takes them."""
 
 import collections
-import contextlib
 import dataclasses
 import functools
-import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
-from tfinput.errors import ConfigError, DataError
+from tfinput.consumers.keras import Keys
+from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.pipeline.chunk_loop import ChunkLoop
+from tfinput.pipeline.label_files import label_files
 from tfinput.pipeline.task import Batch, BoundTask, Splits
-from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
-from tfinput.sources.cache import cached
-from tfinput.sources.tables.options import TableOptions
+from tfinput.sources.tables.labels.settling import Labels, settle_labels
 from tfinput.sources.tables.rows import NoExample
 from tfinput.sources.tables.table import Column, Scan, Texts
 from tfinput.sources.tokens.rows import TokenRows
+from tfinput.sources.tokens.store import Fill, held_rows
 from tfinput.tensors import Example, ExampleSpec, Tensors
-from tfinput.text import layouts, report, widths
-from tfinput.text.classes import NO_LABEL, classes_in, marks_of_no_label, shown_names
-from tfinput.text.config import class_names, oversized
+from tfinput.text import layouts, report, scores, widths
+from tfinput.text.buckets import BucketedTask
 from tfinput.text.input_fn import TextInputFn
-from tfinput.text.pairs import buckets
 from tfinput.text.pairs.config import PairsConfig
-from tfinput.text.pairs.labels import Labels, QueryIds
+from tfinput.text.pairs.query_ids import QueryIds
 from tfinput.text.pairs.rows import SECOND_TEXTS, write_pairs
-from tfinput.text.task import TokenTask, stored_statistics
+from tfinput.text.task import stored_statistics
 from tfinput.text.tokenizers.loading import load_tokenizer
 from tfinput.text.tokenizers.tokenizer import Tokenizer
 
 PairsSplits = Splits[TokenRows, "BoundPairs"]
 
-_BUCKETS_FOR_A_BUDGET = 8
+# What the columns are called in Hugging Face's data sets and tokenizers.
+_ALIASES = {"text_a": "text", "text_b": "text_pair"}
 
 
 def load_pairs(config: PairsConfig) -> "PairsInputFn":
@@ -50,193 +48,151 @@ class PairsInputFn(TextInputFn[TokenRows, "BoundPairs"]):
 
     @property
     def class_names(self) -> dict[int, str]:
-        """The name of each label. It is empty unless label_map or the files give names."""
-        return dict(sorted(self.task.class_names(self.splits).items()))
+        """The name of each label. It is empty if the labels are bare numbers."""
+        return self._labels.names if self._labels else {}
 
+    @property
+    def num_classes(self) -> int | None:
+        """The outputs that a classifier needs, or None if the labels are no class numbers."""
+        return self._labels.count if self._labels else None
 
-class _LabelSurvey(NamedTuple):
-    """What a pass over a split's labels found. `marks` is as `marks_of_no_label` returns it."""
+    def postprocess(
+        self, outputs: ArrayLike, *, from_logits: bool = False, threshold: float = 0.5
+    ) -> list[scores.Name] | list[list[scores.Name]]:
+        """Returns the class of each row of a model's outputs, [n, num_classes], or with several labels a list.
 
-    has_floats: bool
-    marks: Collection[int] | None
+        The other arguments matter where each class has a probability of its own. See `scores.chosen_classes`.
+        """
+        if not (labels := self._labels) or not labels.count:
+            raise ConfigError(
+                "postprocess gives classes, and this task's labels are scores or are not known here. For classes, "
+                "set label_map to the class_names of training, or label_type: int."
+            )
+        names = [labels.names.get(label, label) for label in range(labels.count)]
+        return scores.chosen_classes(outputs, names, labels.multi, from_logits, threshold)
+
+    @functools.cached_property
+    def _labels(self) -> Labels | None:
+        return self.task.labels("train", self.splits)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class PairsTask(TokenTask["BoundPairs"]):
+class PairsTask(BucketedTask["BoundPairs"]):
     config: PairsConfig
 
     @property
-    def tokens_per_batch(self) -> int:
-        return self.config.token_budget or super().tokens_per_batch
+    def keras_keys(self) -> tuple[Keys | None, Keys | None]:
+        is_classifier = self.config.layout == "keras_hub" and not self._has_negatives("train")
+        return (layouts.KEYS["keras_hub"], "label_ids") if is_classifier else (None, None)
+
+    def labels(self, mode: Mode, splits: PairsSplits) -> Labels | None:
+        """Returns None for a mode that reads none."""
+        if mode == "predict" or self._has_negatives(mode):
+            return None
+        config, scan = self.config, functools.partial(self._texts, mode="train")
+        return settle_labels(
+            config,
+            label_files(splits),
+            scan,
+            label_type=config.label_type,
+            decimal_comma=config.decimal_comma,
+        )
+
+    def scan(self, paths: list[str], mode: Mode, splits: PairsSplits) -> Scan:
+        texts, labels = self._texts(paths, mode), self.labels(mode, splits)
+        return labels.added_to(texts) if labels else texts
 
     def open(self, paths: list[str], mode: Mode, splits: PairsSplits) -> TokenRows:
-        config = self.config
-        training = self._survey("train", splits) if mode == "eval" else None
-
-        def marks() -> Collection[int]:
-            survey = training or self._survey(mode, splits)
-            if survey and survey.marks is None:
-                raise ConfigError(
-                    f"{', '.join(paths)}: the label -1 beside 0 may be a class, or may mean that a row has no label. "
-                    "Set label_map: [-1, 0, 1] for three classes, or label_map: [0, 1] to leave those rows out."
-                )
-            return survey.marks or () if survey else ()
-
-        scan = self._scan(paths, mode, splits, marks)
-        fill = functools.partial(
-            write_pairs,
-            columns=scan.columns,
-            tokenizer=self.tokenizer,
-            max_len=config.max_len,
-            cut_as_bert=bool(config.vocab_path),
+        labels, scan = self.labels(mode, splits), functools.partial(self.scan, paths, mode, splits)
+        return self.stored(
+            paths, (mode, self._has_negatives(mode), labels), scan, self._fill(labels), splits.side(mode)
         )
-        settings = mode, list(scan.columns), config.label_type, config.label_map, config.decimal_comma
-        return self.stored(paths, (settings, scan.classes, training), lambda: scan, fill, splits.side(mode))
+
+    def preprocess(self, texts: Sequence[object], splits: PairsSplits) -> Tensors:
+        rows = held_rows(self._texts([], "predict").given(list(map(_as_row, texts))), self._fill(None))
+        return self.bind("predict", None, splits).loop().of_rows(rows.fetch_all())[0]
 
     def describe(self, mode: Mode, splits: PairsSplits, *, configured: bool) -> Iterator[str]:
         if not (source := splits.source(mode)):
             return
         yield from stored_statistics(source).describe("pair", self.config.max_len, "cut")
-        if "label" not in source.contents.arrays:
+        if not (labels := splits.bound(mode).labels):
             return
-        labels = source.array("label")
-        if labels.dtype.kind == "f":
-            yield f"Labels: from {labels.min():g} to {labels.max():g}, mean {labels.mean():g}"
-        else:
-            counts, bound = collections.Counter(labels.tolist()), splits.bound(mode)
-            yield from report.label_counts(
-                "Labels", {bound.label_text(each): counts[each] for each in counts}
-            )
+        values = source.array("label")
+        if labels.dtype == "float32":
+            yield f"Labels: from {values.min():g} to {values.max():g}, mean {values.mean():g}"
+            return
+        counts = collections.Counter(dict.fromkeys(labels.names, 0))
+        counts.update((np.nonzero(values)[1] if labels.multi else values).tolist())
+        yield from report.label_counts("Labels", {_label_text(each, labels): counts[each] for each in counts})
 
-    def class_names(self, splits: PairsSplits) -> dict[int, str]:
-        config = self.config
-        return class_names(config.label_map) if config.label_map else shown_names(splits, config, "label")
+    def bind(self, mode: Mode, source: TokenRows | None, splits: PairsSplits) -> "BoundPairs":
+        buckets, sampling = self.bucketed(source, mode)
+        # With no source only the features are asked for, and no file is to be opened.
+        labels = None if source is None else self.labels(mode, splits)
+        if labels and source:
+            labels.report_missing(splits.side(mode), source.array("label"))
+        return BoundPairs(
+            self.config,
+            self.tokenizer,
+            buckets=buckets,
+            has_negatives=self._has_negatives(mode),
+            has_query_ids=source is not None and "qid" in source.contents.arrays,
+            labels=labels,
+            sampling=sampling,
+            class_names=labels.names if labels else {},
+            vocabularies=self.vocabularies,
+        )
 
-    def _scan(
-        self, paths: list[str], mode: Mode, splits: PairsSplits, marks: Callable[[], Collection[int]] = tuple
-    ) -> Scan:
-        config, optional, classes = self.config, ["qid"], {}
+    def with_few_shapes(self, mode: Mode, splits: PairsSplits) -> "BoundPairs":
+        bound = splits.bound(mode)
+        return dataclasses.replace(bound, buckets=bound.buckets or self.few_widths(splits.source(mode)))
+
+    def _texts(self, paths: Sequence[str], mode: Mode) -> Scan:
+        """Returns the pass over all columns but those of labels."""
         names = ["text_a", "text_b", *(["text_b_neg"] if self._has_negatives(mode) else [])]
         columns: dict[str, Column] = {name: Texts() for name in names}
-        if mode != "predict" and not self._has_negatives(mode):
-            carried = classes["label"] = classes_in(splits, mode, config, "label", config.label_map)
-            if carried.names:
-                marks = lambda: NO_LABEL  # noqa: E731
-            elif config.label_type == "float":
-                marks = tuple
-            columns["label"] = Labels(
-                config.label_type, config.label_map, config.decimal_comma, carried.names, marks
-            )
         if mode != "train":
             columns["qid"] = QueryIds()
-        if "text_b" not in config.columns.values() and not self._has_negatives(mode):
-            optional.append("text_b")
-
-        check = None if mode == "predict" else _check_has_text
+        needs_b = "text_b" in self.config.columns.values() or self._has_negatives(mode)
         return Scan(
             paths,
-            config,
+            self.config,
             mode,
             columns,
-            optional,
-            check,
+            optional=["qid"] if needs_b else ["qid", "text_b"],
+            check=None if mode == "predict" else _check_has_text,
             token_lines=False,
-            classes=classes,
             easily_misnamed=["text_b"],
+            aliases=_ALIASES,
             content=names[:2],
+        )
+
+    def _fill(self, labels: Labels | None) -> Fill:
+        config = self.config
+        return functools.partial(
+            write_pairs,
+            labels=labels,
+            tokenizer=self.tokenizer,
+            max_len=config.max_len,
+            cut_as_bert=bool(config.vocab_path),
         )
 
     def _has_negatives(self, mode: Mode) -> bool:
         return mode != "predict" and self.config.learning_strategy == "pairwise"
 
-    def bind(self, mode: Mode, source: TokenRows | None, splits: PairsSplits) -> "BoundPairs":
-        config, bounds, sampling = self.config, None, Sampling()
-        if source and (config.length_buckets or config.token_budget):
-            bounds, sampling = self._bucketed(source, mode)
-        has_labels = mode != "predict" and not self._has_negatives(mode)
-        return BoundPairs(
-            config,
-            self.tokenizer,
-            buckets=bounds,
-            has_negatives=self._has_negatives(mode),
-            has_query_ids=source is not None and "qid" in source.contents.arrays,
-            label_dtype=self._label_dtype(mode, source, splits) if has_labels else None,
-            sampling=sampling,
-            class_names=self.class_names(splits)
-            if source and has_labels
-            else class_names(config.label_map or {}),
-            vocabularies=self.vocabularies,
-        )
 
-    def _label_dtype(self, mode: Mode, source: TokenRows | None, splits: PairsSplits) -> tf.DType:
-        config = self.config
-        are_floats = config.label_type == "float"
-        if source is not None and not config.label_map:
-            are_floats = source.contents.arrays["label"].dtype == "float32"
-            if not are_floats and config.label_type is None:
-                # One model takes both splits.
-                other: Mode = "eval" if mode == "train" else "train"
-                survey = splits.paths_at_hand(other) != source.paths and self._survey(other, splits)
-                are_floats = bool(survey and survey.has_floats)
-        return tf.float32 if are_floats else tf.int64
+def _as_row(text: object) -> dict[str, object]:
+    texts = text if isinstance(text, tuple | list) else [text]
+    if len(texts) not in (1, 2) or not all(isinstance(each, str | bytes) for each in texts):
+        raise DataError(f"preprocess takes texts and pairs of texts, not {escaped(repr(text)[:60])}.")
+    return {"text_a": texts[0], "text_b": texts[1] if len(texts) > 1 else ""}
 
-    def _survey(self, mode: Mode, splits: PairsSplits) -> _LabelSurvey | None:
-        """Returns None where the config settles the labels, or this machine cannot read the split."""
-        config = self.config
-        if config.label_map or config.label_type == "float" or self._has_negatives(mode):
-            return None
 
-        def look() -> dict[str, np.ndarray]:
-            labels, has_floats = set(), False
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                for rows in scan.rows():
-                    labels.update(rows.values["label"])
-                    has_floats = has_floats or float in set(map(type, rows.values["label"]))
-            marks = marks_of_no_label(labels)
-            return {
-                "floats": np.array(has_floats),
-                **({} if marks is None else {"marks": np.array(marks, int)}),
-            }
-
-        # Its faults are reported when the split is used.
-        with contextlib.suppress(ConfigError, DataError, OSError, tf.errors.OpError):
-            paths = splits.paths(mode)
-            scan = self._scan(paths, mode, splits)
-            settings = config.model_dump(include={"decimal_comma", "label_type", *TableOptions.model_fields})
-            found = cached(f"labels {settings} {scan.classes}", paths, look)
-            return _LabelSurvey(bool(found["floats"]), found["marks"].tolist() if "marks" in found else None)
-        return None
-
-    def with_few_shapes(self, mode: Mode, splits: PairsSplits) -> "BoundPairs":
-        bound, config = splits.bound(mode), self.config
-        if bound.buckets or config.states_padding:
-            return bound
-        lengths = splits.source(mode).longest_lengths()
-        return dataclasses.replace(bound, buckets=widths.few_widths(lengths, self.most_rows, config.max_len))
-
-    def _bucketed(self, source: TokenRows, mode: Mode) -> tuple[list[int], Sampling]:
-        """Returns the lengths that batches are padded to, and how the rows fall into those batches."""
-        config = self.config
-        wanted = [config.max_len] if config.pad_to == "max_len" else config.length_buckets
-        # A pairwise row counts as its longer pair.
-        lengths = source.longest_lengths()
-        if isinstance(wanted, list):
-            bounds = sorted({*wanted, config.max_len})
-        else:
-            padded = np.minimum(-(-lengths // config.pad_multiple) * config.pad_multiple, config.max_len)
-            bounds = widths.choose_buckets(padded, wanted or _BUCKETS_FOR_A_BUDGET)
-        groups = np.searchsorted(bounds, lengths)
-        used = bounds[: groups.max() + 1]
-        if not config.token_budget and isinstance(wanted, list):
-            key = "max_len" if used[-1] == config.max_len else "length_buckets"
-            if problem := oversized(key, used[-1], config.batch_size):
-                raise ConfigError(problem)
-        sizes = config.token_budget and buckets.batch_sizes(used, config.token_budget, config.batch_multiple)
-        if mode == "train":
-            return bounds, Sampling(groups=groups, batch_sizes=sizes or None)
-        # File order mixes the lengths, so any batch may hold the longest row.
-        return bounds, Sampling(batch_sizes=sizes[-1:] if sizes else None)
+def _label_text(label: int | float, labels: Labels) -> str:
+    if isinstance(label, float):
+        return f"{label:g}"
+    return f"{label} ({labels.classes[label]})" if labels.named and label in labels.classes else str(label)
 
 
 def _check_has_text(row: Mapping[str, str]) -> None:
@@ -251,8 +207,11 @@ class BoundPairs(BoundTask):
     buckets: list[int] | None
     has_negatives: bool
     has_query_ids: bool
-    label_dtype: tf.DType | None
-    class_names: Mapping[int, str] = dataclasses.field(kw_only=True)
+    labels: Labels | None
+
+    @property
+    def _label_dtype(self) -> tf.DType:
+        return tf.int64 if self.labels and self.labels.dtype == "int64" else tf.float32
 
     @property
     def _suffixes(self) -> list[str]:
@@ -264,7 +223,10 @@ class BoundPairs(BoundTask):
         features = {name + suffix: spec for suffix in self._suffixes for name, spec in pair.items()}
         if self.has_query_ids:
             features["qid"] = tf.TensorSpec([rows], tf.int64)
-        return features, {"label_ids": tf.TensorSpec([rows], self.label_dtype)} if self.label_dtype else {}
+        if not self.labels:
+            return features, {}
+        shape = [rows, self.labels.count] if self.labels.multi else [rows]
+        return features, {"label_ids": tf.TensorSpec(shape, self._label_dtype)}
 
     def preview(self, features: Batch, labels: Batch) -> list[str]:
         return report.by_row(features, labels, self._row_lines)
@@ -273,13 +235,9 @@ class BoundPairs(BoundTask):
         for suffix in self._suffixes:
             ids = layouts.real_ids(self.config.layout, row, suffix)
             yield ("negative: " if suffix else "") + " ".join(self.tokenizer.tokens[each] for each in ids)
-        if self.label_dtype:
-            yield f"label: {self.label_text(row['label_ids'].item())}"
-
-    def label_text(self, label: int | float) -> str:
-        if isinstance(label, float):
-            return f"{label:g}"
-        return f"{label} ({self.class_names[label]})" if label in self.class_names else str(label)
+        if self.labels:
+            own = np.flatnonzero(row["label_ids"]) if self.labels.multi else row["label_ids"].ravel()
+            yield f"label: {', '.join(_label_text(each, self.labels) for each in own.tolist())}"
 
     def loop(self) -> ChunkLoop:
         return ChunkLoop(self._parse, self._collate)
@@ -290,7 +248,7 @@ class BoundPairs(BoundTask):
             for name, values in stored.items()
             if name != "label"
         }
-        return features, {"label_ids": tf.cast(stored["label"], self.label_dtype)} if self.label_dtype else {}
+        return features, {"label_ids": tf.cast(stored["label"], self._label_dtype)} if self.labels else {}
 
     def _collate(self, features: Tensors, labels: Tensors) -> Example:
         batch = {"qid": features["qid"]} if "qid" in features else {}

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from tfinput.errors import escaped, nearest_hint
+from tfinput.sources.tables.labels.lists import spelled_list
+from tfinput.sources.tables.labels.marks import NO_LABEL
 from tfinput.sources.tables.rows import BadRow, Cell
 from tfinput.sources.tables.table import Column
-from tfinput.text.classes import NO_LABEL
-from tfinput.text.lists import spelled_list
 
 _INTEGER = re.compile(r"-?[0-9]{1,9}")
 # Words in a list are in quotes, so "[1]" is a word.

@@ -2,10 +2,12 @@
 
 import pydantic
 
-from tfinput.text.config import LabelMap, Layout, PaddingOptions, TokenConfig
+from tfinput.classes import ClassOptions
+from tfinput.sources.tables.labels.options import LabelMap
+from tfinput.text.config import Layout, PaddingOptions, TokenConfig
 
 
-class TaggingConfig(PaddingOptions, TokenConfig):
+class TaggingConfig(PaddingOptions, ClassOptions, TokenConfig):
     COLUMNS = ("words", "tags")
 
     layout: Layout = "keras_hub"

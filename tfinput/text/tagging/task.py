@@ -2,49 +2,52 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfinput.consumers.keras import Keys
-from tfinput.errors import ConfigError
+from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.pipeline.chunk_loop import ChunkLoop
+from tfinput.pipeline.label_files import label_files
 from tfinput.pipeline.task import Batch, BoundTask, Splits
 from tfinput.settings import Mode
 from tfinput.sources.tables.classes import Carried
-from tfinput.sources.tables.table import Column, Scan
+from tfinput.sources.tables.labels.options import class_names
+from tfinput.sources.tables.table import Scan
 from tfinput.sources.tokens.rows import TokenRows
+from tfinput.sources.tokens.store import Fill, held_rows
 from tfinput.tensors import Example, ExampleSpec, Tensors
 from tfinput.text import layouts, report, widths
-from tfinput.text.classes import classes_in, shown_names
-from tfinput.text.config import class_names
-from tfinput.text.input_fn import TextInputFn
-from tfinput.text.tagging.columns import Tags, Words, are_numbers, check_sentence, numbered
+from tfinput.text.tagging.columns import Tags, Words, are_numbers, check_sentence, is_untagged, numbered
 from tfinput.text.tagging.config import TaggingConfig
+from tfinput.text.tagging.entities import Sentence
+from tfinput.text.tagging.tag_set import UNTAGGED, TagSet, are_whole_tags, changed
 from tfinput.text.tagging.windows import NO_WORD, write_windows
 from tfinput.text.task import TARGET_WEIGHTS, TARGETS, TokenTask, stored_statistics
-from tfinput.text.tokenizers.loading import load_tokenizer
 from tfinput.text.tokenizers.tokenizer import Tokenizer
 
 TaggingSplits = Splits[TokenRows, "BoundTagging"]
 
-_UNTAGGED = -1
+
+class _Expected(NamedTuple):
+    """The tags that a mode's files may have: the `known` ones, or `numbers`, or else any."""
+
+    known: list[str] | None
+    numbers: bool
+    carried: Carried
 
 
-def load_tagging(config: TaggingConfig) -> "TaggingInputFn":
-    task = TaggingTask(config, load_tokenizer(config))
-    task.check_room(task.tokenizer.single.size)
-    return TaggingInputFn(task, config)
-
-
-class TaggingInputFn(TextInputFn[TokenRows, "BoundTagging"]):
-    task: "TaggingTask"
-
-    @property
-    def class_names(self) -> dict[int, str]:
-        """The tag that each target stands for. It is empty if the files hold bare numbers and there is no label_map."""
-        return self.task.class_names(self.splits)
+def sentence_of(text: object) -> Sentence:
+    text = text.decode() if isinstance(text, bytes) else text
+    if isinstance(text, str) or (
+        isinstance(text, list | tuple) and all(isinstance(word, str) for word in text)
+    ):
+        return Sentence.of(text)
+    raise DataError(f"preprocess takes texts and lists of words, not {escaped(repr(text)[:60])}.")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -59,57 +62,80 @@ class TaggingTask(TokenTask["BoundTagging"]):
     def per_token_keys(self) -> tuple[str, ...]:
         return "word_ids", TARGETS, TARGET_WEIGHTS
 
-    def label_map(self, splits: TaggingSplits) -> Mapping[str, int] | None:
-        """Returns the config's, or one of the training files' tags, or None if those are numbers already."""
-        if self.config.label_map:
-            return self.config.label_map
-        if splits.patterns.train is None:
+    def training_tags(self, splits: TaggingSplits) -> list[str]:
+        """Returns the tags of the training files, on both sides of a holdout."""
+        if not splits.paths_at_hand("train"):
             raise ConfigError(
-                "Tags are numbered from files: {train: ...}. Add that, or list them in label_map."
+                "Tags are numbered from the training files, which are not here. Set label_map to the class_names of "
+                "training (with rename_classes, set `classes` to them), or give those files as files: {train: ...}."
             )
-        tags = stored_statistics(splits.source("train")).labels
-        return None if are_numbers(tags) else numbered(tags)
+        modes: list[Mode] = ["train", "eval"] if splits.side("train") else ["train"]
+        return _tags_in(splits, modes)
 
-    def class_names(self, splits: TaggingSplits) -> dict[int, str]:
-        if label_map := self.label_map(splits):
-            return {number: name for number, name in sorted(class_names(label_map).items()) if number >= 0}
-        return shown_names(splits, self.config, "tags")
+    def tag_set(self, splits: TaggingSplits) -> TagSet:
+        config, files = self.config, label_files(splits)
+        # The config's `classes` then say all, and evaluation's tags are needed only to be looked up.
+        stands_alone = not files.training and are_whole_tags(config.classes or ())
+        if config.label_map:
+            label_map = config.label_map
+            names = {label: name for label, name in class_names(label_map).items() if label >= 0}
+        else:
+            tags = (
+                _tags_in(splits, ["eval"] if files.evaluation else [])
+                if stands_alone
+                else self.training_tags(splits)
+            )
+            if tags and are_numbers(tags):
+                carried = files.carried(config, "tags", reordered=stands_alone)
+                names = dict(enumerate(carried.names)) if carried.cells.keys() & set(files.deciding) else {}
+                if not config.changes_classes:
+                    return TagSet(names, {}, None)
+                names = names or {number: str(number) for number in sorted(map(int, tags)) if number >= 0}
+                label_map = {str(number): number for number in names}
+            else:
+                label_map = numbered(tags)
+                names = class_names(label_map)
+        own = TagSet(names, label_map, None)
+        elsewhere = (
+            [*(config.classes or ()), *config.rename_classes] if stands_alone and not config.label_map else []
+        )
+        return changed(own, config, elsewhere) if config.changes_classes else own
+
+    def scan(self, paths: list[str], mode: Mode, splits: TaggingSplits) -> Scan:
+        if mode == "predict":
+            return self._words(paths, mode)
+        known, numbers, carried = self._expected(mode, splits)
+        origin = "label_map" if self.config.label_map else "the training files"
+        tags = Tags(known, numbers=numbers, known_from=origin, names=carried.names)
+        words = self._words(paths, mode)
+        return dataclasses.replace(
+            words, columns={**words.columns, "tags": tags}, check=check_sentence, classes={"tags": carried}
+        )
 
     def open(self, paths: list[str], mode: Mode, splits: TaggingSplits) -> TokenRows:
-        config, predicts = self.config, mode == "predict"
-        known = self.label_map(splits) if mode == "eval" else None if predicts else config.label_map
-        carried = Carried([], {}) if predicts else classes_in(splits, mode, config, "tags", known)
-        numbers = known is None and (mode == "eval" or bool(carried.names))
+        settings = None if mode == "predict" else self._expected(mode, splits)
+        scan = functools.partial(self.scan, paths, mode, splits)
+        return self.stored(paths, settings, scan, self._fill(mode), splits.side(mode))
 
-        def scan() -> Scan:
-            columns: dict[str, Column] = {"words": Words()}
-            if not predicts:
-                origin = "label_map" if config.label_map else "the training files"
-                columns["tags"] = Tags(known, numbers=numbers, known_from=origin, names=carried.names)
-            return Scan(
-                paths,
-                config,
-                mode,
-                columns,
-                check=None if predicts else check_sentence,
-                token_lines=False,
-                classes={"tags": carried},
-            )
+    def example_numbers(self, mode: Mode, splits: TaggingSplits) -> np.ndarray:
+        return splits.source(mode).array("sentence")
 
-        fill = functools.partial(
-            write_windows, tokenizer=self.tokenizer, max_len=config.max_len, keep_empty=predicts
-        )
-        return self.stored(
-            paths, (predicts, known and sorted(known), numbers, carried), scan, fill, splits.side(mode)
-        )
+    def rows_of(self, sentences: Sequence[Sentence]) -> TokenRows:
+        given = self._words([], "predict").given([{"words": each.words} for each in sentences])
+        return held_rows(given, self._fill("predict"))
+
+    def preprocess(self, texts: Sequence[object], splits: TaggingSplits) -> Tensors:
+        rows = self.rows_of(list(map(sentence_of, texts)))
+        return self.bind("predict", None, splits).loop().of_rows(rows.fetch_all())[0]
 
     def bind(self, mode: Mode, source: TokenRows | None, splits: TaggingSplits) -> "BoundTagging":
         names, targets = {}, None
         if source is not None and mode != "predict":
-            label_map, names = self.label_map(splits) or {}, self.class_names(splits)
-            targets = [
-                label_map[tag] if tag in label_map else int(tag) for tag in stored_statistics(source).labels
-            ]
+            tags = self.tag_set(splits)
+            names, targets = tags.names, list(map(tags.target, stored_statistics(source).labels))
+            if side := splits.side(mode):
+                classes = names or {int(tag): tag for tag in self.training_tags(splits) if int(tag) >= 0}
+                side.report_missing(name for label, name in classes.items() if label not in targets)
         return BoundTagging(
             self.config,
             self.tokenizer,
@@ -117,6 +143,31 @@ class TaggingTask(TokenTask["BoundTagging"]):
             has_sentence_ids=mode != "train",
             class_names=names,
             vocabularies=self.vocabularies,
+        )
+
+    def _words(self, paths: list[str], mode: Mode) -> Scan:
+        return Scan(paths, self.config, mode, {"words": Words()}, token_lines=False, content=["words"])
+
+    def _expected(self, mode: Mode, splits: TaggingSplits) -> _Expected:
+        config, files = self.config, label_files(splits)
+        if config.label_map:
+            return _Expected(sorted(config.label_map), False, files.carried(config, "tags", config.label_map))
+        stands_alone = not files.training and are_whole_tags(config.classes or ())
+        if mode == "train" or splits.side(mode) or stands_alone:
+            own = files._replace(evaluation=[]) if files.training else files
+            carried = own.carried(config, "tags", reordered=stands_alone)
+            return _Expected(None, bool(carried.names), carried)
+        if are_numbers(tags := self.training_tags(splits)):
+            carried = files.carried(config, "tags")
+            is_closed = config.rename_classes and not (config.classes or carried.names)
+            return _Expected(sorted(tags) if is_closed else None, True, carried)
+        known = sorted(itertools.filterfalse(is_untagged, tags))
+        # With `classes`, a tag that training lacks is one more to leave out.
+        return _Expected(None if config.classes else known, False, files.carried(config, "tags", known))
+
+    def _fill(self, mode: Mode) -> Fill:
+        return functools.partial(
+            write_windows, tokenizer=self.tokenizer, max_len=self.config.max_len, keep_empty=mode == "predict"
         )
 
     def with_few_shapes(self, mode: Mode, splits: TaggingSplits) -> "BoundTagging":
@@ -133,7 +184,20 @@ class TaggingTask(TokenTask["BoundTagging"]):
         if source := splits.source(mode):
             statistics = stored_statistics(source)
             yield from statistics.describe("sentence", self.config.max_len, "windowed")
-            yield from report.label_counts("Tags", statistics.labels)
+            if statistics.labels:
+                yield from report.label_counts("Tags", self._tag_counts(statistics.labels, splits))
+
+    def _tag_counts(self, spelled: dict[str, int], splits: TaggingSplits) -> dict[str, int]:
+        tags = self.tag_set(splits)
+        counts = dict.fromkeys(tags.names.values(), 0)
+        for tag, count in spelled.items():
+            name = "no tag" if (target := tags.target(tag)) < 0 else tags.names.get(target, tag)
+            counts[name] = counts.get(name, 0) + count
+        return counts
+
+
+def _tags_in(splits: TaggingSplits, modes: Sequence[Mode]) -> list[str]:
+    return list(dict.fromkeys(tag for mode in modes for tag in stored_statistics(splits.source(mode)).labels))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -173,7 +237,7 @@ class BoundTagging(BoundTask):
         features = {**stored, "ids": tf.cast(stored["ids"], tf.int32)}
         if self.targets is None:
             return features, {}
-        return features, {TARGETS: tf.gather([_UNTAGGED, *self.targets], features.pop("tags"))}
+        return features, {TARGETS: tf.gather([UNTAGGED, *self.targets], features.pop("tags"))}
 
     def _collate(self, stored: Tensors, labels: Tensors) -> Example:
         layout, width = self.config.layout, widths.padded_width(self.config, stored["length"], self.buckets)
@@ -185,6 +249,6 @@ class BoundTagging(BoundTask):
         if not labels:
             return features, {}
         # A negative number, such as the usual -100, marks a word that has no tag.
-        targets = layouts.fitted(labels[TARGETS], width, _UNTAGGED)
+        targets = layouts.fitted(labels[TARGETS], width, UNTAGGED)
         weights = tf.cast(targets >= 0, tf.float32)
         return features, {TARGETS: tf.cast(tf.maximum(targets, 0), dtype), TARGET_WEIGHTS: weights}

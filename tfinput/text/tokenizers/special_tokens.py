@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfinput.errors import DataError, escaped
-from tfinput.sources.tables.table import GoodRows
+from tfinput.sources.tables.table import GIVEN, GoodRows
 from tfinput.text import report
 from tfinput.text.tokenizers.tokenizer import Runs, Tokenizer, joined
 
@@ -111,6 +111,8 @@ class DoubtfulRows:
 
     def add(self, rows: GoodRows, in_doubt: np.ndarray) -> None:
         """`in_doubt` has an entry for each row. One is enough to stop at in a prompt or a completion."""
+        if rows.path == GIVEN:
+            return  # They stay text, as in training. A server must not stop at what its users type.
         self._count, self._rows = self._count + int(in_doubt.sum()), self._rows + len(in_doubt)
         if self._count and not self._first:
             row = int(in_doubt.argmax())
