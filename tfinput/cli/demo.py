@@ -9,7 +9,7 @@ import typer
 
 from tfinput.errors import ConfigError, escaped
 
-_IMAGES, _VAL_IMAGES = 64, 24
+_IMAGES, _VAL_IMAGES, _IMAGES_PER_CLASS = 64, 24, 32
 _MARK = "# Written by `tfinput demo`.\n"
 
 
@@ -23,7 +23,7 @@ def demo(
     from tfinput.cli.preview import preview
     from tfinput.cli.profiling import time_dataset
     from tfinput.ingest.convert import convert
-    from tfinput.ingest.synthetic import draw_dataset
+    from tfinput.ingest.synthetic import draw_classes, draw_dataset
     from tfinput.loader import load
 
     config = output / "config.yaml"
@@ -45,6 +45,8 @@ def demo(
     _write_config(config, keys)
     print(convert(*draw_dataset(output, images=_IMAGES), output / "train", overwrite=True, progress=True))
     _prepare_training(output)
+    draw_classes(output / "classes" / "train", images=_IMAGES_PER_CLASS)
+    draw_classes(output / "classes" / "val", images=_IMAGES_PER_CLASS // 4, seed=1)
 
     dataset = load(config)("train")
     print(

@@ -1,4 +1,4 @@
-"""A small drawn COCO data set, for the demo and for tests."""
+"""A small drawn COCO data set, and a folder of classes, for the demo and for tests."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from tfinput.ingest.images import masks
 
 _SIDES = (160, 320)
 _SHAPE_SIDES = (32, 110)
+_CLASS_SIDES = (64, 128)
 _MOST_SHAPES = 5
 _PLACEMENT_TRIES = 20
 # Every run of this many images holds one with a crowd and one with nothing, so small sets have both.
@@ -49,6 +50,20 @@ def draw_dataset(folder: str | os.PathLike[str], *, images: int, seed: int = 0) 
     }
     path.write_text(json.dumps(document), encoding="utf-8")
     return path, images_dir
+
+
+def draw_classes(folder: str | os.PathLike[str], *, images: int, seed: int = 0) -> None:
+    """Draws `images` pictures of one large shape for each class, as `folder`/CLASS/NUMBER.jpg."""
+    for label, (name, colour, outline) in enumerate(_CLASSES):
+        Path(folder, name).mkdir(parents=True, exist_ok=True)
+        for index in range(images):
+            rng = np.random.default_rng([seed, label, index])
+            height, width = rng.integers(*_CLASS_SIDES, size=2).tolist()
+            pixels, size = _background(rng, height, width), rng.uniform(0.5, 0.9, size=2) * (width, height)
+            polygon = outline * size + rng.uniform(0, (width, height) - size)
+            mask = masks.decode(masks.draw([polygon.ravel().tolist()], height, width))
+            pixels[mask] = np.clip(colour + rng.integers(-20, 20, size=3), 0, 255)
+            Image.fromarray(pixels).save(Path(folder, name, f"{index + 1:03d}.jpg"), quality=90)
 
 
 def _draw_image(rng: np.random.Generator, index: int) -> tuple[np.ndarray, list[dict[str, object]]]:

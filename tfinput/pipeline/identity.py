@@ -28,7 +28,7 @@ def stream_identity(
     # Grouped batches cannot ramp, and the default number of lanes follows all of the batch sizes.
     may_ramp = sampling.groups is None and not (streamed and config.lanes is None)
     sizes = dict(ramp or {})
-    sampled = source.paths[:: -(-len(source.paths) // _SAMPLED_FILES)]
+    sampled = source.content_files[:: -(-len(source.content_files) // _SAMPLED_FILES)]
     lengths = np.concatenate([source.firsts, [tf.io.gfile.stat(path).length for path in sampled]])
     identity = {
         "files": f"{len(source):,} records (digest {_digest(lengths)})",
@@ -59,6 +59,8 @@ def _sampling_summary(sampling: Sampling) -> str:
         parts.append(f"weighted or filtered (digest {_digest(np.round(sampling.repeats * 1e4))})")
     if sampling.groups is not None:
         parts.append(f"grouped (digest {_digest(sampling.groups)})")
+    if sampling.copies > 1:
+        parts.append(f"each record {sampling.copies} times in a row")
     return " and ".join(parts) or "each record once an epoch"
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from tfinput.errors import DataError, escaped
+from tfinput.sources.copies import have_copies
 from tfinput.sources.files import identities
 from tfinput.sources.source import Source
 from tfinput.sources.tfrecord.digests import image_digests
@@ -38,6 +39,11 @@ class Split:
         """Gives the identity of each file, and `used` for its records."""
         used, bounds = self.used, itertools.pairwise(self.source.firsts.tolist())
         return zip(identities(self.source.paths), (used[first:end] for first, end in bounds), strict=True)
+
+    def single_files(self) -> list[str]:
+        """Returns the file of each record that it uses, if each record is a whole file that `paths` only list."""
+        files = self.source.content_files
+        return [] if files is self.source.paths else list(itertools.compress(files, self.used.tolist()))
 
     def digests(self) -> np.ndarray:
         """Returns the digest of each record's image, which is b"" where it has none or is not used."""
@@ -86,11 +92,16 @@ def _check(trained: Sequence[Split], evaluated: Split) -> None:
     if (has_digest := digests != b"").any():
         for split in trained:
             repeated[split] |= np.isin(digests, split.digests()) & has_digest
+    if own_files := evaluated.single_files():
+        for split in trained:
+            repeated[split][evaluated.used] |= have_copies(own_files, split.single_files())
     if not (trainers := [split for split in trained if repeated[split].any()]):
         return
     shared = np.logical_or.reduce(list(repeated.values()))
     file = source.file_of(shared.argmax())
     first = f"the first is record {shared.argmax() - source.firsts[file]} of {escaped(source.paths[file])}"
+    if own_files:
+        first = f"the first is {escaped(source.content_files[shared.argmax()])}"
     if shared.sum() >= _STRAY_SHARE * count:
         raise _refusal(_count(shared, trainers, evaluated), f"they hold the same images, and {first}")
     warnings.warn(

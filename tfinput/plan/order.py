@@ -64,9 +64,16 @@ class Order:
     """
 
     def __init__(
-        self, count: int, *, seed: int, shuffle: bool, repeats: np.ndarray | None, groups: np.ndarray | None
+        self,
+        count: int,
+        *,
+        seed: int,
+        shuffle: bool,
+        repeats: np.ndarray | None,
+        groups: np.ndarray | None,
+        copies: int = 1,
     ) -> None:
-        self._seed, self._shuffle = seed, shuffle
+        self._seed, self._shuffle, self._copies = seed, shuffle, copies
         self.members: np.ndarray | None = None
         self.group_ids, self.sizes = np.zeros(1, np.int64), np.array([count], np.int64)
         if repeats is None and groups is None:
@@ -82,6 +89,8 @@ class Order:
     @property
     def is_plain(self) -> bool:
         """Whether an epoch is simply each of its records once."""
+        if self._copies > 1:
+            return False
         return self.members is None or (
             len(self.sizes) == 1 and bool((np.diff(self._ends, prepend=0) == _UNIT).all())
         )
@@ -92,6 +101,8 @@ class Order:
 
         def records_at(group: tf.Tensor, position: tf.Tensor) -> tf.Tensor:
             size = tf.gather(self.sizes, group)
+            if self._copies > 1:
+                position //= self._copies
             epoch, slot = position // size, position % size
             if self._shuffle:
                 slot = permute(slot, size, key_for(self._seed, SHUFFLE), epoch * len(self.sizes) + group)

@@ -26,11 +26,13 @@ class Sampling:
         groups: Numbers from 0. A batch holds records of one group. Evaluation goes group by group.
         batch_sizes: The global batch size of each group (one entry if there are no groups), in place of
             the config's.
+        copies: How many consecutive rows each record fills, each with draws of its own. An epoch is no longer for it.
     """
 
     repeats: np.ndarray | None = None
     groups: np.ndarray | None = None
     batch_sizes: tuple[int, ...] | None = None
+    copies: int = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,7 +107,12 @@ class Plan:
         """`ramp` maps first steps to global batch sizes. With no `epochs` the stream never ends."""
         self.training, self.epochs, self.shuffle, self._seed = training, epochs, shuffle, seed
         self.order = Order(
-            count, seed=seed, shuffle=shuffle, repeats=sampling.repeats, groups=sampling.groups
+            count,
+            seed=seed,
+            shuffle=shuffle,
+            repeats=sampling.repeats,
+            groups=sampling.groups,
+            copies=sampling.copies,
         )
         self.schedule = self._schedule(sampling, ramp)
         self._key = key_for(seed, EXAMPLES, int(training))

@@ -23,21 +23,18 @@ class RawFiles(Source):
     def __init__(self, paths: Sequence[str], names: Sequence[str] | None = None) -> None:
         """`names` are what the records give as their paths, where that is not `paths`."""
         super().__init__(paths, [1] * len(paths))
-        self._names = names or paths
+        self._names = names
 
     def holdout_keys(self, side: Side) -> list[bytes]:
         named = list(map(side.name_key, self.paths))
         unnamed = [path for path, key in zip(self.paths, named, strict=True) if key is None]
-
-        def read() -> Arrays:
-            with ThreadPoolExecutor() as pool:
-                return {"keys": np.array(list(pool.map(_content_key, unnamed)), KEY_DTYPE)}
-
-        by_content = iter(cached("content keys", unnamed, read)["keys"].tolist())
+        by_content = iter(content_keys(unnamed).tolist())
         return [key or next(by_content) for key in named]
 
     def reader(self) -> Reader:
-        paths, names = tf.constant(self.paths, tf.string), tf.constant(self._names, tf.string)
+        # A name may hold bytes that are not text.
+        paths = tf.constant([path.encode(errors="surrogateescape") for path in self.paths], tf.string)
+        names = tf.constant(self._names, tf.string) if self._names else paths
 
         def read(file: Tensors) -> Tensors:
             return {"path": file["name"], "contents": tf.io.read_file(file["path"])}
@@ -54,6 +51,16 @@ class RawFiles(Source):
             name=lambda number: tf.gather(paths, number),
             complete=read,
         )
+
+
+def content_keys(paths: Sequence[str]) -> np.ndarray:
+    """Returns the `content_key` of each file, from one cached pass."""
+
+    def read() -> Arrays:
+        with ThreadPoolExecutor() as pool:
+            return {"keys": np.array(list(pool.map(_content_key, paths)), KEY_DTYPE)}
+
+    return cached("content keys", paths, read)["keys"]
 
 
 def _content_key(path: str) -> bytes:

@@ -60,6 +60,23 @@ def _nested_cell(value: object) -> Cell:
     return as_nested_cell(pruned(value))
 
 
+def holds_bytes(file: TableFile, wanted: Wanted, *, parquet: bool) -> bool:
+    """Whether the first wanted column holds bytes, alone or in a struct's field `bytes`."""
+    with _opened(file, parquet) as (schema, _):
+        fields = _fields(schema)
+    titles = [list(fields)[place] for place in wanted.matches(wanted.names[0], list(fields))]
+    return any("binary" in str(fields.get(f"{title}.bytes", fields[title])[2]) for title in titles)
+
+
+def columnar_values(file: TableFile, wanted: Wanted, *, parquet: bool) -> Iterator[object]:
+    """Yields the first wanted column as pyarrow gives it, for values that are no text."""
+    with _opened(file, parquet) as (schema, batches):
+        fields = _fields(schema)
+        path, _, _ = list(fields.values())[wanted.matches(wanted.names[0], list(fields))[0]]
+        for batch in batches([path[0]]):
+            yield from (value for (value,) in _rows(batch, [path]))
+
+
 def columnar_columns(file: TableFile, *, parquet: bool) -> dict[str, bool]:
     """Returns the names that hold text, numbers or flat lists, and whether they hold lists."""
     types = _pyarrow().types
