@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tfinput.loader import load
     from tfinput.mixing.build import mix
     from tfinput.pipeline.input_fn import InputFn
+    from tfinput.segmentation.scoring import evaluate_segmentation
     from tfinput.text.documents.input_fn import Documents
     from tfinput.text.pairs.match_reader import MatchReader
 
@@ -39,6 +40,7 @@ __all__ = [
     "dataset_parser",
     "decode_boxes",
     "evaluate_coco",
+    "evaluate_segmentation",
     "gather_at_anchors",
     "load",
     "mix",
@@ -63,6 +65,7 @@ _HOMES = {
     "dataset_parser": "detection.dataset_parser",
     "decode_boxes": "detection.targets.boxes",
     "evaluate_coco": "detection.scoring.results",
+    "evaluate_segmentation": "segmentation.scoring",
     "gather_at_anchors": "detection.targets.labels",
     "load": "loader",
     "mix": "mixing.build",

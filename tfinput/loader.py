@@ -13,6 +13,8 @@ from tfinput.errors import ConfigError, nearest_hint
 from tfinput.mixing.build import build_mixture
 from tfinput.pipeline.input_fn import InputFn
 from tfinput.pipeline.pipeline import Pipeline
+from tfinput.segmentation.config import SegmentationConfig
+from tfinput.segmentation.input_fn import load_segmentation
 from tfinput.settings import validate
 from tfinput.text.documents.config import DocumentsConfig
 from tfinput.text.documents.input_fn import load_documents
@@ -50,6 +52,7 @@ def _build(values: Mapping[str, object], origin: str) -> InputFn:
 
 _BUILDERS: dict[str, Callable[[dict[str, object], str], InputFn]] = {
     "classification": lambda keys, origin: load_classification(validate(ClassificationConfig, keys, origin)),
+    "segmentation": lambda keys, origin: load_segmentation(validate(SegmentationConfig, keys, origin)),
     "detection": lambda keys, origin: load_detection(validate(DetectionConfig, keys, origin)),
     "pairs": lambda keys, origin: load_pairs(validate(PairsConfig, keys, origin)),
     "documents": lambda keys, origin: load_documents(validate(DocumentsConfig, keys, origin)),

@@ -14,7 +14,10 @@ from tfinput.errors import escaped
 from tfinput.ingest.model.options import Options
 
 AnnotationsOption = Annotated[
-    Path, typer.Option(help="A COCO JSON file, a YOLO data.yaml, or a folder of YOLO or VOC label files.")
+    Path,
+    typer.Option(
+        help="A COCO JSON file, a data.yaml, a CSV, or a folder of YOLO, VOC, LabelMe or label images."
+    ),
 ]
 
 
@@ -57,22 +60,19 @@ def convert(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the data set at PREFIX.")] = False,
     **options: Any,
 ) -> None:
-    """Convert a COCO, YOLO or Pascal VOC data set to TFRecords."""
+    """Convert a COCO, YOLO, Pascal VOC, LabelMe or CSV data set, or one of label images, to TFRecords."""
     from tfinput.ingest.convert import convert as run
+    from tfinput.ingest.label_maps.convert import LabelledFolder, layout_to_convert
 
     # Schedulers stop a job with SIGTERM, which would otherwise leave the unfinished shards on disk.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        summary = run(
-            annotations,
-            images,
-            output,
-            shards=shards,
-            skip_invalid=skip_invalid,
-            overwrite=overwrite,
-            progress=True,
-            **options,
-        )
+        reading = Options(images=images, progress=True, **options)
+        writing: dict[str, Any] = {"shards": shards, "skip_invalid": skip_invalid, "overwrite": overwrite}
+        if layout := layout_to_convert(annotations, reading):
+            summary: Any = LabelledFolder.of(layout, reading).convert(output, **writing)
+        else:
+            summary = run(annotations, images, output, progress=True, **writing, **options)
     finally:
         signal.signal(signal.SIGTERM, previous)
     *written, manifest = summary.files

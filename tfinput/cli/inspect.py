@@ -1,13 +1,16 @@
 """`tfinput inspect`."""
 
+import contextlib
 from typing import Annotated
 
 import typer
 
+from tfinput.errors import DataError
+
 
 def inspect(
     records_or_config: Annotated[
-        str, typer.Argument(help="A YAML config, or a pattern or prefix of detection records.")
+        str, typer.Argument(help="A YAML config, or a pattern or prefix of vision records.")
     ],
     mode: Annotated[str, typer.Option(help="Whose files to describe: train, eval or predict.")] = "train",
 ) -> None:
@@ -20,7 +23,20 @@ def inspect(
     input_fn = (
         load(records_or_config)
         if is_config
-        else load(task="detection", files=records_or_config, batch_size=1)
+        else load(task=_task_of(records_or_config), files=records_or_config, batch_size=1)
     )
     for line in describe(input_fn, as_mode(mode), configured=is_config):
         print(line, flush=True)
+
+
+def _task_of(pattern: str) -> str:
+    """Returns the task that the records were converted for. Other converters' records are detection's."""
+    from tfinput.sources import files
+    from tfinput.sources.splits import WantedSplit
+    from tfinput.sources.tfrecord.records import Records, has_manifest
+
+    with contextlib.suppress(DataError):
+        first = files.resolve([pattern], WantedSplit("train"))[0]
+        if has_manifest(first) and (listing := Records([first]).files[0].listing):
+            return listing.task
+    return "detection"

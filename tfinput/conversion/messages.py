@@ -24,6 +24,7 @@ def in_config_terms(message: str, mode: Mode = "train") -> str:
         r"Pass (one|its folder) as --annotations": r"Name \1 in files",
         r"Pass their folder as --images": "Set images to their folder",
         r"(?<!\S)--annotations\b": "files",
+        r"(?<!\S)--label-images\b": "label_images",
         r"(?<!\S)--images\b": "the key images",
         r"(?<!\S)--split all\b": f"splits: {{{mode}: all}}",
         r"(?<!\S)--split\b": "the key splits",
@@ -36,5 +37,5 @@ def in_config_terms(message: str, mode: Mode = "train") -> str:
         message = re.sub(pattern, replacement, message)
     message = re.sub(rf"(?<!\S)--({'|'.join(sorted(_FLAGS))})\b(?: ({_VALUES})\b)?", as_key, message)
     message = message.replace("} convert: {", ", ")
-    before_key = r" (?=(one |that )?(convert:|splits:|value_range))"
+    before_key = r" (?=(one |that )?(convert:|splits:|label_images|value_range))"
     return re.sub(rf"\b([Pp])ass{before_key}", lambda found: "Set " if found[1] == "P" else "set ", message)

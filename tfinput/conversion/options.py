@@ -13,7 +13,7 @@ from tfinput.ingest.model.options import Options
 from tfinput.settings import FilePath, Mode, Settings
 
 # These have keys of their own, or no use in a config.
-_NOT_FLAGS = ("split", "exif", "value_range", "captions", "labels_from")
+_NOT_FLAGS = ("split", "exif", "value_range", "captions", "labels_from", "label_images")
 _FLAG_TYPES: dict[str, Any] = {
     field.name: field.type
     for field in dataclasses.fields(Options)

@@ -17,7 +17,7 @@ from tfinput.image.options import ImageOptions
 from tfinput.ingest.convert import convert
 from tfinput.ingest.formats import folders, inputs, readers
 from tfinput.ingest.model.options import Options
-from tfinput.ingest.summary import Summary
+from tfinput.ingest.report import Finding
 from tfinput.sources import cache, files, manifest
 from tfinput.sources.splits import WantedSplit
 from tfinput.sources.tfrecord import tfds
@@ -134,7 +134,7 @@ class _AnnotationFiles:
         except (ConfigError, DataError) as error:
             raise InvalidAnnotations(str(error)) from None
         for summary in summaries:
-            _warn_of(summary, title)
+            warn_of(summary.findings, title)
         return files.resolve([str(folder / name)], WantedSplit(split.mode))
 
     def _split_name(self, split: WantedSplit) -> str | None:
@@ -151,8 +151,8 @@ class _AnnotationFiles:
         return usual[wanted.choose(str(self.path), list(usual))]
 
 
-def _warn_of(summary: Summary, title: str) -> None:
-    findings = [each for each in summary.findings if each.level != "note"]
+def warn_of(findings: list[Finding], title: str) -> None:
+    findings = [each for each in findings if each.level != "note"]
     if lines := [line for each in findings for line in each.lines(skipped=True)]:
         warnings.warn(in_config_terms("\n".join([f"Converting {title}:", *lines])), stacklevel=1)
 

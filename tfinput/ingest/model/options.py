@@ -35,6 +35,12 @@ class Options:
         default=None, metadata=_flag("Which format to read, where a folder holds two.")
     )
     split: str | None = field(default=None, metadata=_flag("Which split of a data set, such as val."))
+    label_images: str | None = field(
+        default=None,
+        metadata=_flag(
+            "For semantic segmentation, the folder or the pattern of the label images.", "PATTERN"
+        ),
+    )
     captions: Path | None = field(default=None, metadata=_flag("A COCO captions file for the same images."))
     masks: bool | None = field(
         default=None,

@@ -1,0 +1,203 @@
+"""`task: segmentation`: opens its files, binds the parser to them, and finishes a batch under XLA."""
+
+import dataclasses
+import functools
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.consumers.keras import Keys
+from tfinput.errors import ConfigError
+from tfinput.image.augment import Fit
+from tfinput.image.canvas import Canvas
+from tfinput.image.composer import Composer
+from tfinput.image.files.decoding import HIGH_BYTE
+from tfinput.image.files.photos import Photos, is_photo
+from tfinput.image.input_fn import ImageTask
+from tfinput.image.label_map import CANVAS, render_labels
+from tfinput.image.options import UNAUGMENTED, AugmentationOptions, Frame
+from tfinput.image.preprocess import PhotoStage
+from tfinput.image.rendering.render import PENDING, compiled, render
+from tfinput.pipeline.record_loop import RecordLoop
+from tfinput.pipeline.task import Batch, BoundTask, Finish, Preview, Splits
+from tfinput.segmentation import folders, report
+from tfinput.segmentation.config import SegmentationConfig
+from tfinput.segmentation.hook import Hook
+from tfinput.segmentation.meanings import Meanings
+from tfinput.segmentation.parser import ONE_HOT, Parser, canvas_for, photo_features
+from tfinput.segmentation.records import LabelledRecords
+from tfinput.settings import Mode
+from tfinput.sources.splits import WantedSplit
+from tfinput.tensors import Example, ExampleSpec, Tensors
+from tfinput.tracing import eagerly
+
+LABELS = "labels"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class BoundSegmentation(BoundTask):
+    """`stage` is None where it is bound to no data, and `label` is the spec of one example's."""
+
+    frame: Frame
+    stage: Parser | PhotoStage | None = None
+    label: tf.TensorSpec | None = None
+
+    def loop(self) -> RecordLoop:
+        assert self.stage
+        return self.stage.loop()
+
+    def spec(self, rows: int | None) -> ExampleSpec:
+        features = {
+            "images": tf.TensorSpec([rows, *self.frame.padded_size, 3], self.frame.dtype),
+            "image_info": tf.TensorSpec([rows, 5], tf.float32),
+            "source_ids": tf.TensorSpec([rows], tf.int64),
+        }
+        return features, {
+            LABELS: tf.TensorSpec([rows, *self.label.shape], self.label.dtype)
+        } if self.label else {}
+
+    @property
+    def example_bytes(self) -> int:
+        return sum(math.prod(spec.shape) * spec.dtype.size for spec in tf.nest.flatten(self.spec(1)))
+
+    def preview(self, features: Batch, labels: Batch) -> Preview | None:
+        if LABELS not in labels or not isinstance(self.stage, Parser) or not self.stage.meanings:
+            return None
+        return report.draw_batch(features, labels[LABELS], self.frame, self.stage.meanings.names)
+
+
+SegmentationSplits = Splits[LabelledRecords | Photos, BoundSegmentation]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class SegmentationTask(ImageTask[LabelledRecords | Photos, BoundSegmentation]):
+    config: SegmentationConfig
+
+    @property
+    def finish(self) -> Finish:
+        return _compiled_finish(self.config.frame, self.config.augmentation("train"))
+
+    @property
+    def keras_keys(self) -> tuple[Keys | None, Keys | None]:
+        return "images", LABELS
+
+    def label_weights(self, features: Tensors, labels: Tensors) -> Tensors:
+        if LABELS not in labels:
+            return {}
+        return {LABELS: tf.reduce_max(labels[LABELS], -1) if self.config.one_hot else labels[LABELS] >= 0}
+
+    def find(self, patterns: list[str], split: WantedSplit) -> list[str]:
+        return folders.find(patterns, split, self.config)
+
+    def open(self, paths: list[str], mode: Mode, splits: SegmentationSplits) -> LabelledRecords | Photos:
+        if any(map(is_photo, paths)):
+            if mode != "predict":
+                raise ConfigError(
+                    f"The {mode} files name images. Name the folder that holds them and their labels."
+                )
+            return Photos.checked(paths, mode)
+        same = [source for source in splits.opened.values() if source.paths == paths]
+        return same[0] if same else LabelledRecords(paths)
+
+    def bind(
+        self, mode: Mode, source: LabelledRecords | Photos | None, splits: SegmentationSplits
+    ) -> BoundSegmentation:
+        config, frame, augmentation = self.config, self.config.frame, self.config.augmentation(mode)
+        if not isinstance(source, LabelledRecords):
+            return BoundSegmentation(frame, None if source is None else self.photo_stage(splits))
+        transform = config.transform if mode == "train" else None
+        # A transform may return any size.
+        canvas = (
+            Canvas.for_any_image(frame)
+            if transform
+            else canvas_for(frame, source.sizes, scales=augmentation.jitters_scale)
+        )
+        composer = Composer(Fit(frame, augmentation), canvas)
+        if mode == "predict":
+            return BoundSegmentation(frame, Parser(composer, source, None))
+        meanings = self.meanings(splits, mode)
+        _warn_of_losses(meanings, source, mode, splits)
+        parser = Parser(
+            composer,
+            source,
+            meanings,
+            config.max_class_share if augmentation.jitters_scale else 1.0,
+            config.one_hot,
+            Hook(transform, meanings.num_classes) if transform else None,
+        )
+        label = tf.TensorSpec(frame.padded_size, tf.int32)
+        if config.one_hot:
+            label = tf.TensorSpec([*frame.padded_size, meanings.num_classes], tf.float32)
+        return BoundSegmentation(frame, parser, label, class_names=meanings.names)
+
+    def meanings(self, splits: SegmentationSplits, mode: Mode) -> Meanings:
+        """Returns the classes of training and evaluation together. Only the files of `mode` need be at hand."""
+        training, evaluation = (
+            self.records(each, splits).contents if each == mode or splits.paths_at_hand(each) else {}
+            for each in ("train", "eval")
+        )
+        others = self.records(mode, splits).contents if mode == "predict" else evaluation
+        return Meanings.of(training, others, self.config)
+
+    def records(self, mode: Mode, splits: SegmentationSplits) -> LabelledRecords:
+        source = splits.source(mode)
+        if isinstance(source, Photos):
+            raise ConfigError("Photos do not say what the classes are. Add the train or eval data to files.")
+        return source
+
+    def photo_stage(self, splits: SegmentationSplits) -> PhotoStage:
+        """Unless the config says, new photos are read as training's were."""
+        frame = self.config.frame
+        for content in (
+            self.records("train", splits).contents.values() if splits.paths_at_hand("train") else ()
+        ):
+            value_range = frame.value_range or content.value_range or HIGH_BYTE
+            frame = frame.model_copy(update={"exif": frame.exif or content.exif, "value_range": value_range})
+        composer = Composer(Fit(frame, UNAUGMENTED), Canvas.for_any_image(frame))
+        return PhotoStage(composer, functools.partial(photo_features, composer))
+
+    def image_names(self, mode: Mode, splits: SegmentationSplits) -> Mapping[int, str]:
+        source = self.records(mode, splits)
+        return {int(source.source_ids[number]): source.names[number] for number in kept_numbers(mode, splits)}
+
+    def describe(self, mode: Mode, splits: SegmentationSplits, *, configured: bool) -> Iterable[str]:
+        source = splits.source(mode)
+        if isinstance(source, Photos):
+            return ()
+        return report.describe(source, kept_numbers(mode, splits), self.meanings(splits, mode))
+
+
+def kept_numbers(mode: Mode, splits: SegmentationSplits) -> np.ndarray:
+    """Returns the numbers of the records that belong to a mode."""
+    kept = splits.kept(mode)
+    return np.arange(len(splits.source(mode))) if kept is None else np.flatnonzero(kept)
+
+
+def _warn_of_losses(
+    meanings: Meanings, source: LabelledRecords, mode: Mode, splits: SegmentationSplits
+) -> None:
+    for path in source.contents.keys() & meanings.remarks.keys():
+        warnings.warn(meanings.remarks[path], stacklevel=1)
+    if side := splits.side(mode):
+        records, codes = source.present
+        labels = eagerly(lambda: meanings.labels_of(source, records, codes).numpy())
+        missing = np.setdiff1d(labels[labels >= 0], labels[np.isin(records, kept_numbers(mode, splits))])
+        side.report_missing(meanings.names[label] for label in missing)
+
+
+@functools.lru_cache(maxsize=32)
+def _compiled_finish(frame: Frame, augmentation: AugmentationOptions) -> Finish:
+    """Returns one function for equal recipes, so that they are traced and compiled once."""
+
+    def finish(features: Tensors, labels: Tensors, frame: Frame) -> Example:
+        done = {key: value for key, value in features.items() if key not in PENDING}
+        done["images"] = render(features, frame, augmentation)
+        if CANVAS not in labels:
+            return done, {}
+        maps = render_labels(features, labels, frame)
+        return done, {LABELS: tf.one_hot(maps, labels[ONE_HOT].shape[1]) if ONE_HOT in labels else maps}
+
+    return compiled(finish, frame)
