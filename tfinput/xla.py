@@ -5,6 +5,7 @@ from typing import TypeVar
 import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
+from tensorflow.compiler.xla import xla_data_pb2
 
 T = TypeVar("T")
 
@@ -50,6 +51,12 @@ def unstacked(values: tf.Tensor) -> list[tf.Tensor]:
 def gatherable(words: tf.Tensor) -> tf.Tensor:
     """Returns uint16 in a type whose gathers this XLA vectorises. Widening costs a pass, which 2.22 does not need."""
     return words if _KEEPS_BARRIERS else fusion_barrier(tf.cast(words, tf.int32))
+
+
+def runs_of(values: tf.Tensor, starts: tf.Tensor, length: int) -> tf.Tensor:
+    """Returns [n, length]: the values of a flat tensor from each of int32 [n] `starts` on."""
+    numbers = xla_data_pb2.GatherDimensionNumbers(offset_dims=[1], start_index_map=[0], index_vector_dim=1)
+    return tf.ensure_shape(xla.gather(values, starts[:, None], numbers, [length]), [starts.shape[0], length])
 
 
 def whole_part(values: tf.Tensor) -> tf.Tensor:

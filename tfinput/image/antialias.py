@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfinput.image.geometry import Geometry
 from tfinput.image.sample import LazyImage
 
-_RATIOS = (1, 2, 4, 8)
+DECODER_RATIOS = (1, 2, 4, 8)
 # In pixels. It keeps a rounded position inside the image, where `crop_and_resize` would give black.
 _INSET = 0.01
 
@@ -25,12 +25,12 @@ def antialiased(image: LazyImage, geometry: Geometry) -> tf.Tensor:
     jpeg = tf.constant("") if image.jpeg is None else image.jpeg
     source, scaled, view = geometry.source_size, geometry.scaled_size, geometry.view_size
     is_jpeg = tf.not_equal(jpeg, "")
-    allowed = is_jpeg & (tf.reduce_min(source // scaled) >= _RATIOS[1:])
+    allowed = is_jpeg & (tf.reduce_min(source // scaled) >= DECODER_RATIOS[1:])
     choice = tf.reduce_sum(tf.cast(allowed, tf.int32))
-    ratio = tf.gather(_RATIOS, choice)
+    ratio = tf.gather(DECODER_RATIOS, choice)
 
     def decoded(decode: Callable[..., tf.Tensor], *window: tf.Tensor) -> tf.Tensor:
-        each = [functools.partial(decode, jpeg, *window, channels=3, ratio=ratio) for ratio in _RATIOS]
+        each = [functools.partial(decode, jpeg, *window, channels=3, ratio=ratio) for ratio in DECODER_RATIOS]
         return tf.switch_case(choice, each)
 
     # From here on, lengths are in pixels of the decoded image. Its last row and column may be partly beyond the source.

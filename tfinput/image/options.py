@@ -133,6 +133,11 @@ class CropOptions(SharedAugmentation):
         return ends
 
     @property
+    def moves(self) -> bool:
+        """Whether the crop may be shifted or turned within the output."""
+        return self.warps or any((self.translation, self.crop_padding))
+
+    @property
     def has_partners(self) -> bool:
         return any((self.mixup_alpha, self.cutmix_alpha))
 

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
-import numpy as np
 import tensorflow as tf
 
 from tfinput.image.augment import colour_factors, partner_place, warp_matrix
@@ -130,25 +129,32 @@ class Cropper:
         return Crop(self._features(self._member(image, seed)), annotations)
 
     def _member(self, image: LazyImage, seed: tf.Tensor) -> _Member:
+        frame, options, size = self.frame, self.options, tf.cast(image.size, tf.float32)
         drawn = tf.random.stateless_uniform([sum(_DRAW_COUNTS)], seed)
-        options, size = self.options, tf.cast(image.size, tf.float32)
+        draws = _Draws.of(drawn)
         if options.augment_input_data:
-            window = windows.random_crop(size, _Draws.of(drawn).window, options.crop_area, options.crop_ratio)
+            window = windows.random_crop(size, draws.window, options.crop_area, options.crop_ratio)
         else:
-            window = windows.centre_crop(size, self.frame.image_size, options.eval_crop)
-        pixels = resized(image, window, self.frame.image_size, self.frame.antialias)
-        return _Member(always_compiled(self._augmented)(pixels, drawn), image.source_id, drawn)
+            window = windows.centre_crop(size, frame.image_size, options.eval_crop)
+        flip = draws.flip < [options.vertical_flip_probability, options.horizontal_flip_probability]
+        pixels = resized(
+            image,
+            window,
+            flip,
+            frame.image_size,
+            antialias=frame.antialias,
+            blends_outside=not options.augment_input_data,
+        )
+        if options.moves or options.auto_augment or options.jitters_colour or options.erase_probability:
+            pixels = _compiled_augment(self)(pixels, drawn)
+        return _Member(pixels, image.source_id, drawn)
 
     def _augmented(self, pixels: tf.Tensor, drawn: tf.Tensor) -> tf.Tensor:
         options, size, draws = self.options, self.frame.image_size, _Draws.of(drawn)
-        image = packed.pack(tf.unstack(pixels, axis=2))
-        for axis, chance in enumerate(
-            (options.vertical_flip_probability, options.horizontal_flip_probability)
-        ):
-            image = tf.where(draws.flip[axis] < chance, tf.reverse(image, [axis]), image)
+        image = packed.of_bytes(pixels)
         padding = packed.colour([self.frame.pad_value or 0] * 3)
         mean = packed.colour([round(255 * each) for each in self.frame.mean])
-        if options.warps or options.translation or options.crop_padding:
+        if options.moves:
             image = operations.warped(fusion_barrier(image), self._move(draws), padding)
         if policy := Policy.of(options):
             chosen = policy.choose(draws.policy[: policy.steps * DRAWS_PER_STEP])
@@ -158,7 +164,7 @@ class Cropper:
         if options.erase_probability:
             erased = windows.erased_window(tf.constant(size, tf.float32), draws.erased)
             image = tf.where((draws.erases < options.erase_probability) & erased.covers(*size), mean, image)
-        return tf.cast(packed.byte(fusion_barrier(image)[..., None], np.arange(3, dtype=np.int32)), tf.uint8)
+        return packed.as_bytes(image)
 
     def _move(self, draws: _Draws) -> tf.Tensor:
         """Returns the matrix of `crop_padding`, `translation`, `rotation` and `shear`."""
@@ -190,6 +196,11 @@ class Cropper:
             features["noise"] = tf.cast(draws.noise < self.options.noise_probability, tf.float32)
             features["noise_seeds"] = tf.bitcast(draws.noise_seed, tf.int32)
         return features
+
+
+@functools.lru_cache(maxsize=32)
+def _compiled_augment(cropper: Cropper) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+    return always_compiled(cropper._augmented)
 
 
 @functools.lru_cache(maxsize=32)

@@ -4,9 +4,12 @@ From the lowest byte up they are red, green, blue and alpha. Alpha is 255 on an 
 colours are multiplied by it, so padding is the word 0.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import tensorflow as tf
+
+from tfinput.xla import fusion_barrier
 
 # The weight that stands for 1.
 FULL_WEIGHT = 256
@@ -22,6 +25,16 @@ def pack(channels: Sequence[tf.Tensor]) -> tf.Tensor:
     return sum(words, _OPAQUE if len(channels) == 3 else 0)
 
 
+def of_bytes(pixels: tf.Tensor) -> tf.Tensor:
+    """Packs uint8 [..., 3]."""
+    return pack(tf.unstack(pixels, axis=-1))
+
+
+def as_bytes(words: tf.Tensor) -> tf.Tensor:
+    """Returns uint8 [..., 3]."""
+    return tf.cast(byte(fusion_barrier(words)[..., None], np.arange(3, dtype=np.int32)), tf.uint8)
+
+
 def colour(rgb: Sequence[int]) -> int:
     """Returns the word of one opaque colour."""
     return sum(value << 8 * place for place, value in enumerate(rgb)) + _OPAQUE
@@ -34,13 +47,19 @@ def byte(words: tf.Tensor, place: tf.Tensor | int) -> tf.Tensor:
 def blend(first: tf.Tensor, second: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
     """Returns each byte's rounded mean, in which `second` has the int32 `weight` out of FULL_WEIGHT."""
 
+    return _by_pairs(lambda low, high: low * FULL_WEIGHT + (high - low) * weight, [first, second])
+
+
+def weighted_sum(words: Sequence[tf.Tensor], weights: Sequence[tf.Tensor]) -> tf.Tensor:
+    """Returns each byte's rounded mean under int32 weights that add up to FULL_WEIGHT."""
+    return _by_pairs(lambda *pairs: sum(map(tf.multiply, pairs, weights)), words)
+
+
+def _by_pairs(weigh: Callable[..., tf.Tensor], words: Sequence[tf.Tensor]) -> tf.Tensor:
     def weighted(shift: int) -> tf.Tensor:
         # Two bytes at a time, each with a spare byte above it for its product.
-        low, high = (
-            tf.bitwise.bitwise_and(tf.bitwise.right_shift(words, shift), _EVEN_BYTES)
-            for words in (first, second)
-        )
-        return low * FULL_WEIGHT + (high - low) * weight + _HALVES
+        pairs = (tf.bitwise.bitwise_and(tf.bitwise.right_shift(each, shift), _EVEN_BYTES) for each in words)
+        return weigh(*pairs) + _HALVES
 
     even = tf.bitwise.bitwise_and(tf.bitwise.right_shift(weighted(0), 8), _EVEN_BYTES)
     return even + tf.bitwise.bitwise_and(weighted(8), ~_EVEN_BYTES)

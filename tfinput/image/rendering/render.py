@@ -129,9 +129,7 @@ def _render_one_tile(lines: tf.Tensor, noise: Noise | None, features: Tensors, f
 def _composed(lines: tf.Tensor, features: Tensors, frame: Frame) -> tf.Tensor:
     """Returns packed [B, H, W]: each example's own scene, with its partners' pasted on and mixed in."""
     (batch, count, _, _), (images, height, length) = dimensions(features["tiles"]), dimensions(lines)
-    sources = fusion_barrier(
-        packed.pack(tf.unstack(tf.reshape(lines, [images, height, length // 3, 3]), axis=3))
-    )
+    sources = fusion_barrier(packed.of_bytes(tf.reshape(lines, [images, height, length // 3, 3])))
     first_row, carried = tf.range(batch), 1
     if "chunk_place" in features:
         chunk, carried = features["chunk_place"].shape[1], features["canvas"].shape[1]
@@ -174,7 +172,7 @@ def _unpacked(words: tf.Tensor, frame: Frame, added: tf.Tensor | None = None) ->
                 ((255 - packed.byte(words, 3)) * frame.pad_value + 128) * 257, 16
             )
             words += padding * 0x010101
-        return tf.cast(packed.byte(fusion_barrier(words)[..., None], _CHANNELS), tf.uint8)
+        return packed.as_bytes(words)
     gain, offset, padding = _normalisation(frame)
     words = fusion_barrier(words)[..., None]
     values, shown = _floats(words, _CHANNELS), _floats(words, 3) / 255.0
