@@ -1,7 +1,13 @@
 import collections
+import io
+import re
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
+from PIL import Image, ImageOps
 
 from tests.classification.photos import colours_of, labelled, load, photo, seen, write_folder
 from tests.test_specs import assert_declared
@@ -76,3 +82,128 @@ def test_evaluation_never_falls_on_training(root):
         input_fn("eval")
     with pytest.raises(ConfigError, match="have no labels"):
         load(f"{root}/train/*/*.png").steps("train")
+
+
+def test_copies_of_training_photos_are_refused_for_evaluation(root):
+    shutil.copy(root / "train/red/red3.png", root / "Validation/red/another.png")
+    input_fn = load(root)
+    input_fn("train")
+    with pytest.raises(DataError, match=r"1 of the 6 evaluation records .* first is .*/red/another\.png"):
+        input_fn("eval")
+
+
+def test_classes_are_merged_renamed_and_chosen(root, tmp_path_factory):
+    other = write_folder(tmp_path_factory.mktemp("other"), {("Red", "red"): 1, ("bright", "white"): 2})
+    files = {"train": [root, other], "eval": root}
+    merged = load(files)
+    assert list(merged.class_names.values()) == ["blue", "green", "red", "bright"]
+    assert collections.Counter(map(tuple, labelled(merged, "train").values()))["red",] == 6
+
+    chosen = load(
+        files, rename_classes={"bright": "pale", "blue": "pale"}, classes=["red", "pale"], num_epochs=1
+    )
+    assert chosen.class_names == {0: "red", 1: "pale"}
+    assert collections.Counter(seen(chosen, "train")) == {
+        ("red",) * 2: 6,
+        ("blue", "pale"): 2,
+        ("white", "pale"): 2,
+    }
+    assert labelled(chosen) == {"red/red10.png": ["red"], "red/red11.png": ["red"]}
+    with pytest.raises(ConfigError, match=r"no class 'gren'\. Did you mean 'green'"):
+        load(files, classes=["gren"]).steps("train")
+
+
+def test_two_sets_with_the_same_file_names_have_distinct_ids(tmp_path):
+    files = [write_folder(tmp_path / name, {"red": 1, "blue": 1}) for name in "ab"]
+    names = load(files).file_names("train")
+    assert sorted(names.values()) == [
+        "a/blue/blue0.png",
+        "a/red/red0.png",
+        "b/blue/blue0.png",
+        "b/red/red0.png",
+    ]
+
+
+def test_evaluation_cannot_shift_or_add_classes(root):
+    write_folder(root / "Validation", {("greens", "green"): 1}, first=20)
+    with pytest.raises(DataError, match=r"class 'greens', .* rename_classes: \{greens: green\}"):
+        load(root).steps("eval")
+    away = {"train": root / "on another machine", "eval": root}
+    with pytest.raises(DataError, match="training files, which settle their numbers, are not here"):
+        load(away).steps("eval")
+    listed = load(away, classes=["blue", "green", "red"])
+    assert listed.splits.bound("eval").parser.labels.pairs[:, 1].tolist() == [1, 1, 1, 2, 2]
+
+
+def test_a_holdout_keeps_its_sides_as_photos_come_and_move(tmp_path):
+    def sides(folder, **keys):
+        input_fn = load(folder, holdout=0.3, **keys)
+        input_fn.note_use("train"), input_fn.note_use("eval")
+        return [set(input_fn.file_names(mode).values()) for mode in ("train", "eval", "predict")]
+
+    trained, held, predicted = sides(write_folder(tmp_path / "a", {"red": 20, "blue": 20}))
+    assert len(trained | held) == 40 and not trained & held and 5 < len(held) < 20 and predicted == held
+    later = sides(write_folder(tmp_path / "b", {"red": 30, "blue": 20, "green": 20}))
+    assert trained < later[0] and held < later[1]
+    trained, held, _ = (
+        {re.sub(r"\D", "", name) for name in side} for side in sides(tmp_path / "a", holdout_by=r"\d+")
+    )
+    assert held and not trained & held
+    with pytest.warns(UserWarning, match="no example of 'white'"):
+        sides(write_folder(tmp_path / "a", {"white": 1}))
+
+
+def odd_photos():
+    """Returns each file's bytes, and the pixels that a viewer shows."""
+    ramp = np.stack([*np.meshgrid(np.arange(48) * 5, np.arange(48) * 4), np.full((48, 48), 60)], -1)
+    rgb, found = Image.fromarray(ramp.astype(np.uint8)), {}
+
+    def save(name, image, shown=None, **options):
+        file = io.BytesIO()
+        image.save(file, Image.registered_extensions()[Path(name).suffix.lower()], quality=98, **options)
+        found[name] = (
+            file.getvalue(),
+            np.asarray(shown or ImageOps.exif_transpose(Image.open(file)).convert("RGB")),
+        )
+
+    for name, mode in {
+        "grey.jpg": "L", "cmyk.JPG": "CMYK", "grey.png": "L", "palette.png": "P", "alpha.png": "RGBA",
+        "grey_alpha.png": "LA", "bits.png": "1", "palette.bmp": "P", "palette.gif": "P", "a.tiff": "RGB",
+        "a.webp": "RGB", "a.ppm": "RGB",
+    }.items():  # fmt: skip
+        save(name, rgb.convert(mode))
+    grey = rgb.convert("L")
+    save("deep.png", Image.fromarray(np.asarray(grey).astype(np.uint16) * 257), grey.convert("RGB"))
+    for orientation, endian in zip(range(1, 9), "<>" * 4, strict=True):
+        exif = Image.Exif()
+        exif.endian, exif[0x0112] = endian, orientation
+        save(f"turned{orientation}.{'png' if orientation == 5 else 'jpg'}", rgb, exif=exif)
+    found["really_png.jpeg"] = found["alpha.png"]
+    return found
+
+
+@pytest.mark.oldest_too
+def test_odd_photos_come_out_as_a_viewer_shows_them(tmp_path):
+    photos = odd_photos()
+    (tmp_path / "odd").mkdir()
+    for name, (data, _) in photos.items():
+        (tmp_path / "odd" / name).write_bytes(data)
+    input_fn = load(tmp_path, image_size=48, eval_crop=1, batch_size=len(photos))
+    [(features, _)] = input_fn("eval").as_numpy_iterator()
+    names = input_fn.file_names("eval")
+    errors = {
+        names[source_id]: np.abs(image.astype(int) - photos[names[source_id][4:]][1]).mean()
+        for source_id, image in zip(features["source_ids"], features["images"], strict=True)
+    }
+    assert len(errors) == len(photos) and {name: error for name, error in errors.items() if error > 2} == {}
+
+
+def test_a_photo_that_cannot_be_decoded_is_named(tmp_path):
+    write_folder(tmp_path, {"red": 3})
+    (tmp_path / "red" / "cut.jpg").write_bytes(photo("red", kind="JPEG")[:100])
+    with pytest.raises(tf.errors.OpError, match=r"red/cut\.jpg: it is damaged"):
+        seen(load(tmp_path))
+    (tmp_path / "red" / "cut.tif").write_bytes(photo("red", kind="TIFF")[:20])
+    with pytest.raises(DataError, match=r"red/cut\.tif is not in an image format .* skip_bad_records"):
+        load(tmp_path)("eval")
+    assert seen(load(tmp_path, skip_bad_records=True)) == [("red", "red")] * 3

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import tfinput
+from tests.classification.photos import write_folder
 from tests.commands import ROOT
 from tests.manual import answers
 from tests.test_specs import assert_declared
@@ -176,6 +177,32 @@ def test_a_text_config_gives_rows_of_its_files(check):
     check(*first_batch(check.__name__))
 
 
+# The sides of training's and of evaluation's images, and whether labels are vectors.
+CLASSIFIERS = {
+    "imagenet_v1": (224, 224, False),
+    "imagenet_v2": (176, 224, True),
+    "deit": (224, 224, True),
+    "cifar": (32, 32, False),
+}
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_a_classifier_s_config_gives_photos_of_their_classes(name, tmp_path):
+    write_folder(tmp_path, {"blue": 4, "red": 4})
+    input_fn = tfinput.load(f"configs/{name}.yaml", files=tmp_path, batch_size=8)
+    features, labels = next(input_fn("train").as_numpy_iterator())
+    side, eval_side, is_soft = CLASSIFIERS[name]
+    assert features["images"].shape == (8, side, side, 3) and labels["labels"].ndim == 1 + is_soft
+    assert input_fn.splits.bound("eval").spec(8)[0]["images"].shape == (8, eval_side, eval_side, 3)
+    names = input_fn.file_names("train")
+    own = [int(names[each].startswith("red")) for each in features["source_ids"]]
+    if is_soft:
+        np.testing.assert_allclose(labels["labels"].sum(axis=1), 1, rtol=1e-5)
+        assert labels["labels"][range(8), own].min() >= 0.05 and len(set(features["source_ids"])) < 4
+    else:
+        assert labels["labels"].tolist() == own == (features["images"][:, 16, 16, 0] > 0).tolist()
+
+
 def test_every_config_is_checked():
-    checked = [*DETECTORS, *(check.__name__ for check in TEXT)]
+    checked = [*DETECTORS, *CLASSIFIERS, *(check.__name__ for check in TEXT)]
     assert sorted(checked) == sorted(path.stem for path in ROOT.glob("configs/*"))

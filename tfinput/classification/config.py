@@ -2,18 +2,20 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Annotated
+from typing import Annotated, Literal
 
 import pydantic
 
-from tfinput.classes import ClassOptions
 from tfinput.classification.hook import Sample
+from tfinput.conversion.options import ConversionOptions
 from tfinput.image.options import CropOptions, Frame, ImageOptions, Size, part_of
 from tfinput.pipeline.config import StreamConfig
 from tfinput.settings import Count
+from tfinput.sources.tables.labels.options import LabelOptions
 
 # Detection's keys that a user may try, and what to use here.
 _NOT_FOR_CLASSES = {
+    "convert": "skip_bad_rows and skip_bad_records",
     "resize": "crop_area and eval_crop",
     "short_edges": "image_size",
     "group_by_orientation": "image_size",
@@ -24,12 +26,21 @@ _NOT_FOR_CLASSES = {
 }
 
 
-class DataOptions(ClassOptions):
+class DataOptions(LabelOptions, ConversionOptions):
     """Which images there are, what their labels are, and how often training sees each."""
 
     label_offset: int | None = None
     balance_classes: bool = False
-    repeats: Annotated[Count, pydantic.Field(le=1000)] = 1
+    repeats: Annotated[Count, pydantic.Field(le=16)] = 1
+
+
+class Reading(DataOptions):
+    """Those, and the keys of other parts that opening the data needs."""
+
+    exif: Literal["apply", "ignore"] | None = None
+    value_range: tuple[float, float] | None = None
+    holdout_by: str | None = None
+    skip_bad_records: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

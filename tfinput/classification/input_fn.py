@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfinput.classification.config import ClassificationConfig, DataOptions
+from tfinput.classification.config import ClassificationConfig, Reading
 from tfinput.classification.data.find import LabelledImages
 from tfinput.classification.data.labels import Labels
 from tfinput.classification.task import BoundClassification, ClassificationTask
@@ -21,7 +21,7 @@ _SUM_TOLERANCE = 0.02
 
 
 def load_classification(config: ClassificationConfig) -> "ClassificationInputFn":
-    task = ClassificationTask(config.recipe, part_of(config, DataOptions), config.transform)
+    task = ClassificationTask(config.recipe, part_of(config, Reading), config.transform)
     return ClassificationInputFn(task, config)
 
 

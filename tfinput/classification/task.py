@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfinput.classification.config import DataOptions, Recipe
+from tfinput.classification.config import Reading, Recipe
 from tfinput.classification.data.find import LabelledImages, find_images, open_images
 from tfinput.classification.data.labels import Labels, labels_of
 from tfinput.classification.data.records import ImageRecords
@@ -26,6 +26,7 @@ from tfinput.pipeline.record_loop import RecordLoop
 from tfinput.pipeline.task import Batch, BoundTask, Finish, Preview, Splits
 from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
+from tfinput.sources import files
 from tfinput.sources.splits import WantedSplit
 from tfinput.sources.tfrecord import schema
 from tfinput.tensors import ExampleSpec
@@ -60,7 +61,7 @@ ClassificationSplits = Splits[LabelledImages | Photos, BoundClassification]
 @dataclasses.dataclass(frozen=True)
 class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]):
     recipe: Recipe
-    data: DataOptions
+    data: Reading
     transform: Transform | None = None
 
     @property
@@ -79,7 +80,7 @@ class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]
         for other, source in splits.opened.items():
             if source.paths == paths and labelled == (splits.wanted(other).mode != "predict"):
                 return source
-        return open_images(paths, self.data, labelled=labelled)
+        return open_images(self._image_folders(paths, mode, splits), self.data, labelled=labelled)
 
     def bind(
         self, mode: Mode, source: LabelledImages | Photos | None, splits: ClassificationSplits
@@ -98,8 +99,9 @@ class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]
         repeats = None if labels.usable.all() else labels.usable.astype(float)
         if training and self.data.balance_classes:
             repeats = labels.balancing_repeats(used)
+        sampling = Sampling(repeats, copies=self.data.repeats if training else 1)
         parser = Parser(self.recipe, training, labels, self.transform if training else None)
-        return BoundClassification(parser, source, sampling=Sampling(repeats), class_names=labels.names)
+        return BoundClassification(parser, source, sampling=sampling, class_names=labels.names)
 
     def describe(self, mode: Mode, splits: ClassificationSplits, *, configured: bool) -> Iterable[str]:
         labels = splits.bound(mode).parser.labels
@@ -139,11 +141,29 @@ class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]
 
         return labels_of(own.sets, deciding.sets, self.data, elsewhere)
 
+    def _image_folders(
+        self, paths: list[str], mode: Mode, splits: ClassificationSplits
+    ) -> dict[str, str | None]:
+        """Returns what the key `images` says for each path."""
+        split = splits.wanted(mode)
+        patterns = splits.patterns.of("train" if splits.side(mode) else mode)
+        folders = self.data.images.of(split.mode, len(patterns))
+        found = dict.fromkeys(paths, folders[0])
+        for pattern, folder in zip(patterns, folders, strict=True) if len(set(folders)) > 1 else ():
+            found |= dict.fromkeys(self.find([files.absolute(pattern, splits.patterns.start)], split), folder)
+        return {path: found[path] for path in paths}
+
     def _check(self, source: LabelledImages, labels: Labels, mode: Mode) -> None:
         origin = escaped(source.sets[0].origin)
         if len(source) and not any(len(each.pairs) for each in source.sets):
             key = f" Records need {schema.IMAGE_LABEL}, as int64." * isinstance(source, ImageRecords)
             raise DataError(f"{origin}: no image has a label, so it can serve only for prediction.{key}")
+        if isinstance(source, ImageRecords) and source.unreadable and not self.data.skip_bad_records:
+            file = source.file_of(np.int64(source.unreadable[0]))
+            raise DataError(
+                f"{escaped(source.paths[file])}: record {source.unreadable[0] - source.firsts[file]} is damaged, or "
+                "its label is no int64. Restore the file, or set skip_bad_records: true."
+            )
         if labels.unlabelled:
             warnings.warn(
                 f"{origin}: {labels.unlabelled:,} of the {len(source):,} images have no label, and are left out of "

@@ -58,10 +58,17 @@ def convert(
         bool, typer.Option("--skip-invalid", help="Leave out the images and annotations that have errors.")
     ] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the data set at PREFIX.")] = False,
+    label_columns: Annotated[
+        str | None, typer.Option(metavar="A,B", help="In a table of whole images, its columns of 0 and 1.")
+    ] = None,
+    label_separator: Annotated[
+        str | None, typer.Option(help="In a table of whole images, what parts the labels in a cell.")
+    ] = None,
     **options: Any,
 ) -> None:
-    """Convert a COCO, YOLO, Pascal VOC, LabelMe or CSV data set, or one of label images, to TFRecords."""
+    """Convert annotations (COCO, YOLO, VOC, LabelMe, CSV), label images, or images in classes to TFRecords."""
     from tfinput.ingest.convert import convert as run
+    from tfinput.ingest.formats.whole_images import labels_whole_images
     from tfinput.ingest.label_maps.convert import LabelledFolder, layout_to_convert
 
     # Schedulers stop a job with SIGTERM, which would otherwise leave the unfinished shards on disk.
@@ -71,6 +78,14 @@ def convert(
         writing: dict[str, Any] = {"shards": shards, "skip_invalid": skip_invalid, "overwrite": overwrite}
         if layout := layout_to_convert(annotations, reading):
             summary: Any = LabelledFolder.of(layout, reading).convert(output, **writing)
+        elif label_columns or label_separator or labels_whole_images(annotations, reading):
+            from tfinput.classification.data.convert import convert_classes
+
+            columns = [name.strip() for name in label_columns.split(",")] if label_columns else None
+            table: dict[str, Any] = {"label_columns": columns, "label_separator": label_separator}
+            summary = convert_classes(
+                annotations, images, output, progress=True, **table, **writing, **options
+            )
         else:
             summary = run(annotations, images, output, progress=True, **writing, **options)
     finally:

@@ -1,6 +1,8 @@
 """`tfinput inspect`."""
 
 import contextlib
+import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,7 +12,8 @@ from tfinput.errors import DataError
 
 def inspect(
     records_or_config: Annotated[
-        str, typer.Argument(help="A YAML config, or a pattern or prefix of vision records.")
+        str,
+        typer.Argument(help="A YAML config, a folder of classes, or a pattern or prefix of vision records."),
     ],
     mode: Annotated[str, typer.Option(help="Whose files to describe: train, eval or predict.")] = "train",
 ) -> None:
@@ -30,13 +33,17 @@ def inspect(
 
 
 def _task_of(pattern: str) -> str:
-    """Returns the task that the records were converted for. Other converters' records are detection's."""
+    """Returns the task that the records were converted for, or that a folder is for. Other converters' records are detection's."""
+    from tfinput.ingest.formats.whole_images import labels_whole_images
+    from tfinput.ingest.model.options import Options
     from tfinput.sources import files
     from tfinput.sources.splits import WantedSplit
+    from tfinput.sources.tfrecord import tfds
     from tfinput.sources.tfrecord.records import Records, has_manifest
 
     with contextlib.suppress(DataError):
         first = files.resolve([pattern], WantedSplit("train"))[0]
         if has_manifest(first) and (listing := Records([first]).files[0].listing):
             return listing.task
-    return "detection"
+    is_classes = os.path.exists(pattern) and not tfds.is_data_set(pattern)
+    return "classification" if is_classes and labels_whole_images(Path(pattern), Options()) else "detection"

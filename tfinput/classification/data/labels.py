@@ -74,7 +74,7 @@ def labels_of(
 
     `elsewhere` is as in `unify`.
     """
-    maps = _label_maps([*deciding, *own])
+    maps = _label_maps([*deciding, *own], all_bare=not any(each.classes for each in deciding))
     names, changes = unify(maps, options, elsewhere=elsewhere)
     merged = {origin: {label: changes[origin].get(label, label) for label in maps[origin]} for origin in maps}
     final = _numbering([merged[each.origin].values() for each in deciding], names if options.classes else ())
@@ -107,8 +107,11 @@ def labels_of(
     return Labels(class_names, multi_label, pairs, usable, int(unlabelled))
 
 
-def _label_maps(sets: Sequence[ImageSet]) -> dict[str, Mapping[int, str]]:
-    """Bare numbers mean what the first set says, if that states its own. Otherwise each is its own name."""
+def _label_maps(sets: Sequence[ImageSet], *, all_bare: bool) -> dict[str, Mapping[int, str]]:
+    """Bare numbers mean what the first set says, if that states its own. Otherwise each is its own name.
+
+    If training has `all_bare` numbers, those that no image has are classes too, so that none moves.
+    """
     stated = sets[0].classes or {} if sets[0].numbered else {}
     maps: dict[str, dict[int, str]] = {}
     for each in sets:
@@ -116,11 +119,11 @@ def _label_maps(sets: Sequence[ImageSet]) -> dict[str, Mapping[int, str]]:
         if labels and not 0 <= labels[0] <= labels[-1] < max(CLASSES, len(each.classes or ())):
             raise DataError(
                 f"{escaped(each.origin)} has the label {labels[0] if labels[0] < 0 else labels[-1]:,}, and labels "
-                f"run from 0 to below {CLASSES:,}. Number the classes from 0, or correct label_offset."
+                f"run from 0 to below {CLASSES:,}. Set label_map for a table, or label_offset for records."
             )
         own = maps.setdefault(each.origin, {})
         own.update(each.classes or {})
-        for label in labels if each.classes else range(max(labels, default=-1) + 1):
+        for label in range(max(labels, default=-1) + 1) if all_bare and not each.classes else labels:
             own.setdefault(label, str(label) if each.classes else stated.get(label, str(label)))
     return {origin: dict(sorted(own.items())) for origin, own in maps.items()}
 

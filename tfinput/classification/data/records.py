@@ -8,12 +8,13 @@ import msgspec
 import numpy as np
 import tensorflow as tf
 
-from tfinput.classification.data.sets import ImageSet, grouped_keys, pairs_of
+from tfinput.classification.data.sets import ImageSet, pairs_of
 from tfinput.errors import DataError, escaped
 from tfinput.sources.cache import Arrays, cached
 from tfinput.sources.holdout import Side
 from tfinput.sources.manifest import Listing
 from tfinput.sources.tfrecord import schema
+from tfinput.sources.tfrecord.digests import image_digests
 from tfinput.sources.tfrecord.records import RecordFile, Records
 from tfinput.sources.tfrecord.survey import survey
 from tfinput.sources.tfrecord.tfds import TfdsSet
@@ -51,7 +52,10 @@ class ImageRecords(Records):
         return tf.strings.join(found) if len(found) > 1 else found[0]
 
     def holdout_keys(self, side: Side) -> list[bytes]:
-        return grouped_keys(self.sets) or super().holdout_keys(side)
+        if not all(file.listing for file in self.files):
+            return super().holdout_keys(side)
+        digests = image_digests(self).tolist()
+        return [side.name_key(name) or digest for name, digest in zip(self.names, digests, strict=True)]
 
     def _set_of(self, place: int, offset: int) -> ImageSet:
         file, prepared = self.files[place], self.tfds_sets[place]
@@ -179,7 +183,6 @@ def _listed_set(file: RecordFile, listing: Listing) -> ImageSet:
         classes=None if content.classes is None else dict(enumerate(content.classes)),
         numbered=content.numbered,
         multi_label=content.multi_label,
-        groups=images.groups and images.groups[own],
     )
 
 

@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tfinput.sources.holdout import text_key
-
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class ImageSet:
@@ -21,6 +19,7 @@ class ImageSet:
         numbered: Whether the data states the numbers. Otherwise they are places among the sorted names.
         multi_label: Whether an image may have any number of labels.
         folder: Where the `names` start, if the images are files.
+        copies: The file of each image, if that is not where its name says.
         groups: Each image's value in the column of `holdout_by`.
     """
 
@@ -31,6 +30,7 @@ class ImageSet:
     numbered: bool = True
     multi_label: bool = False
     folder: str | None = None
+    copies: Sequence[str] | None = None
     groups: Sequence[str] | None = None
 
     def __len__(self) -> int:
@@ -41,10 +41,3 @@ def pairs_of(labels: Sequence[Sequence[int]]) -> np.ndarray:
     """Takes a list of labels for each image."""
     images = np.repeat(np.arange(len(labels)), list(map(len, labels)))
     return np.c_[images, np.fromiter(itertools.chain.from_iterable(labels), np.int64, len(images))]
-
-
-def grouped_keys(sets: Sequence[ImageSet]) -> list[bytes] | None:
-    """Returns each image's key for a holdout, if a column says what stays together."""
-    if any(each.groups is None for each in sets):
-        return None
-    return [text_key([group]) for each in sets for group in each.groups or ()]

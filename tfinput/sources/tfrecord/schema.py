@@ -129,13 +129,12 @@ class Content(msgspec.Struct, kw_only=True, omit_defaults=True):
     value_range: tuple[float, float] | None = None
 
 
-class ClassImages(msgspec.Struct, omit_defaults=True):
-    """One entry a record, in the order of the shards. `groups` are the values of a column for `holdout_by`."""
+class ClassImages(msgspec.Struct):
+    """One entry a record, in the order of the shards."""
 
     names: list[str]
     labels: list[list[int]]
     digests: list[str]
-    groups: list[str] | None = None
 
 
 class ClassContent(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -146,5 +145,7 @@ class ClassContent(msgspec.Struct, kw_only=True, omit_defaults=True):
     numbered: bool
     multi_label: bool
     images: ClassImages
+    # What the converter left out or changed.
+    report: dict[str, object]
     exif: Literal["ignore"] | None = None
     value_range: tuple[float, float] | None = None
