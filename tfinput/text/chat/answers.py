@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from tfinput.errors import escaped
 from tfinput.sources.tables.rows import BadRow, NoExample
 from tfinput.text.chat.grammar import any_of, learn_grammar
-from tfinput.text.chat.messages import Chat, Message
+from tfinput.text.chat.messages import INSTRUCTIONS, Chat, Message
 from tfinput.text.chat.template import ChatTemplate
 from tfinput.text.tokenizers.tokenizer import Tokenizer
 
@@ -22,10 +22,7 @@ ESCAPE = "\udc00"
 _PIN, _START, _END, _CALL = "\ud800\ud801\ud802\ud803"
 _PINS = re.compile(f"{_PIN}([0-9]+)([{_START}{_END}{_CALL}])")
 _PLAIN_KEYS = frozenset(["role", "content", "name", "weight"])
-_INSTRUCTIONS = ("system", "developer")
-_NO_CALLS = (
-    "has a tool call, which the chat template does not write. Set chat_template to one that writes tool_calls."
-)
+_NO_CALLS = "has a tool call, which the chat template does not write. Set chat_template to one that writes tool_calls."
 
 
 class Rendered(NamedTuple):
@@ -77,7 +74,10 @@ class ChatRenderer:
         if not self._writes_calls and any("tool_calls" in message for message in messages):
             raise BadRow(_NO_CALLS)
         special: list[str] = []
-        chat = Chat(self._escaped(messages, special), self._escaped(chat.tools, special), chat.given)
+        try:
+            chat = Chat(self._escaped(messages, special), self._escaped(chat.tools, special), chat.given)
+        except RecursionError:
+            raise BadRow("is nested too deeply. Remove it.") from None
         if special and self._keeps_special:
             raise BadRow(
                 f"holds {escaped(special[0])}, which would forge a turn. Remove it, or set keep_special_tokens: false."
@@ -109,7 +109,9 @@ class ChatRenderer:
             first_pins = _without_echoes(chat.messages[number], own[number])
             after = bisect.bisect_left(places, max([start, *(pin.place for pin in first_pins)]))
             end = next((at for at in range(after, len(marks)) if marks[at][0] in self.grammar.ends), None)
-            if end is None or any(start < place <= places[end] for place, other, _ in pins if other != number):
+            if end is None or any(
+                start < place <= places[end] for place, other, _ in pins if other != number
+            ):
                 raise _undecided(number, "ends it with no token of its own")
             if first_pins and first_pins[0].place < start:
                 raise _undecided(number, "writes it before its turn")
@@ -131,7 +133,9 @@ class ChatRenderer:
         """Returns the messages with pins that change nothing else of the text, and where those pins are in it."""
         # A template that trims needs them inside a message's spaces, and one may look at how a message begins.
         for trims, start in (False, True), (True, True), (True, False):
-            pinned = [_with_pins(message, number, trims, start) for number, message in enumerate(chat.messages)]
+            pinned = [
+                _with_pins(message, number, trims, start) for number, message in enumerate(chat.messages)
+            ]
             unpinned, pins = _pulled(self._template.render(pinned, chat.tools, prompt=prompt))
             if unpinned == text:
                 return pinned, pins
@@ -140,7 +144,9 @@ class ChatRenderer:
             "Set chat_template to one that writes messages as they are."
         )
 
-    def _is_written(self, number: int, message: Message, pins: list[_Pin], marks: list[re.Match[str]]) -> bool:
+    def _is_written(
+        self, number: int, message: Message, pins: list[_Pin], marks: list[re.Match[str]]
+    ) -> bool:
         """Checks a message that is not in the text as it was given. Only instructions may be left out."""
         kinds = [pin.kind for pin in pins]
         if kinds.count(_CALL) < len(message.get("tool_calls", ())):
@@ -153,7 +159,7 @@ class ChatRenderer:
                 raise _undecided(number, "makes the end of a turn of its text")
         if _END in kinds or _CALL in kinds or not message["content"].strip():
             return True
-        if message["role"] not in _INSTRUCTIONS:
+        if message["role"] not in INSTRUCTIONS:
             raise BadRow(
                 f"would lose message {number + 1}, of the {message['role']}, which the chat template does not write. "
                 "Set chat_template to one that does."

@@ -14,7 +14,12 @@ from tfinput.text.chat.template import ChatTemplate
 _QUESTION, _ANSWER, _FUNCTION, _CALL_ID = "MadeUpQuestion", "MadeUpAnswer", "made_up_function", "123456789"
 _SYSTEM, _USER, _ASSISTANT, _LATER_USER = (
     {"role": role, "content": content}
-    for role, content in [("system", "Be brief"), ("user", _QUESTION), ("assistant", _ANSWER), ("user", "Go on")]
+    for role, content in [
+        ("system", "Be brief"),
+        ("user", _QUESTION),
+        ("assistant", _ANSWER),
+        ("user", "Go on"),
+    ]
 )
 _CALL: Message = {
     "role": "assistant",
@@ -51,7 +56,9 @@ def learn_grammar(template: ChatTemplate, added: Collection[str], reserved: Mapp
         last, earlier = (template.render([_USER, _ASSISTANT, *more]) for more in ([], [_LATER_USER]))
     except BadRow as problem:
         raise ConfigError(f"A plain question with its answer {problem}") from None
-    if _QUESTION not in prompt or any(_ANSWER not in text.partition(_QUESTION)[2] for text in (last, earlier)):
+    if _QUESTION not in prompt or any(
+        _ANSWER not in text.partition(_QUESTION)[2] for text in (last, earlier)
+    ):
         raise ConfigError(
             "The chat template does not write a question and then its answer as they are, so it cannot be told "
             "which tokens carry loss. Set chat_template to one that does."
@@ -78,9 +85,13 @@ def learn_grammar(template: ChatTemplate, added: Collection[str], reserved: Mapp
         ends.add(max(filter(body.endswith, marks), key=len, default=None))
     opening = prompt.partition(_QUESTION)[2]
     headers = [text.partition(_QUESTION)[2].partition(_ANSWER)[0] for text in (last, earlier)]
-    shared = [len(os.path.commonprefix([opening, header])) for header in headers]
-    leads = sorted((header[size:] for header, size in zip(headers, shared, strict=True)), key=len, reverse=True)
-    return Grammar(marks, frozenset(filter(None, ends)), tuple(leads), opening[min(shared) :], prompt != asked)
+    shared = [len(os.path.commonprefix([opening, header])) for header in headers]  # noqa: RUF071
+    leads = sorted(
+        (header[size:] for header, size in zip(headers, shared, strict=True)), key=len, reverse=True
+    )
+    return Grammar(
+        marks, frozenset(filter(None, ends)), tuple(leads), opening[min(shared) :], prompt != asked
+    )
 
 
 def any_of(tokens: Collection[str], then: str = "") -> re.Pattern[str]:

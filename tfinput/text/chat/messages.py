@@ -16,13 +16,14 @@ Message = dict[str, Any]
 FORMS = (
     ("messages",),
     ("conversations",),
-    ("instruction", "input", "output", "history"),
+    ("instruction", "output", "input", "history"),
     ("prompt", "completion"),
 )
 EXTRAS = ("system", "tools", "functions")
+INSTRUCTIONS = ("system", "developer")
 
 _ROLES = {
-    **{role: role for role in ("system", "developer", "user", "assistant", "tool", "ipython")},
+    **{role: role for role in (*INSTRUCTIONS, "user", "assistant", "tool", "ipython")},
     "human": "user",
     **dict.fromkeys(("gpt", "chatgpt", "model", "bot", "function_call"), "assistant"),
     **dict.fromkeys(("observation", "function", "function_response"), "tool"),
@@ -146,7 +147,9 @@ def _message(item: object) -> Message:
 
 
 def _is_part(part: object) -> bool:
-    return isinstance(part, dict) and "type" in part and not part.keys().isdisjoint(["text", "value", "image"])
+    return (
+        isinstance(part, dict) and "type" in part and not part.keys().isdisjoint(["text", "value", "image"])
+    )
 
 
 def _from_parts(parts: list[object]) -> tuple[str, str, list[object]]:
@@ -155,7 +158,9 @@ def _from_parts(parts: list[object]) -> tuple[str, str, list[object]]:
     for part in parts:
         fields = part if isinstance(part, dict) else {"text": part}
         kind = fields.get("type", "text")
-        value = next((fields[key] for key in ("text", "value", "thinking") if fields.get(key) is not None), None)
+        value = next(
+            (fields[key] for key in ("text", "value", "thinking") if fields.get(key) is not None), None
+        )
         if kind == "tool_call":
             calls.append(_decoded(value, "tool_call"))
         elif kind in _TEXT_PARTS and isinstance(value, str):
@@ -163,7 +168,9 @@ def _from_parts(parts: list[object]) -> tuple[str, str, list[object]]:
         elif kind in _REASONING and isinstance(value, str):
             reasoning += value
         else:
-            raise BadRow(f"has the content part {_shown(part)}, which is no text, reasoning or tool_call. Remove it.")
+            raise BadRow(
+                f"has the content part {_shown(part)}, which is no text, reasoning or tool_call. Remove it."
+            )
     return text, reasoning, calls
 
 

@@ -145,7 +145,9 @@ def _to_json(
     sort_keys: bool = False,
 ) -> str:
     """Jinja's own filter sorts keys, and escapes for HTML."""
-    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
+    return json.dumps(
+        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )
 
 
 def _refuse(message: str) -> NoReturn:

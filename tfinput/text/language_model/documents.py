@@ -1,70 +1,90 @@
 """Tokenises documents, and notes at each token what the objective may do there."""
 
-import contextlib
-from collections.abc import Collection, Sequence
+import abc
 from typing import NamedTuple
 
 import numpy as np
 
-from tfinput.errors import DataError
 from tfinput.settings import Mode
-from tfinput.sources.tables.formats import format_in, read_chunks
-from tfinput.sources.tables.options import Wanted
 from tfinput.sources.tables.table import GoodRows
 from tfinput.text.language_model.config import LanguageModelConfig
-from tfinput.text.language_model.examples import LongExamples, cut, prompt_lengths
-from tfinput.text.language_model.packing import split
+from tfinput.text.language_model.examples import LongExamples, cut
+from tfinput.text.language_model.forms import PROMPT, Form
+from tfinput.text.language_model.packing import piece_counts, split
 from tfinput.text.statistics import Statistics
 from tfinput.text.tokenizers.special_tokens import DoubtfulRows, encode_between
-from tfinput.text.tokenizers.tokenizer import Runs, Tokenizer, joined, repeated
+from tfinput.text.tokenizers.tokenizer import Runs, Tokenizer, joined, prompt_lengths, repeated
 
 # A token's role. Causal: it has no next token, or that one weighs 0, or 1. Masked: only a SCORED one may be hidden.
 NO_TARGET, UNSCORED, SCORED = range(3)
 
-_TEXT, _PROMPT, _BOTH = ["text"], ["prompt"], ["prompt", "completion"]
-
 
 class Documents(NamedTuple):
-    """The ids and roles of n documents' tokens, end to end, and their lengths, int64 [n]."""
+    """The ids and roles of n documents' tokens, end to end.
+
+    Attributes:
+        lengths: int64 [n].
+        numbers: Which of the table's good rows each comes from, int64 [n].
+    """
 
     ids: np.ndarray
     roles: np.ndarray
     lengths: np.ndarray
+    numbers: np.ndarray
 
 
-def columns_of(paths: Sequence[str], config: LanguageModelConfig, mode: Mode) -> list[str]:
-    """Returns the columns to read: those that the config maps, or else those that the first rows have."""
-    mapped = set(filter(None, config.columns.values()))
-    forms = [_TEXT] if "text" in mapped else [_BOTH, _PROMPT] if mapped else [_BOTH, _TEXT, _PROMPT]
-    found = next(
-        (form for form in forms if _has(paths, config, form)), _BOTH if _TEXT not in forms else _TEXT
-    )
-    return _BOTH if found == _PROMPT and mode != "predict" else found
+def for_next_tokens(ids: Runs, roles: np.ndarray, numbers: np.ndarray) -> Documents:
+    """`roles` say whether each token is scored. A position gets the role of the token after it."""
+    following = np.roll(roles, -1)
+    following[np.cumsum(ids.lengths)[ids.lengths > 0] - 1] = NO_TARGET
+    return Documents(ids.values, following, ids.lengths, numbers)
 
 
-def _has(paths: Sequence[str], config: LanguageModelConfig, names: list[str]) -> bool:
-    wanted = Wanted(names, names, config.columns, token_lines=False)
-    # The pass over the whole table reports whatever is wrong.
-    with contextlib.suppress(DataError):
-        for path in paths:
-            stated = config.model_copy(update={"file_format": format_in(path, config)})
-            for chunk in read_chunks(path, stated, wanted, keep_empty=False):
-                return bool(chunk.lines)
-    return False
+class Maker(abc.ABC):
+    """Turns the rows of one table into documents, which `packing` is to lay out.
 
+    Attributes:
+        unit: What `tfinput inspect` calls a document.
+        notes: Its other lines, once the table is finished.
+    """
 
-class DocumentMaker:
-    """Turns the rows of a table into documents, which `packing` is to lay out."""
+    unit = "document"
 
-    def __init__(
-        self, tokenizer: Tokenizer, config: LanguageModelConfig, mode: Mode, columns: Collection[str]
-    ) -> None:
+    def __init__(self, tokenizer: Tokenizer, config: LanguageModelConfig, mode: Mode, form: Form) -> None:
         self._tokenizer, self._config, self._mode = tokenizer, config, mode
-        self._statistics, self._doubtful = Statistics(), DoubtfulRows(tokenizer)
-        self.packing = config.packing_of(mode, prompts="prompt" in columns)
-        self.long_examples = LongExamples(config, mode) if "prompt" in columns else None
+        self._statistics, self._examples = Statistics(), 0
+        self.packing = config.packing_of(mode, prompts=form.is_example)
+        self.long_examples = LongExamples(config, mode) if form.is_example else None
+        self.notes: list[str] = []
+
+    @abc.abstractmethod
+    def __call__(self, rows: GoodRows) -> Documents: ...
+
+    @property
+    def fate(self) -> str:
+        """What becomes of a document over max_len."""
+        return self.long_examples.fate if self.long_examples else "split"
+
+    def finish(self) -> Statistics:
+        """Judges the whole table, once all its rows are made."""
+        if self.long_examples:
+            self.long_examples.check()
+        return self._statistics
+
+    def _numbers(self, kept: np.ndarray) -> np.ndarray:
+        """Counts the next rows, and returns the numbers of those that are `kept`."""
+        self._examples += len(kept)
+        return np.flatnonzero(kept) + self._examples - len(kept)
+
+
+class TextMaker(Maker):
+    """Takes texts, or prompts and their completions."""
+
+    def __init__(self, tokenizer: Tokenizer, config: LanguageModelConfig, mode: Mode, form: Form) -> None:
+        super().__init__(tokenizer, config, mode, form)
+        self._doubtful = DoubtfulRows(tokenizer)
         self._before, self._after = tokenizer.single.marks
-        if config.objective == "causal" and list(columns) == _PROMPT:
+        if config.objective == "causal" and form == PROMPT:
             self._after = []
         elif config.objective == "causal" and tokenizer.end_id not in self._after[-1:]:
             assert tokenizer.end_id is not None
@@ -77,22 +97,21 @@ class DocumentMaker:
         self._statistics.count_lengths(ids.lengths[kept] + marks)
         ended = np.ones_like(kept)
         if self.long_examples:
-            kept &= self.long_examples.kept(rows, ids.lengths + marks)
+            kept &= self.long_examples.kept(rows, (ids.lengths + marks) * kept)
             ids, prompts, ended = cut(ids, prompts, self._config.max_len - marks)
             ids = ids.cut_to(ids.lengths * kept)
         ids, prompts = Runs(ids.values, ids.lengths[kept]), prompts[kept]
         parts = np.stack([prompts, ids.lengths - prompts], axis=1).ravel()
         roles = np.repeat(np.tile(np.array([UNSCORED, SCORED], np.uint8), len(prompts)), parts)
         if self._config.objective == "masked":
-            return self._for_masking(ids, roles)
-        return self._for_next_tokens(ids, roles, ended[kept])
+            return self._for_masking(ids, roles, self._numbers(kept))
+        after = repeated(self._after, ended[kept])
+        roles = joined([UNSCORED] * len(self._before), ids.holding(roles), after.filled(SCORED)).values
+        return for_next_tokens(joined(self._before, ids, after), roles, self._numbers(kept))
 
     def finish(self) -> Statistics:
-        """Judges the whole table, once all its rows are made."""
         self._statistics.special = self._doubtful.total()
-        if self.long_examples:
-            self.long_examples.check(self._statistics.lengths)
-        return self._statistics
+        return super().finish()
 
     def _tokenised(self, rows: GoodRows) -> tuple[Runs, np.ndarray]:
         """Returns the ids of each whole text, and how many of them are its prompt's."""
@@ -104,21 +123,15 @@ class DocumentMaker:
         prompts = encode_between(self._tokenizer, rows.values["prompt"], self._before, ()).ids
         return ids, prompt_lengths(ids, prompts, self._tokenizer.tokens)
 
-    def _for_next_tokens(self, ids: Runs, roles: np.ndarray, ended: np.ndarray) -> Documents:
-        after = repeated(self._after, ended)
-        marked = joined(self._before, ids, after)
-        # A position is scored for the token after it.
-        following = np.roll(
-            joined([UNSCORED] * len(self._before), ids.holding(roles), after.filled(SCORED)).values, -1
-        )
-        following[np.cumsum(marked.lengths)[marked.lengths > 0] - 1] = NO_TARGET
-        return Documents(marked.values, following, marked.lengths)
-
-    def _for_masking(self, ids: Runs, roles: np.ndarray) -> Documents:
+    def _for_masking(self, ids: Runs, roles: np.ndarray, numbers: np.ndarray) -> Documents:
         template = self._tokenizer.single
         roles = np.where(np.isin(ids.values, list(self._tokenizer.special_ids)), np.uint8(NO_TARGET), roles)
         if self.packing != "concatenate":
             # Each piece of a long document gets marks of its own.
-            ids = Runs(ids.values, split(ids.lengths, self._config.max_len - template.size).size)
+            room = self._config.max_len - template.size
+            numbers = np.repeat(numbers, piece_counts(ids.lengths, room))
+            ids = Runs(ids.values, split(ids.lengths, room).size)
         marked = template.ids(ids)
-        return Documents(marked.values, template.around(ids.holding(roles), NO_TARGET).values, marked.lengths)
+        return Documents(
+            marked.values, template.around(ids.holding(roles), NO_TARGET).values, marked.lengths, numbers
+        )

@@ -1,40 +1,19 @@
-"""An example is a prompt and its completion. It is never split, so one over max_len is cut, left out or refused."""
+"""A prompt with its completion, or a chat, is never split, so one over max_len is cut, left out or refused."""
 
 import dataclasses
-import itertools
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from tfinput.errors import DataError
 from tfinput.settings import Mode
 from tfinput.sources.tables.table import GoodRows
-from tfinput.sources.tokens.writer import ranges
 from tfinput.text import report
 from tfinput.text.language_model.config import LanguageModelConfig
 from tfinput.text.tokenizers.tokenizer import Runs
 
 # Training leaves out at most one example in this many unless it is told to.
 _EXAMPLES_PER_STRAY = 100
-
-
-def prompt_lengths(wholes: Runs, prompts: Runs, tokens: Sequence[str]) -> np.ndarray:
-    """Returns how many tokens of each whole text lie within its prompt, given the prompt's ids when it is alone."""
-    sizes = np.minimum(wholes.lengths, prompts.lengths)
-    differ = wholes.cut_to(sizes).values != prompts.cut_to(sizes).values
-    rows, places = np.repeat(np.arange(len(sizes)), sizes), ranges(np.zeros_like(sizes), sizes)
-    np.minimum.at(sizes, rows[differ], places[differ])
-    # A prompt's end may be cut otherwise once text follows: GPT-2's token for two newlines becomes two tokens.
-    recut = np.flatnonzero(sizes < prompts.lengths)
-
-    def rests(runs: Runs) -> Iterator[Iterator[str]]:
-        spans = zip((runs.starts + sizes)[recut], (runs.starts + runs.lengths)[recut], strict=True)
-        return (map(tokens.__getitem__, runs.values[start:end]) for start, end in spans)
-
-    for row, whole, prompt in zip(recut, rests(wholes), rests(prompts), strict=True):
-        sizes[row] += len(list(itertools.takewhile("".join(prompt).startswith, itertools.accumulate(whole))))
-    return sizes
 
 
 def cut(ids: Runs, prompts: np.ndarray, room: int) -> tuple[Runs, np.ndarray, np.ndarray]:
@@ -56,6 +35,9 @@ class LongExamples:
     config: LanguageModelConfig
     mode: Mode
     _first: str = ""
+    _total: int = 0
+    _over: int = 0
+    _longest: int = 0
 
     @property
     def fate(self) -> str:
@@ -63,18 +45,19 @@ class LongExamples:
 
     def kept(self, rows: GoodRows, lengths: np.ndarray) -> np.ndarray:
         fits = lengths <= self.config.max_len
+        self._total, self._over = self._total + int((lengths > 0).sum()), self._over + int((~fits).sum())
+        self._longest = max(self._longest, int(lengths.max()))
         if not (self._first or fits.all()):
             self._first = f"{report.place(rows, int(fits.argmin()))} has {lengths[fits.argmin()]:,} tokens"
         return fits | (self.config.too_long == "cut")
 
-    def check(self, counts: Mapping[int, int]) -> None:
-        """Stops or warns, given how many of all the examples have each length."""
-        max_len, too_long, total = self.config.max_len, self.config.too_long, sum(counts.values())
-        over = sum(count for length, count in counts.items() if length > max_len)
+    def check(self) -> None:
+        """Stops or warns, once all the examples have been seen."""
+        max_len, too_long, total, over = self.config.max_len, self.config.too_long, self._total, self._over
         if not over:
             return
         found = f"{self._first}, and {over:,} of {total:,} examples are longer than max_len, {max_len:,}."
-        remedy = f"Raise max_len to {max(counts):,}, or set too_long: cut to shorten them"
+        remedy = f"Raise max_len to {self._longest:,}, or set too_long: cut to shorten them"
         if self.mode == "predict" and too_long != "cut":
             raise DataError(f"{found} Prediction skips no row. {remedy}.")
         if too_long == "skip" and over == total:

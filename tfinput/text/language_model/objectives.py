@@ -28,9 +28,9 @@ def next_tokens(ids: tf.Tensor, roles: tf.Tensor, following_id: tf.Tensor, pad_i
 
 
 def hidden_tokens(
-    ids: tf.Tensor, roles: tf.Tensor, seeds: tf.Tensor, tokenizer: Tokenizer, rate: float
+    ids: tf.Tensor, roles: tf.Tensor, seeds: tf.Tensor, tokenizer: Tokenizer, rate: float, most: int | None
 ) -> Prediction:
-    """Chooses each token that may be hidden with the chance `rate`. `seeds` is int64 [n, 2]."""
+    """Chooses each token that may be hidden with the chance `rate`, and at `most` so many. `seeds` is int64 [n, 2]."""
     halves = tf.bitwise.bitwise_and(tf.bitcast(_random_bits(seeds, ids.shape[1]), tf.int32), tf.int32.max)
     draw, pick = tf.unstack(halves, 2, axis=2)
 
@@ -39,9 +39,23 @@ def hidden_tokens(
 
     ordinary = np.setdiff1d(np.fromiter(tokenizer.vocabulary.values(), np.int32), list(tokenizer.special_ids))
     chosen = below(1) & tf.equal(roles, SCORED)
+    if most:
+        # Those that stay are chosen by other bits than the ones that decide what becomes of them.
+        order = tf.where(chosen, pick, -1)
+        chosen &= (
+            order
+            > tf.math.top_k(tf.pad(order, [[0, 0], [0, 1]], constant_values=-1), most + 1).values[:, -1:]
+        )
     replaced = tf.where(below(_MASKED), tokenizer.mask_id, tf.gather(ordinary, pick % len(ordinary)))
     inputs = tf.where(chosen & below(_MASKED + _RANDOM), replaced, ids)
     return Prediction(inputs, tf.where(chosen, ids, tokenizer.pad_id), chosen)
+
+
+def positions_of(chosen: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the first `count` places at which bool [n, L] is true, padded with 0, and which of those are real."""
+    from_the_end = tf.cast(chosen, tf.int32) * tf.range(chosen.shape[1], 0, -1)
+    found, places = tf.math.top_k(from_the_end, count)
+    return tf.where(found > 0, places, 0), found > 0
 
 
 def _random_bits(seeds: tf.Tensor, count: int) -> tf.Tensor:

@@ -20,9 +20,13 @@ class Pieces(NamedTuple):
     row: np.ndarray
 
 
+def piece_counts(lengths: np.ndarray, width: int) -> np.ndarray:
+    return np.maximum(-(-lengths // width), 1)
+
+
 def split(lengths: np.ndarray, width: int) -> Pieces:
     """Gives a row to each document, and as many as it needs to a longer one."""
-    counts = np.maximum(-(-lengths // width), 1)
+    counts = piece_counts(lengths, width)
     offsets = ranges(np.zeros_like(counts), counts) * width
     starts = np.repeat(np.cumsum(lengths) - lengths, counts) + offsets
     return Pieces(starts, np.minimum(np.repeat(lengths, counts) - offsets, width), np.arange(len(starts)))

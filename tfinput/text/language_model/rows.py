@@ -5,11 +5,13 @@ import numpy as np
 from tfinput.sources.tokens.writer import RowWriter, Sequences, ranges
 from tfinput.text.language_model.config import Packing
 from tfinput.text.language_model.documents import Documents
-from tfinput.text.language_model.packing import PACKERS
+from tfinput.text.language_model.packing import PACKERS, piece_counts
 from tfinput.text.tokenizers.tokenizer import Tokenizer, narrow_dtype
 
 # A window ends with the document that reaches both. Best fit leaves about one row of each partly empty.
 WINDOW_TOKENS, WINDOW_ROWS = 1 << 21, 128
+# Where a row holds one document, this array has that one's number.
+EXAMPLE = "example"
 
 
 class RowPacker:
@@ -33,9 +35,10 @@ class RowPacker:
                 end -= end % self._width
                 count = int(np.searchsorted(ends, end)) + 1
             self._write(waiting, np.diff(np.minimum(ends[:count], end), prepend=0))
-            rest = np.diff(ends[count - (ends[count - 1] > end) :], prepend=end)
+            first = count - (ends[count - 1] > end)
+            rest = np.diff(ends[first:], prepend=end)
             self._waiting, self._tokens = (
-                [Documents(waiting.ids[end:], waiting.roles[end:], rest)],
+                [Documents(waiting.ids[end:], waiting.roles[end:], rest, waiting.numbers[first:])],
                 int(rest.sum()),
             )
 
@@ -69,3 +72,7 @@ class RowPacker:
         following = np.zeros(len(after), ids_dtype)
         following[after < len(documents.ids)] = documents.ids[after[after < len(documents.ids)]]
         self._writer.append("following_id", following)
+        if self._packing == "none":
+            self._writer.append(
+                EXAMPLE, np.repeat(documents.numbers[: len(lengths)], piece_counts(lengths, self._width))
+            )

@@ -2,32 +2,45 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, get_args
 
 import numpy as np
 import tensorflow as tf
 
-from tfinput.consumers.keras import Keys
-from tfinput.errors import ConfigError
+from tfinput.consumers.keras import Keys, Selection
+from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.pipeline.joined import Joined
 from tfinput.pipeline.task import Batch, BoundTask, Splits
 from tfinput.settings import Mode
+from tfinput.sources.splits import WantedSplit
 from tfinput.sources.tables.table import GoodRows, Scan, Texts
 from tfinput.sources.tokens.rows import TokenRows
+from tfinput.sources.tokens.store import held_rows
 from tfinput.sources.tokens.writer import RowWriter
 from tfinput.tensors import Example, ExampleSpec, Tensors
 from tfinput.text import layouts, report
+from tfinput.text.chat.answers import ChatRenderer
+from tfinput.text.chat.encoding import ChatEncoder
+from tfinput.text.chat.messages import chat_content, read_chat
+from tfinput.text.chat.template import ChatTemplate, TemplateSource, find_template
 from tfinput.text.input_fn import TextInputFn
-from tfinput.text.language_model import objectives
+from tfinput.text.language_model import forms, objectives
 from tfinput.text.language_model.config import LanguageModelConfig
-from tfinput.text.language_model.documents import DocumentMaker, columns_of
+from tfinput.text.language_model.documents import TextMaker
+from tfinput.text.language_model.folders import documents_in, find_texts
 from tfinput.text.language_model.loop import FixedLengthLoop
-from tfinput.text.language_model.rows import RowPacker
+from tfinput.text.language_model.rows import EXAMPLE, RowPacker
+from tfinput.text.language_model.scored import ChatMaker, IdsMaker, read_ids
 from tfinput.text.task import TARGET_WEIGHTS, TARGETS, TokenTask, stored_statistics
 from tfinput.text.tokenizers.loading import load_tokenizer, special_tokens_hint
 from tfinput.text.tokenizers.tokenizer import Tokenizer
 
 LanguageModelSplits = Splits[TokenRows, "BoundLanguageModel"]
+
+_MASK_POSITIONS = "mask_positions"
+_OTHER_FORMS = "The task also reads prompt and completion, input_ids, messages, conversations, or instruction and output."
 
 
 def load_language_model(config: LanguageModelConfig) -> "LanguageModelInputFn":
@@ -41,7 +54,9 @@ def load_language_model(config: LanguageModelConfig) -> "LanguageModelInputFn":
             f"objective: {config.objective} needs {key}, and {config.vocab_path or config.tokenizer} does not say "
             f"which token that is. Set {key}. {hint}"
         )
-    task = LanguageModelTask(config, tokenizer)
+    task = LanguageModelTask(
+        config, tokenizer, find_template(tokenizer, config.chat_template, config.end_token)
+    )
     task.check_room(tokenizer.single.size)
     return LanguageModelInputFn(task, config)
 
@@ -53,47 +68,154 @@ class LanguageModelInputFn(TextInputFn[TokenRows, "BoundLanguageModel"]):
         # Data sets that are mixed by example are weighted by their rows, so no row may hold two of them.
         super().__init__(dataclasses.replace(task, files_apart=joined is not None), config, joined)
 
+    def keras_selection(self, select: Selection, model: object) -> Selection:
+        return _WithPositions(**vars(select)) if _MASK_POSITIONS in (self.keras_keys[0] or ()) else select
+
+
+class _WithPositions(Selection):
+    """KerasHub's masked models predict at `mask_positions`. Unless a batch has its own, those are all positions."""
+
+    def __call__(self, features: Tensors, marked_labels: Tensors) -> Any:
+        ids = features["token_ids"]
+        everywhere = tf.zeros_like(ids) + tf.range(ids.shape[1])
+        return super().__call__({_MASK_POSITIONS: everywhere, **features}, marked_labels)
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class LanguageModelTask(TokenTask["BoundLanguageModel"]):
     """With `files_apart`, no training row holds documents of two files."""
 
     config: LanguageModelConfig
+    template: TemplateSource | None
     files_apart: bool = False
 
     @property
     def keras_keys(self) -> tuple[Keys | None, Keys | None]:
         config = self.config
         is_decoder = (config.layout, config.objective) == ("keras_hub", "causal")
-        return ["token_ids", "padding_mask"] if is_decoder else layouts.KEYS[config.layout], TARGETS
+        keys = ["token_ids", "padding_mask"] if is_decoder else layouts.KEYS[config.layout]
+        has_positions = config.max_predictions or (config.layout, config.objective) == ("keras_hub", "masked")
+        return [*keys, _MASK_POSITIONS] if has_positions else keys, TARGETS
 
     @property
     def per_token_keys(self) -> tuple[str, ...]:
-        return "position_ids", "document_ids", TARGETS, TARGET_WEIGHTS
+        return (
+            "position_ids",
+            "document_ids",
+            *(() if self.config.max_predictions else (TARGETS, TARGET_WEIGHTS)),
+        )
+
+    def find(self, patterns: list[str], split: WantedSplit) -> list[str]:
+        return find_texts(patterns, split, self.config)
+
+    def scan(self, paths: list[str], mode: Mode, splits: LanguageModelSplits) -> Scan:
+        return self._scan(paths, mode, self._form(paths, mode) or forms.TEXT)
 
     def open(self, paths: list[str], mode: Mode, splits: LanguageModelSplits) -> TokenRows:
         config, apart = self.config, self.files_apart and mode == "train"
-        columns = functools.cache(lambda: columns_of(paths, config, mode))
-
-        def scan() -> Scan:
-            return Scan(paths, config, mode, {name: Texts() for name in columns()}, token_lines=False)
+        form = functools.cache(lambda: self._form(paths, mode))
 
         def fill(writer: RowWriter, table: Iterator[GoodRows]) -> None:
-            make = DocumentMaker(self.tokenizer, config, mode, columns())
-            packer, path = RowPacker(writer, self.tokenizer, make.packing, config.max_len), None
-            for rows in table:
-                if apart and rows.path != path:
-                    packer.flush()
-                path = rows.path
-                packer.add(path, make(rows))
-            packer.flush()
-            fate = make.long_examples.fate if make.long_examples else "split"
-            writer.contents.facts.update(statistics=make.finish(), fate=fate)
+            try:
+                self._fill(writer, table, mode, form() or forms.TEXT, apart)
+            except DataError as error:
+                raise (
+                    error if form() or "no column" not in str(error) else DataError(f"{error} {_OTHER_FORMS}")
+                ) from None
 
         packings = [config.packing_of(mode, prompts=prompts) for prompts in (False, True)]
+        reading = list(documents_in(paths, config).values()), self.template, bool(config.chat_template)
+        settings = config.objective, packings, config.too_long, mode, apart, reading
         return self.stored(
-            paths, (config.objective, packings, config.too_long, mode, apart), scan, fill, splits.side(mode)
+            paths, settings, lambda: self._scan(paths, mode, form() or forms.TEXT), fill, splits.side(mode)
         )
+
+    def example_numbers(self, source: TokenRows) -> np.ndarray:
+        if EXAMPLE not in source.contents.arrays:
+            raise ConfigError("These rows are packed, so one may have several origins. Set packing: none.")
+        return source.array(EXAMPLE)
+
+    def preprocess(self, texts: Sequence[object], splits: LanguageModelSplits) -> Tensors:
+        as_row = functools.cache(lambda: self._row_of_text(splits))
+        given = [
+            as_row()(text.decode() if isinstance(text, bytes) else text)
+            if isinstance(text, str | bytes)
+            else _as_row(text)
+            for text in texts
+        ]
+        form = forms.form_of_row(given[0], self.config)
+        fill = functools.partial(self._fill, mode="predict", form=form, apart=False)
+        rows = held_rows(self._scan([], "predict", form).given(given), fill)
+        numbers, firsts, counts = np.unique(rows.array(EXAMPLE), return_index=True, return_counts=True)
+        if counts.max() > 1 and self.config.too_long != "cut":
+            raise DataError(
+                f"preprocess: item {numbers[counts.argmax()]} is longer than max_len, {self.config.max_len:,}. "
+                "Raise that, or set too_long: cut to keep its start."
+            )
+        stored = {name: tf.gather(values, firsts) for name, values in rows.fetch_all().items()}
+        return self.bind("predict", None, splits).loop().parse(stored, None)[0]
+
+    def _row_of_text(self, splits: LanguageModelSplits) -> Callable[[str], Mapping[str, object]]:
+        """A bare text is what the files' rows are, or begins such a row."""
+        paths = next(filter(None, map(splits.paths_at_hand, get_args(Mode))), [])
+        form = self._form(paths, "predict") or (forms.TEXT if self.config.objective == "masked" else None)
+        if form is None:
+            raise ConfigError(
+                "preprocess: no files here tell what a bare text is. Give {'text': ...}, {'prompt': ...}, "
+                "or a list of messages."
+            )
+        if form.kind == "chat":
+            return lambda text: {"messages": [{"role": "user", "content": text}]}
+        return lambda text: {"prompt" if form.kind == "prompt" else "text": text}
+
+    def _form(self, paths: list[str], mode: Mode) -> forms.Form | None:
+        return forms.form_of(paths, self.config, mode, has_template=bool(self.template))
+
+    def _scan(self, paths: list[str], mode: Mode, form: forms.Form) -> Scan:
+        columns, documents = {name: Texts() for name in form.columns}, documents_in(paths, self.config)
+        scan = Scan(paths, self.config, mode, columns, form.optional, token_lines=False, documents=documents)
+        if form.kind == "tokens":
+            read = functools.partial(read_ids, vocabulary_size=len(self.tokenizer.tokens))
+            return dataclasses.replace(scan, nested=columns, combine=read, content=["input_ids"])
+        if form.kind == "chat":
+            render = functools.partial(self._chats.renderer, prompt=mode == "predict")
+            return dataclasses.replace(
+                scan, nested=columns, combine=lambda row: render(read_chat(row)), content=chat_content
+            )
+        return scan
+
+    def _fill(
+        self, writer: RowWriter, table: Iterator[GoodRows], mode: Mode, form: forms.Form, apart: bool
+    ) -> None:
+        given = self.tokenizer, self.config, mode, form
+        make = (
+            ChatMaker(*given, self._chats)
+            if form.kind == "chat"
+            else (IdsMaker if form.kind == "tokens" else TextMaker)(*given)
+        )
+        packer, path = RowPacker(writer, self.tokenizer, make.packing, self.config.max_len), None
+        for rows in table:
+            if apart and rows.path != path:
+                packer.flush()
+            path = rows.path
+            packer.add(path, make(rows))
+        packer.flush()
+        writer.contents.facts.update(
+            statistics=make.finish(), unit=make.unit, fate=make.fate, notes=make.notes
+        )
+
+    @functools.cached_property
+    def _chats(self) -> ChatEncoder:
+        if self.config.objective == "masked":
+            raise ConfigError(
+                "These rows are chats, which are for objective: causal. Set that, or give a column text."
+            )
+        if not self.template:
+            raise ConfigError(
+                f"These rows are chats, but {self.config.vocab_path or self.config.tokenizer} has no chat template. "
+                "Fetch the model's chat_template.jinja too, or set chat_template to a template's file or text."
+            )
+        return ChatEncoder(ChatRenderer(ChatTemplate(self.template), self.tokenizer), self.tokenizer)
 
     def bind(self, mode: Mode, source: TokenRows | None, splits: LanguageModelSplits) -> "BoundLanguageModel":
         return BoundLanguageModel(
@@ -102,10 +224,18 @@ class LanguageModelTask(TokenTask["BoundLanguageModel"]):
 
     def describe(self, mode: Mode, splits: LanguageModelSplits, *, configured: bool) -> Iterator[str]:
         if source := splits.source(mode):
-            yield from stored_statistics(source).describe(
-                "document", self.config.max_len, source.contents.facts["fate"]
-            )
+            facts = source.contents.facts
+            yield from stored_statistics(source).describe(facts["unit"], self.config.max_len, facts["fate"])
+            yield from facts["notes"]
             yield f"Padding: {1 - source.lengths('length').mean() / self.config.max_len:.1%}"
+
+
+def _as_row(item: object) -> Mapping[str, object]:
+    if isinstance(item, list | tuple):
+        return {"messages" if any(isinstance(each, Mapping) for each in item) else "input_ids": list(item)}
+    if not isinstance(item, Mapping):
+        raise DataError(f"preprocess: {escaped(repr(item)[:40])} is no text, list of messages or row.")
+    return item
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -116,8 +246,12 @@ class BoundLanguageModel(BoundTask):
 
     def spec(self, rows: int | None) -> ExampleSpec:
         features = layouts.input_specs(self.config.layout, rows, self.config.max_len)
-        ids = features["token_ids"]
-        labels = {TARGETS: ids, TARGET_WEIGHTS: tf.TensorSpec(ids.shape)} if self.has_targets else {}
+        ids = targets = features["token_ids"]
+        if self.config.max_predictions:
+            features[_MASK_POSITIONS] = targets = tf.TensorSpec(
+                [rows, self.config.max_predictions], ids.dtype
+            )
+        labels = {TARGETS: targets, TARGET_WEIGHTS: tf.TensorSpec(targets.shape)} if self.has_targets else {}
         return {**features, "position_ids": ids, "document_ids": ids}, labels
 
     def preview(self, features: Batch, labels: Batch) -> list[str]:
@@ -126,12 +260,16 @@ class BoundLanguageModel(BoundTask):
     def _row_lines(self, row: Batch) -> Iterator[str]:
         tokens = self.tokenizer.tokens
         shown = [tokens[each] for each in layouts.real_ids(self.config.layout, row)]
-        scored = row.get(TARGET_WEIGHTS, np.zeros(len(shown))) > 0
-        for place in np.flatnonzero(scored) if self.config.objective == "masked" else ():
-            shown[place] += "/" + tokens[row[TARGETS][place]]
+        weighed = np.flatnonzero(row.get(TARGET_WEIGHTS, ()))
+        places = row[_MASK_POSITIONS][weighed] if _MASK_POSITIONS in row else weighed
+        for place, at in zip(places, weighed, strict=True) if self.config.objective == "masked" else ():
+            shown[place] += "/" + tokens[row[TARGETS][at]]
         for document in range(1, row["document_ids"].max() + 1):
             own = np.flatnonzero(row["document_ids"] == document)
-            yield f"document {document}, {scored[own].sum()} targets: {' '.join(shown[place] for place in own)}"
+            words, scored = [shown[place] for place in own], np.isin(own, places)
+            if self.config.objective == "causal" and not scored[:-1].all():
+                words = _bracketed(words, [False, *scored[:-1]])
+            yield f"document {document}, {scored.sum()} targets: {' '.join(words)}"
 
     def loop(self) -> FixedLengthLoop:
         return FixedLengthLoop(self._parse, self.config.max_len)
@@ -142,18 +280,33 @@ class BoundLanguageModel(BoundTask):
         def field(name: str, padding: int = 0) -> tf.Tensor:
             return layouts.fitted(tf.cast(stored[name], tf.int32), config.max_len, padding)
 
-        ids, documents, labels = field("ids", tokenizer.pad_id), field("documents"), {}
+        ids, documents, targets = field("ids", tokenizer.pad_id), field("documents"), None
         if self.has_targets:
             ids, targets, scored = (
-                objectives.hidden_tokens(ids, field("roles"), seeds, tokenizer, config.mask_rate)
+                objectives.hidden_tokens(
+                    ids, field("roles"), seeds, tokenizer, config.mask_rate, config.max_predictions
+                )
                 if config.objective == "masked"
                 else objectives.next_tokens(
                     ids, field("roles"), tf.cast(stored["following_id"], tf.int32), tokenizer.pad_id
                 )
             )
-            labels = {TARGETS: tf.cast(targets, dtype), TARGET_WEIGHTS: tf.cast(scored, tf.float32)}
         features = layouts.model_inputs(config.layout, ids, documents > 0)
         features.update(
             position_ids=tf.cast(field("positions"), dtype), document_ids=tf.cast(documents, dtype)
         )
-        return features, labels
+        if config.max_predictions:
+            # Prediction hides nothing, and asks about the mask tokens that a text has of its own.
+            asked = scored if self.has_targets else tf.equal(ids, tokenizer.mask_id)
+            places, scored = objectives.positions_of(asked, config.max_predictions)
+            features[_MASK_POSITIONS] = tf.cast(places, dtype)
+            if self.has_targets:
+                targets = tf.where(scored, tf.gather(targets, places, batch_dims=1), tokenizer.pad_id)
+        if not self.has_targets:
+            return features, {}
+        return features, {TARGETS: tf.cast(targets, dtype), TARGET_WEIGHTS: tf.cast(scored, tf.float32)}
+
+
+def _bracketed(words: Sequence[str], carry_loss: Sequence[bool]) -> list[str]:
+    runs = itertools.groupby(zip(words, carry_loss, strict=True), lambda pair: pair[1])
+    return [("⟦{}⟧" if carries else "{}").format(" ".join(word for word, _ in run)) for carries, run in runs]

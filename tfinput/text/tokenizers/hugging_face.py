@@ -33,7 +33,7 @@ class HuggingFaceFile(LibraryTokenizer):
         if not tf.io.gfile.exists(path):
             raise DataError(
                 f"There is no {path}. `tokenizer` should name a {_FILE}, or a folder that holds one. "
-                f"Fetch a model's with: hf download MODEL --include '*.json' --local-dir FOLDER"
+                f"Fetch a model's with: hf download MODEL --include '*.json' --include '*.jinja' --local-dir FOLDER"
             )
         parts = read_json(path, dict[str, msgspec.Raw], "For a BERT vocab.txt, set vocab_path.")
         super().__init__(parts, path)

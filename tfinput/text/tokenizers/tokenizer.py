@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
@@ -71,6 +72,24 @@ def joined(*parts: Runs | Sequence[int]) -> Runs:
         values[ranges(starts, run.lengths)] = run.values
         starts = starts + run.lengths
     return Runs(values, lengths)
+
+
+def prompt_lengths(wholes: Runs, prompts: Runs, tokens: Sequence[str]) -> np.ndarray:
+    """Returns how many tokens of each whole text lie within its prompt, given the prompt's ids when it is alone."""
+    sizes = np.minimum(wholes.lengths, prompts.lengths)
+    differ = wholes.cut_to(sizes).values != prompts.cut_to(sizes).values
+    rows, places = np.repeat(np.arange(len(sizes)), sizes), ranges(np.zeros_like(sizes), sizes)
+    np.minimum.at(sizes, rows[differ], places[differ])
+    # A prompt's end may be cut otherwise once text follows: GPT-2's token for two newlines becomes two tokens.
+    recut = np.flatnonzero(sizes < prompts.lengths)
+
+    def rests(runs: Runs) -> Iterator[Iterator[str]]:
+        spans = zip((runs.starts + sizes)[recut], (runs.starts + runs.lengths)[recut], strict=True)
+        return (map(tokens.__getitem__, runs.values[start:end]) for start, end in spans)
+
+    for row, whole, prompt in zip(recut, rests(wholes), rests(prompts), strict=True):
+        sizes[row] += len(list(itertools.takewhile("".join(prompt).startswith, itertools.accumulate(whole))))
+    return sizes
 
 
 class Template(NamedTuple):
