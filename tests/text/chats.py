@@ -93,12 +93,10 @@ def question_of(messages):
 def record():
     import transformers
 
-    from tests.text.hub import MODELS
-
     lines = []
     for family in [*FAMILIES, "smollm2"]:
         with tempfile.TemporaryDirectory() as folder:
-            source = MODELS.get(family) or write_model(Path(folder), family)
+            source = write_model(Path(folder), family) if family in FAMILIES else "HuggingFaceTB/SmolLM2-135M-Instruct"
             apply = transformers.AutoTokenizer.from_pretrained(source).apply_chat_template
         for mode in "eval", "predict":
             ids = [

@@ -40,7 +40,7 @@ from tfinput.text.tokenizers.tokenizer import Tokenizer
 LanguageModelSplits = Splits[TokenRows, "BoundLanguageModel"]
 
 _MASK_POSITIONS = "mask_positions"
-_OTHER_FORMS = "The task also reads prompt and completion, input_ids, messages, conversations, or instruction and output."
+_OTHER_FORMS = "It also reads prompt and completion, input_ids, messages, conversations, or instruction and output."
 
 
 def load_language_model(config: LanguageModelConfig) -> "LanguageModelInputFn":
