@@ -7,10 +7,15 @@ loading the tokenizer, and excludes imports.
 `datasets` packs by concatenating. It runs twice: giving the seven arrays that tfinput gives, and giving ids alone.
 TensorFlow's Python iterator adds a fixed cost to each array, which a train step that reads the dataset in its graph
 does not pay, so tfinput is also timed without it, and taking 16 batches at a call.
+
+`chats` are 100 MB of one to four exchanges of those sentences, half with a system turn, and `chat_scaling` also takes
+ten times as much. `datasets` maps transformers' `apply_chat_template` over batches, in one process and in one a core.
+It finds no masks, and pads ids alone. The peer's Python then needs transformers too.
 """
 
 import itertools
 import json
+import os
 import random
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -48,6 +53,12 @@ SIDES = {
     },
     "pairs": {"datasets": ("theirs", "pairs"), "tfinput": ("ours", "pairs")},
     "scaling": {"tfinput, best_fit": ("ours", "best_fit")},
+    "chats": {
+        "datasets": ("their_chats",),
+        "datasets, a process a core": ("their_chats", os.cpu_count()),
+        "tfinput": ("ours", "none"),
+    },
+    "chat_scaling": {"tfinput": ("ours", "none")},
 }
 
 # Yields the token ids of each batch of one epoch.
@@ -172,6 +183,35 @@ def their_pairs(table: "datasets.Dataset", encode: Callable) -> Epoch:
     return epoch
 
 
+def their_chats(processes: int | None = None) -> Callable[[str, str], Epoch]:
+    import datasets
+    from transformers import AutoTokenizer, GPT2Tokenizer, LlamaConfig  # noqa: F401  Their imports are not timed.
+
+    datasets.disable_progress_bars()
+
+    def start(file: str, folder: str) -> Epoch:
+        tokenizer = AutoTokenizer.from_pretrained(folder)
+
+        def tokenise(chats: list) -> dict:
+            ids = tokenizer.apply_chat_template(chats, truncation=True, max_length=LENGTH, return_dict=False)
+            return {"input_ids": ids}
+
+        table = datasets.load_dataset("json", data_files=file, split="train")
+        options = {"batched": True, "num_proc": processes, "new_fingerprint": "chats"}
+        rows = table.map(tokenise, input_columns="messages", remove_columns="messages", **options)
+
+        def epoch() -> Iterator[np.ndarray]:
+            for batch in rows.shuffle(keep_in_memory=True).with_format("numpy").iter(ROWS):
+                ids = np.zeros((len(batch["input_ids"]), LENGTH), np.int32)
+                for row, own in zip(ids, batch["input_ids"], strict=True):
+                    row[: len(own)] = own
+                yield ids
+
+        return epoch
+
+    return start
+
+
 def two_epochs(file: str, tokenizer: str, function: str, *arguments: object) -> Side:
     """Yields the first pass's seconds, a later one's ns a token, and the peak memory over the imports'."""
     start = globals()[function](*arguments)
@@ -184,38 +224,49 @@ def two_epochs(file: str, tokenizer: str, function: str, *arguments: object) -> 
     yield first | later | {"peak_mib": memory_mib("VmHWM") - before}
 
 
-def corpus(inputs: Inputs, megabytes: float, *, pairs: bool) -> Path:
+def corpus(inputs: Inputs, megabytes: float, kind: str) -> Path:
+    """The kinds are "documents", "pairs" and "chats"."""
+
     def fill(folder: Path) -> None:
         lines = (inputs.data / "text/mrpc_train.tsv").read_text("utf-8").splitlines()
         rows, rng = [line.split("\t") for line in lines[1:]], random.Random(0)
         sentences, size = [text for row in rows for text in row[3:]], 0
         with open(folder / "data.jsonl", "w", encoding="ascii") as file:
             while size < megabytes * 1e6:
-                if pairs:
+                if kind == "pairs":
                     label, _, _, first, second = rng.choice(rows)
                     row = {"label": int(label), "text_a": first, "text_b": second}
+                elif kind == "chats":
+                    roles = ["system"] * rng.randrange(2) + ["user", "assistant"] * rng.randint(1, 4)
+                    counts = (rng.randint(1, 8 if role == "assistant" else 3) for role in roles)
+                    texts = (" ".join(rng.choices(sentences, k=count)) for count in counts)
+                    row = {"messages": [{"role": role, "content": next(texts)} for role in roles]}
                 else:
                     row = {"text": " ".join(rng.choices(sentences, k=rng.randint(1, 60)))}
                 size += file.write(json.dumps(row) + "\n")
 
-    return inputs.kept(f"{'pairs' if pairs else 'documents'}-{megabytes:g}MB", fill) / "data.jsonl"
+    return inputs.kept(f"{kind}-{megabytes:g}MB", fill) / "data.jsonl"
 
 
 def main() -> None:
     parser = command_line(__doc__, SIDES, rounds=1)
-    parser.add_argument("--decoder", type=absolute, required=True, help="GPT-2's folder")
-    parser.add_argument("--encoder", type=absolute, required=True, help="BERT's folder")
+    parser.add_argument("--decoder", type=absolute, help="GPT-2's folder")
+    parser.add_argument("--encoder", type=absolute, help="BERT's folder")
+    parser.add_argument("--chat-model", type=absolute, help="SmolLM2-135M-Instruct's folder")
     parser.add_argument(
         "--peer-python", metavar="PYTHON", help="one that has datasets; else that is left out"
     )
     args = parser.parse_args()
     for case in args.cases:
-        for megabytes in (100 * args.scale, 1000 * args.scale) if case == "scaling" else (100 * args.scale,):
-            file = corpus(Inputs(args.data, args.work), megabytes, pairs=case == "pairs")
-            given = file, args.encoder if case == "pairs" else args.decoder
-            where = {"ours": {}, "theirs": {"python": args.peer_python}}
+        kind = "chats" if case.startswith("chat") else "pairs" if case == "pairs" else "documents"
+        option = {"chats": "chat_model", "pairs": "encoder", "documents": "decoder"}[kind]
+        if not (folder := getattr(args, option)):
+            parser.error(f"{case} needs --{option.replace('_', '-')}")
+        for megabytes in (100 * args.scale, 1000 * args.scale)[: 1 + case.endswith("scaling")]:
+            file = corpus(Inputs(args.data, args.work), megabytes, kind)
+            peer = {"python": args.peer_python}
             sides = {
-                name: afresh(two_epochs, *given, *call, **where[call[0]])
+                name: afresh(two_epochs, file, folder, *call, **({} if call[0] == "ours" else peer))
                 for name, call in SIDES[case].items()
                 if call[0] == "ours" or args.peer_python
             }
