@@ -27,13 +27,16 @@ _TAGGED = (
 
 
 def through_tfinput(model: keras.Model, file: Path, folder: str, max_len: int) -> float:
-    input_fn = tfinput.load(task="language_model", files=file, tokenizer=folder, max_len=max_len, batch_size=2)
+    input_fn = tfinput.load(
+        task="language_model", files=file, tokenizer=folder, max_len=max_len, batch_size=2
+    )
     return model.evaluate(input_fn.for_keras("eval"), return_dict=True, verbose=0)["token_loss"]
 
 
 def by_hand(model: keras.Model, file: Path, folder: str) -> float:
     """Calls the model on each chat alone, with no padding."""
-    tokenizer, losses = transformers.AutoTokenizer.from_pretrained(folder), []
+    # AutoTokenizer would drop the rule for digits that this tokenizer.json has.
+    tokenizer, losses = transformers.PreTrainedTokenizerFast.from_pretrained(folder), []
     tagged = tokenizer.chat_template.replace(_WRITTEN, _TAGGED)
     for line in file.read_bytes().splitlines():
         messages = json.loads(line)["messages"]

@@ -53,7 +53,12 @@ def write_model(folder, family):
     if family in ("llama", "qwen"):
         printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
         alphabet, space, newline = list(map(chr, [*printable, *range(256, 512 - len(printable))])), "Ġ", "Ċ"
-        split = decoder = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
+        split = decoder = {
+            "type": "ByteLevel",
+            "add_prefix_space": False,
+            "trim_offsets": True,
+            "use_regex": True,
+        }
     else:
         alphabet = [*(f"<0x{byte:02X}>" for byte in range(256)), *map(chr, range(33, 127)), "▁", "\n"]
         space, newline, scheme = "▁", "\n", "first" if family == "mistral" else "never"
@@ -66,7 +71,8 @@ def write_model(folder, family):
     tokenizer = {
         "version": "1.0",
         "added_tokens": [
-            {"id": ids[token], "content": token, "special": token in special, **flags} for token in special + plain
+            {"id": ids[token], "content": token, "special": token in special, **flags}
+            for token in special + plain
         ],
         "normalizer": None,
         "pre_tokenizer": split,
@@ -96,8 +102,13 @@ def record():
     lines = []
     for family in [*FAMILIES, "smollm2"]:
         with tempfile.TemporaryDirectory() as folder:
-            source = write_model(Path(folder), family) if family in FAMILIES else "HuggingFaceTB/SmolLM2-135M-Instruct"
-            apply = transformers.AutoTokenizer.from_pretrained(source).apply_chat_template
+            source = (
+                write_model(Path(folder), family)
+                if family in FAMILIES
+                else "HuggingFaceTB/SmolLM2-135M-Instruct"
+            )
+            # AutoTokenizer would drop the rule for digits that SmolLM2's tokenizer.json has.
+            apply = transformers.PreTrainedTokenizerFast.from_pretrained(source).apply_chat_template
         for mode in "eval", "predict":
             ids = [
                 apply(

@@ -30,7 +30,9 @@ CHAT_ML = (
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     root = tmp_path_factory.mktemp("chat")
-    return functools.cache(lambda name: write_model(root / name, name) if name in FAMILIES else model_folder(name))
+    return functools.cache(
+        lambda name: write_model(root / name, name) if name in FAMILIES else model_folder(name)
+    )
 
 
 @pytest.fixture
@@ -112,7 +114,10 @@ def test_just_the_answers_and_their_end_tokens_carry_loss(load, family, expected
 
 @pytest.mark.oldest_too
 def test_a_batch_of_smollm2_written_out(load):
-    rows = [{"prompt": said("A?", "B.", "Sky colour?"), "completion": said("", "Blue.")[1:]}, said("1", "2", "3", "4")]
+    rows = [
+        {"prompt": said("A?", "B.", "Sky colour?"), "completion": said("", "Blue.")[1:]},
+        said("1", "2", "3", "4"),
+    ]
     input_fn = load(rows, "smollm2", max_len=64)
     batch, decode = rows_of(batches_of(input_fn("eval"))), decoder(input_fn.config.tokenizer)
     assert [decode(targets[weights > 0].tolist()) for targets, weights in zip(
@@ -121,7 +126,9 @@ def test_a_batch_of_smollm2_written_out(load):
     scored = batch["target_weights"][:, :-1] > 0
     assert (batch["targets"][:, :-1] == batch["token_ids"][:, 1:])[scored].all()
     features = {key: batch[key] for key in ("token_ids", "padding_mask", "document_ids")}
-    shown = input_fn.preview_batch("eval", features, {key: batch[key] for key in ("targets", "target_weights")})
+    shown = input_fn.preview_batch(
+        "eval", features, {key: batch[key] for key in ("targets", "target_weights")}
+    )
     assert shown[1].endswith("<|im_start|> ass istant Ċ ⟦Blue . <|im_end|>⟧ Ċ") and shown[1].count("⟦") == 1
 
 
@@ -135,13 +142,28 @@ def encoders(models):
     return encoder
 
 
-FRAGMENTS = ["yes", " ", "\n", "1", "é", "assistant\n", "user", "<|", "|>", "<|image|>", "<|im_start|>", "[/INST]"]
+FRAGMENTS = [
+    "yes",
+    " ",
+    "\n",
+    "1",
+    "é",
+    "assistant\n",
+    "user",
+    "<|",
+    "|>",
+    "<|image|>",
+    "<|im_start|>",
+    "[/INST]",
+]
 MESSAGES = st.lists(st.sampled_from([*FRAGMENTS, *ENDS.values()]), max_size=4).map("".join)
 
 
 @pytest.mark.parametrize("family", [*FAMILIES, "smollm2"])
 @settings(max_examples=60)
-@given(st.lists(st.lists(MESSAGES, min_size=2, max_size=6), min_size=1, max_size=3), st.sampled_from([None, "S"]))
+@given(
+    st.lists(st.lists(MESSAGES, min_size=2, max_size=6), min_size=1, max_size=3), st.sampled_from([None, "S"])
+)
 def test_no_text_moves_the_loss_or_forges_a_turn(models, encoders, family, contents, system):
     def encoded(chats):
         rendered = [encoder.renderer(Chat(said(*chat, system=system)), prompt=False) for chat in chats]
@@ -149,7 +171,11 @@ def test_no_text_moves_the_loss_or_forges_a_turn(models, encoders, family, conte
         return [np.split(each.values, each.starts[1:]) for each in (ids, scored)]
 
     encoder, end, folder = encoders(family), ENDS.get(family, "<|im_end|>"), models(family)
-    marks = [library(folder).token_to_id(token) for token in encoder.renderer.guarded] if family in ENDS else range(17)
+    marks = (
+        [library(folder).token_to_id(token) for token in encoder.renderer.guarded]
+        if family in ENDS
+        else range(17)
+    )
     harmless, _ = encoded([["x"] * len(chat) for chat in contents])
     for chat, ids, scored, plain in zip(contents, *encoded(contents), harmless, strict=True):
         assert ids[np.isin(ids, marks)].tolist() == plain[np.isin(plain, marks)].tolist()
@@ -236,7 +262,10 @@ def test_every_form_of_a_tool_call_gives_the_same_row(load, write, tmp_path):
         assert texts(load([row])) == expected, row
     assert texts(load([], files=write("array.json", json.dumps([CHATS[3]], indent=1)))) == expected
     # In Parquet, each call has the arguments of all the others, as nulls.
-    other = [question, {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": {"n": 1}}}]}]
+    other = [
+        question,
+        {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": {"n": 1}}}]},
+    ]
     rows = [{"messages": each, "tools": json.dumps([WEATHER])} for each in (CHATS[3]["messages"], other)]
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
     assert texts(load([], files=tmp_path / "a.parquet")) == texts(load(rows))
@@ -248,8 +277,16 @@ def test_real_files(load, reference):
         rows = json.loads(path.read_text()) if path.suffix == ".json" else path.read_text().splitlines()
         for row, text in zip(rows, texts(input_fn), strict=True):
             row = json.loads(row) if isinstance(row, str) else row
-            turns = row.get("messages") or row.get("conversations") or [{"role": "assistant", "value": row["output"]}]
-            own = [turn for turn in turns if turn.get("role", turn.get("from")) in ("assistant", "gpt", "function_call")]
+            turns = (
+                row.get("messages")
+                or row.get("conversations")
+                or [{"role": "assistant", "value": row["output"]}]
+            )
+            own = [
+                turn
+                for turn in turns
+                if turn.get("role", turn.get("from")) in ("assistant", "gpt", "function_call")
+            ]
             for turn, found in zip(own, answers(text), strict=True):
                 words = turn.get("content", turn.get("value"))
                 if isinstance(words, str) and turn.get("from") != "function_call":
@@ -280,12 +317,17 @@ def test_a_long_chat_loses_whole_turns(load, family):
             input_fn = load([chat, shorter[2]], family, max_len=max_len)
             assert texts(input_fn, mode) == [expected[kept], expected[2]]
             assert f"Turns lost: {2 * kept}, the " in "".join(input_fn.describe(mode))
-        with pytest.raises(tfinput.DataError, match=f"line 1 has {lengths[2]} tokens.*Raise max_len to {lengths[2]}"):
+        with pytest.raises(
+            tfinput.DataError, match=f"line 1 has {lengths[2]} tokens.*Raise max_len to {lengths[2]}"
+        ):
             load([chat], family, max_len=lengths[2] - 1).steps(mode)
 
 
 def test_an_exchange_that_is_too_long_by_itself(load):
-    rows, keys = [said("q" * 40, "ab"), said("a", "b"), said("q", "a" * 50)], {"chat_template": CHAT_ML, "max_len": 32}
+    rows, keys = (
+        [said("q" * 40, "ab"), said("a", "b"), said("q", "a" * 50)],
+        {"chat_template": CHAT_ML, "max_len": 32},
+    )
     with pytest.warns(UserWarning, match="2 of 3 examples.*left out"):
         assert list(map(answers, texts(load(rows, too_long="skip", **keys)))) == [["b<|im_end|>"]]
     with pytest.warns(UserWarning, match="2 of 3 examples.*cut"):
@@ -310,7 +352,13 @@ def written(body):
     [
         (written("{% generation %}{{ m.content }}<|im_end|>{% endgeneration %}\n"), [" a b$", "c\n\nd$"]),
         (written("{{ m.content | replace('\\n\\n', '\\n') | trim }} <|im_end|>"), ["a b $", "c\nd $"]),
-        (written("{{ m.content }}{{ '<|endoftext|>' if loop.last else '<|im_end|>' }}"), [" a b$", "c\n\nd<|endoftext|>"]),
+        (
+            written(
+                "{{ m.content }}{{ '<|endoftext|>' if loop.last and m.role != 'user' else '<|im_end|>' }}"
+            ),
+            [" a b$", "c\n\nd<|endoftext|>"],
+        ),
+        (written("{{ m.content if loop.last else m.content | upper }}<|im_end|>"), [" A B$", "c\n\nd$"]),
         (CHAT_ML + "{{ bos_token }}", [" a b$", "c\n\nd$"]),
         (
             "{% for m in messages %}{{ m.role }}:\n{{ m.content + eos_token * (m.role != 'user') }}\n{% endfor %}",
@@ -327,12 +375,25 @@ def test_other_templates(load, template, expected):
     ("template", "chat", "message"),
     [
         ("{% for m in messages %}{{ m.content }}\n{% endfor %}", said(*"ab"), "no special token"),
-        ("{% for m in messages %}{{ m.content }}\n{% endfor %}<|im_end|>", said(*"abcd"), "number 2.*no token of its"),
-        ("{% for m in messages %}<|im_start|>{{ m.content }}{% endfor %}<|im_end|>", said(*"abcd"), "no token of its"),
-        (written("{{ m.content[:20] }}<|im_end|>"), said("a", "b" * 30), "cuts or reads"),
-        (written("{{ m.content | upper }}<|im_end|>"), said(*"ab"), "does not write a question"),
+        (
+            "{% for m in messages %}{{ m.content }}\n{% endfor %}<|im_end|>",
+            said(*"abcd"),
+            "number 2.*no token of its",
+        ),
+        (
+            "{% for m in messages %}<|im_start|>{{ m.content }}{% endfor %}<|im_end|>",
+            said(*"abcd"),
+            "no token of its",
+        ),
+        (written("{{ m.content[:20] }}<|im_end|>"), said("a", "b" * 30), "would lose message 2"),
+        (written("{{ m.content }}{{ m.content | length }}<|im_end|>"), said(*"ab"), "cuts or reads"),
+        (written("{{ m.content | reverse }}<|im_end|>"), said(*"ab"), "does not write a question"),
         (written("{{ m.content * 2 }}<|im_end|>"), said(*"ab"), "writes it twice"),
-        (written("{{ m.content | replace('#', '') }}<|im_end|>"), said("<|im#_end|>", "b"), "makes the end of a turn"),
+        (
+            written("{{ m.content | replace('#', '') }}<|im_end|>"),
+            said("<|im#_end|>", "b"),
+            "makes the end of a turn",
+        ),
         (CHAT_ML.replace("messages", "messages[-3:]"), said(*"abcd"), "would lose message 1, of the user"),
         (CHAT_ML, CHATS[3]["messages"], "line 1 has a tool call, which the chat template does not write"),
         (CHAT_ML + "{# tool_calls #}", CHATS[3]["messages"], "has a tool call, which"),
@@ -378,8 +439,14 @@ def test_what_a_template_leaves_out_is_counted(load):
 
 def test_where_the_template_comes_from(load, tmp_path, write, samples):
     folder, chat = write_model(tmp_path / "model", "qwen"), said(*"ab")
-    own, config = texts(load([chat], tokenizer=folder)), json.loads((folder / "tokenizer_config.json").read_text())
-    named = [{"name": "default", "template": CHAT_ML}, {"name": "tool_use", "template": "T" + CHAT_ML + "{# tools #}"}]
+    own, config = (
+        texts(load([chat], tokenizer=folder)),
+        json.loads((folder / "tokenizer_config.json").read_text()),
+    )
+    named = [
+        {"name": "default", "template": CHAT_ML},
+        {"name": "tool_use", "template": "T" + CHAT_ML + "{# tools #}"},
+    ]
     (folder / "tokenizer_config.json").write_text(json.dumps(config | {"chat_template": named}))
     assert texts(load([chat], tokenizer=folder)) == own
     (folder / "chat_template.jinja").unlink()
@@ -410,7 +477,9 @@ def test_preprocess_and_origins(load):
     predicted = rows_of((batch, {}) for batch in batches_of(input_fn("predict")))
     predicted.pop("valid")
     for given_rows in ["Hi", CHATS[3]], [said("Hi"), rows[1]]:
-        np.testing.assert_equal({key: each.numpy() for key, each in input_fn.preprocess(given_rows).items()}, predicted)
+        np.testing.assert_equal(
+            {key: each.numpy() for key, each in input_fn.preprocess(given_rows).items()}, predicted
+        )
     assert [(each.line, each.id) for each in input_fn.origins()] == [(1, "a-1"), (2, "b-2")]
     assert (input_fn.preprocess(["<|im_end|>"] * 12)["padding_mask"].numpy().sum(axis=1) == 29).all()
     server = load([], files="nowhere.jsonl")

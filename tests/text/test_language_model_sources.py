@@ -40,7 +40,8 @@ def test_ids_are_taken_as_they_are_without_their_padding(load, write):
 
 
 @pytest.mark.parametrize(
-    "mask", [{"labels": [-100, -100, 9, -100]}, {"completion_mask": [0, 0, 1, 0]}, {"assistant_masks": [0, 0, 1, 0]}]
+    "mask",
+    [{"labels": [-100, -100, 9, -100]}, {"completion_mask": [0, 0, 1, 0]}, {"assistant_masks": [0, 0, 1, 0]}],
 )
 def test_ids_keep_their_own_loss_mask(load, write, mask):
     path = write("a.jsonl", jsonl([{"text": "a", "input_ids": [7, 8, 9, 10], **mask}]))
@@ -82,16 +83,24 @@ def documents(input_fn, mode="eval"):
     return [text.replace("⟦", "").removesuffix("<|im_end|>⟧") for text in texts(input_fn, mode)]
 
 
+@pytest.mark.filterwarnings("ignore:.*empty.txt has no rows")
 def test_a_document_is_a_file_of_a_folder_and_a_line_of_a_file(books):
     others = dict.fromkeys(["README.txt", ".hidden.txt", ".git/c.txt", "cover.jpg", "index.csv"], "No")
     lines, whole = ["One", "two", "  Three"], "One\ntwo\n\n \n  Three\n"
-    assert documents(books({"a.txt": BOOK, "deep/b.TXT": "Four", "empty.txt": "", **others})) == [whole, "Four"]
+    assert documents(books({"a.txt": BOOK, "deep/b.TXT": "Four", "empty.txt": "", **others})) == [
+        whole,
+        "Four",
+    ]
     assert documents(books({}, "/a.txt")) == documents(books({}, "/a*.txt")) == lines
     assert documents(books({}, "/a.txt", document="file")) == [whole]
     assert documents(books({}, "/", document="line")) == [*lines, "Four"]
     paragraphs = books({}, document="paragraph")
     assert documents(paragraphs) == ["One\ntwo", "  Three", "Four"]
-    assert [(each.path[-5:], each.line) for each in paragraphs.origins()] == [("a.txt", 1), ("a.txt", 5), ("b.TXT", 1)]
+    assert [(each.path[-5:], each.line) for each in paragraphs.origins()] == [
+        ("a.txt", 1),
+        ("a.txt", 5),
+        ("b.TXT", 1),
+    ]
 
 
 def test_other_files_are_text_only_if_the_config_says_so(books):
@@ -120,7 +129,10 @@ def test_a_holdout_of_a_folder(books):
 def test_every_row_has_its_origin(load, write, samples, keys, monkeypatch):
     monkeypatch.setattr("tfinput.text.language_model.rows.WINDOW_TOKENS", 20)
     monkeypatch.setattr("tfinput.text.language_model.rows.WINDOW_ROWS", 1)
-    rows = [{"id": letter, "text": f"{letter} " * (4 * (at % 4))} for at, letter in enumerate("bcdefghijklmnopqrstu")]
+    rows = [
+        {"id": letter, "text": f"{letter} " * (4 * (at % 4))}
+        for at, letter in enumerate("bcdefghijklmnopqrstu")
+    ]
     input_fn = load(write("a.jsonl", jsonl(rows)), tokenizer=samples / "bert", **keys)
     for mode in "predict", "eval":
         origins = input_fn.origins(mode)
@@ -138,14 +150,22 @@ def test_preprocess_gives_what_prediction_does(load, write, column):
     input_fn = load(write("a.jsonl", jsonl({column: text} for text in given)), batch_size=3)
     [predicted] = batches_of(input_fn("predict"))
     predicted.pop("valid")
-    np.testing.assert_equal({key: each.numpy() for key, each in input_fn.preprocess(given).items()}, predicted)
+    np.testing.assert_equal(
+        {key: each.numpy() for key, each in input_fn.preprocess(given).items()}, predicted
+    )
     with pytest.raises(tfinput.DataError, match=r"longer than max_len.*too_long: cut"):
         input_fn.preprocess(["a", "b " * 9])
 
 
 def test_mask_positions(load, write, samples):
     path = write("a.txt", "a b c d e f g h i j\n" * 300)
-    keys = {"tokenizer": samples / "bert", "objective": "masked", "max_len": 12, "batch_size": 300, "mask_rate": 0.3}
+    keys = {
+        "tokenizer": samples / "bert",
+        "objective": "masked",
+        "max_len": 12,
+        "batch_size": 300,
+        "mask_rate": 0.3,
+    }
     x, y, weights = next(load(path, **keys).for_keras("eval").as_numpy_iterator())
     assert x.keys() == {"token_ids", "segment_ids", "padding_mask", "mask_positions"}
     assert (x["mask_positions"] == np.arange(12)).all() and y.shape == weights.shape == (300, 12)
@@ -159,8 +179,11 @@ def test_mask_positions(load, write, samples):
     asked = (positions[:, :, None] == np.arange(12)).any(axis=1)
     assert (own["token_ids"][:, 1:-1] == IDS["a"] + np.arange(10))[~asked[:, 1:-1]].all()
     assert asked[:, 1:6].mean() == pytest.approx(asked[:, 6:11].mean(), abs=0.05)
-    assert (np.take_along_axis(own["token_ids"], positions, 1)[real] == MASK).mean() == pytest.approx(0.8, abs=0.05)
-    features, labels = few("train").element_spec
-    assert (features, labels) == few.splits.bound("train").spec(300)
+    assert (np.take_along_axis(own["token_ids"], positions, 1)[real] == MASK).mean() == pytest.approx(
+        0.8, abs=0.05
+    )
+    features, labels = few("eval").element_spec
+    features.pop("valid")
+    assert (features, labels) == few.splits.bound("eval").spec(300)
     filled = load(path, max_predictions=3, keep_special_tokens=True, **keys).preprocess(["a [MASK] b [MASK]"])
     assert filled["mask_positions"].numpy().tolist() == [[2, 4, 0]]

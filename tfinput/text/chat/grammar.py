@@ -11,7 +11,8 @@ from tfinput.sources.tables.rows import BadRow
 from tfinput.text.chat.messages import Message
 from tfinput.text.chat.template import ChatTemplate
 
-_QUESTION, _ANSWER, _FUNCTION, _CALL_ID = "MadeUpQuestion", "MadeUpAnswer", "made_up_function", "123456789"
+# Digits stay as they are where a template changes the case of letters.
+_QUESTION, _ANSWER, _FUNCTION, _CALL_ID = "7310582", "9046173", "made_up_function", "123456789"
 _SYSTEM, _USER, _ASSISTANT, _LATER_USER = (
     {"role": role, "content": content}
     for role, content in [
@@ -79,7 +80,7 @@ def learn_grammar(template: ChatTemplate, added: Collection[str], reserved: Mapp
             "not learn to stop. Use the template's own tokenizer, or write {{ eos_token }} after each answer."
         )
     # An earlier answer may end as a question does. A token that only opens the next turn ends nothing.
-    ends = {end, *({mark_after(_ANSWER, earlier)} & {mark_after(_QUESTION, last)})}
+    ends = {end, *({mark_after(_ANSWER, earlier)} & {mark_after(_QUESTION, asked)})}
     if _FUNCTION in called:
         body = called.removesuffix(last.partition(_ANSWER)[2].partition(end)[2])
         ends.add(max(filter(body.endswith, marks), key=len, default=None))

@@ -59,7 +59,7 @@ def read_chat(row: Mapping[str, Any]) -> Chat:
     given: list[object] = []
     if lead := "messages" if row.get("messages") else "conversations" if row.get("conversations") else "":
         rest = _listed(row[lead], lead)
-    elif row.get("instruction") or row.get("input"):
+    elif row.get("instruction") or (row.get("input") and not row.get("prompt")):
         rest = list(_alpaca_messages(row))
     elif row.get("prompt"):
         given, rest = _side(row, "prompt", "user"), _side(row, "completion", "assistant")

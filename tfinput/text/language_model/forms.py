@@ -73,7 +73,7 @@ def form_of(
         form = next(each for each in (TEXT, COMPLETION, TOKENS, *chats) if mapped <= set(each.columns))
     if form == TOKENS:
         return Form("tokens", ("input_ids", *masks * (not predicts)), ("attention_mask",))
-    if form in chats and not mapped and len(paths) > 1 and all(_names_fields(path, config) for path in paths):
+    if form in chats and not mapped and all(_names_fields(path, config) for path in paths):
         return ANY_CHAT
     if form in _OPEN_CHATS:
         return chats[_OPEN_CHATS.index(form)]

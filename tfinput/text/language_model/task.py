@@ -40,7 +40,9 @@ from tfinput.text.tokenizers.tokenizer import Tokenizer
 LanguageModelSplits = Splits[TokenRows, "BoundLanguageModel"]
 
 _MASK_POSITIONS = "mask_positions"
-_OTHER_FORMS = "It also reads prompt and completion, input_ids, messages, conversations, or instruction and output."
+_OTHER_FORMS = (
+    "It also reads prompt and completion, input_ids, messages, conversations, or instruction and output."
+)
 
 
 def load_language_model(config: LanguageModelConfig) -> "LanguageModelInputFn":
@@ -130,8 +132,8 @@ class LanguageModelTask(TokenTask["BoundLanguageModel"]):
             paths, settings, lambda: self._scan(paths, mode, form() or forms.TEXT), fill, splits.side(mode)
         )
 
-    def example_numbers(self, source: TokenRows) -> np.ndarray:
-        if EXAMPLE not in source.contents.arrays:
+    def example_numbers(self, mode: Mode, splits: LanguageModelSplits) -> np.ndarray:
+        if EXAMPLE not in (source := splits.source(mode)).contents.arrays:
             raise ConfigError("These rows are packed, so one may have several origins. Set packing: none.")
         return source.array(EXAMPLE)
 
