@@ -2,7 +2,7 @@
 # docs/language-models.md explains each key.
 task: language_model
 files:
-  # A column named `text`, or `prompt` and `completion`, in any table format.
+  # Texts, prompts and completions, chats or token ids, in any table format. Or a folder of text files.
   train: data/corpus/train.jsonl
   eval: data/corpus/dev.jsonl
 

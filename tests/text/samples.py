@@ -6,6 +6,8 @@ import random
 import string
 from pathlib import Path
 
+from tests.text.chats import CHATS, write_model
+
 SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 WORDS = "the a ferry baker garden train leaves opens early late today again north quiet small old".split()  # noqa: SIM905
 VOCABULARY = [
@@ -34,6 +36,8 @@ def write_samples(folder):
     write_tokenizer(data / "bert", {"mask_token": "[MASK]"})
     # It stands in for a decoder's, which puts no marks around a text.
     write_tokenizer(data / "gpt2", {"eos_token": "[SEP]"}, post_processor=None)
+    write_model(data / "instruct", "qwen")
+    _write(data / "chats.jsonl", map(json.dumps, CHATS))
     for split, count in [("train", 400), ("dev", 50), ("test", 21)]:
         _write(data / f"mrpc/{split}.tsv", _pairs(rng, count, labelled=split != "test"))
     for split, count in [("train", 120), ("dev", 30)]:

@@ -79,7 +79,10 @@ def as_nested_cell(value: object) -> Cell:
     """Returns a list or an object as JSON text, as a delimited file would hold it."""
     if not isinstance(value, list | dict):
         return as_cell(value)
-    return msgspec.json.encode(value, enc_hook=lambda number: msgspec.Raw(_as_text(number))).decode()
+    try:
+        return msgspec.json.encode(value, enc_hook=lambda number: msgspec.Raw(_as_text(number))).decode()
+    except UnicodeEncodeError:
+        raise BadRow("has half of a surrogate pair, which is no character. Remove it.") from None
 
 
 def _as_text(value: object) -> str:
