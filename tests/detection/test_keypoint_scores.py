@@ -52,6 +52,8 @@ def test_the_ground_truth_scores_1_and_a_worse_model_as_in_pycocotools(reference
     np.testing.assert_allclose(
         [value for name, value in scores.items() if "keypoint" in name], evaluation.stats
     )
+    of_records = tfinput.evaluate_coco(batches, load(tmp_path / "val"))
+    np.testing.assert_allclose([of_records[name] for name in scores if "keypoint" in name], evaluation.stats)
 
 
 @pytest.mark.integration

@@ -298,10 +298,10 @@ def test_equal_names_get_equal_labels_whatever_numbers_the_files_hold(drawn, tmp
     only_evaluates = load({"train": drawn / "train", "eval": val}, **keys)
     assert named_objects(only_evaluates, "eval") == expected
     assert only_evaluates.class_names == training | {10: "zebra"} and only_evaluates.num_classes == 4
-    # The second set of a list follows the first, and its images are the same, so they keep their ids.
+    # The second set of a list follows the first. Its images are the same, and their objects are scored apart.
     rows = examples(load({"eval": [drawn / "train", val]}, **keys)("eval"), 44)
     for (first, labels), (second, renamed) in zip(rows[:22], rows[22:], strict=True):
-        assert first["source_ids"] == second["source_ids"]
+        assert first["source_ids"] != second["source_ids"]
         classes = labels["groundtruth_classes"]
         np.testing.assert_array_equal(renamed["groundtruth_classes"], np.where(classes == 1, 10, classes))
 

@@ -98,6 +98,8 @@ def test_the_same_objects_give_the_same_scores(triplets, tmp_path, annotations, 
     scores = tfinput.evaluate_coco(
         predictions(records), folder / annotations, split="val", results_file=results
     )
+    by_class = expected.pop("per_class")
+    assert scores.pop("per_class") == {name: pytest.approx(own) for name, own in by_class.items()}
     assert scores == pytest.approx(expected) and 0.2 < scores["AP"] < 0.9
     last = json.loads(results.read_bytes())[-1]
     label = records[-2]["image/object/class/label"][-1]
@@ -124,7 +126,7 @@ def test_voc_classes_that_may_differ_from_trainings_are_not_scored_in_silence(tr
     only_bees = [
         row | {"detection_classes": np.minimum(row["detection_classes"], 2)} for row in predictions(records)
     ]
-    with pytest.raises(DataError, match="Pass manifest="):
+    with pytest.raises(DataError, match="or manifest="):
         tfinput.evaluate_coco(only_bees, alone)
     manifest = convert_files(folder, "voc")[0].files[-1]
     assert tfinput.evaluate_coco(only_bees, alone, manifest=manifest) == tfinput.evaluate_coco(

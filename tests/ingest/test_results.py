@@ -123,7 +123,7 @@ def test_scores_equal_pycocotools_where_boxes_pass_the_edge(tmp_path, seed):
     evaluation.evaluate()
     evaluation.accumulate()
     evaluation.summarize()
-    assert list(tfinput.evaluate_coco(examples, path).values()) == evaluation.stats.tolist()
+    assert list(tfinput.evaluate_coco(examples, path).values())[:-1] == evaluation.stats.tolist()
 
 
 def test_the_limit_of_detections_grows_only_with_the_truth(tmp_path):
@@ -173,7 +173,7 @@ def test_real_ground_truth_scores_one(reference, tmp_path):
     scores = tfinput.evaluate_coco(examples, annotations, manifest=manifest, mask_border=2)
     assert scores["AP"] == pytest.approx(1)
     assert scores["mask_AP"] > 0.97
-    with pytest.raises(DataError, match="Pass manifest="):
+    with pytest.raises(DataError, match=r"Pass the input_fn .* or manifest="):
         tfinput.evaluate_coco(examples, annotations, mask_border=2)
 
 
@@ -211,7 +211,9 @@ def test_either_splits_manifest_maps_shared_labels_back(tmp_path):
 def test_labels_that_could_mean_two_things_do_not_pass_in_silence(tmp_path):
     sample = Sample(tmp_path, categories=categories(2, 3, 9), annotations=[annotation(category_id=3)])
     example = perfect(sample.convert(contiguous=True)[1][0], rows=1)
-    with pytest.raises(DataError, match=r"Label 2 is category 2 .* or category 3 .* Pass manifest="):
+    with pytest.raises(
+        DataError, match=r"Label 2 is category 2 .* or category 3 .* Pass the input_fn .* or manifest="
+    ):
         tfinput.evaluate_coco(example, sample.annotations)
     for contiguous in (False, True):
         assert tfinput.evaluate_coco(example, sample.annotations, contiguous=contiguous)[

@@ -194,6 +194,9 @@ def test_detection_reads_coco_and_voc(tmp_path, layout, classes, bbox_format, bo
     assert labels["groundtruth_classes"][:3, 0].tolist() == [1, 2, -1]
     assert labels["groundtruth_is_crowd"][:2, 0].tolist() == [0, 1]
     assert [each["source_ids"] for each, _ in records.examples(input_fn("train"), 4)] == [1, 2, 3, 1]
+    found = {"detection_boxes": [[0, 6, 8, 24]], "detection_classes": [1], "detection_scores": [1]}
+    where = {"source_ids": 10**11, "image_info": [16, 24, 1, 16, 24]}
+    assert tfinput.evaluate_coco(where | found, input_fn)["AP"] == pytest.approx(1)
 
 
 def test_detection_names_a_folder_without_objects(builder):

@@ -7,22 +7,26 @@ import numpy as np
 
 from tfinput.detection.config import Recipe
 from tfinput.detection.hook import Hook, Transform
-from tfinput.detection.objects.options import MOST_INSTANCES, USUAL_INSTANCES, ObjectOptions
+from tfinput.detection.objects.options import MOST_INSTANCES, USUAL_INSTANCES
 from tfinput.detection.parser import Parser
 from tfinput.detection.records import checks
-from tfinput.detection.records.census import Census
 from tfinput.detection.records.facts import DetectionRecords
 from tfinput.detection.records.keypoints import flip_indices, keypoints_of
 from tfinput.detection.records.labels import Labels
+from tfinput.detection.records.tally import Tally
 from tfinput.errors import ConfigError, DataError
 from tfinput.image.canvas import Canvas
 from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
-from tfinput.tracing import eagerly
 
 
 def parser_for(
-    parser: Parser, source: DetectionRecords, labels: Labels, mode: Mode, transform: Transform | None
+    parser: Parser,
+    source: DetectionRecords,
+    labels: Labels,
+    tally: Tally,
+    mode: Mode,
+    transform: Transform | None,
 ) -> Parser:
     """Spares the parser the checks and the room that these records do not need."""
     options, augmentation, census = parser.recipe.objects, parser.recipe.augmentation, source.census
@@ -32,7 +36,7 @@ def parser_for(
         if parser.training and transform
         else None
     )
-    most = augmentation.most_sources * int(_object_counts(census, mode, options).max(initial=1))
+    most = augmentation.most_sources * int(tally.counts.max(initial=1))
     limit = options.max_num_instances or (max(most, USUAL_INSTANCES) if decoder.reads_objects else 1)
     if limit > MOST_INSTANCES:
         raise ConfigError(
@@ -58,20 +62,17 @@ def parser_for(
     return dataclasses.replace(parser, decoder=decoder, composer=composer, labeller=labeller, hook=hook)
 
 
-def check(recipe: Recipe, source: DetectionRecords, labels: Labels, mode: Mode) -> None:
+def check(recipe: Recipe, source: DetectionRecords, labels: Labels, tally: Tally, mode: Mode) -> None:
     """Raises if the records would give wrong labels, and counts what is mended or cut."""
-    options, census = recipe.objects, source.census
+    options = recipe.objects
     refusals = list(checks.refusals(source, options, recipe.frame.value_range is not None))
     if mode == "train" and options.skip_crowd_during_training is None:
-        trained, crowded = (
-            _labels_of(pairs, source, labels, options) for pairs in (census.labels, census.crowd_labels)
-        )
-        refusals += checks.untrained_classes(source, trained, crowded, labels.names)
+        refusals += checks.untrained_classes(source, tally.labels[:, 1], tally.crowd_labels, labels.names)
     if refusals:
         raise DataError("\n".join(refusals))
     for message in checks.mended_faults(source):
         warnings.warn(message, stacklevel=1)
-    limit, counts = options.max_num_instances, _object_counts(census, mode, options)
+    limit, counts = options.max_num_instances, tally.counts[tally.kept]
     if limit and counts.max(initial=0) > limit:
         warnings.warn(
             f"{(counts > limit).sum()} of {len(counts)} {mode} images have more than max_num_instances ({limit}) "
@@ -80,36 +81,21 @@ def check(recipe: Recipe, source: DetectionRecords, labels: Labels, mode: Mode) 
         )
 
 
-def _labels_of(
-    pairs: np.ndarray, source: DetectionRecords, labels: Labels, options: ObjectOptions
-) -> np.ndarray:
-    """Returns the labels that the stream gives for a census's [m, 2] (record, label) pairs."""
-    records, stored = pairs.T
-    offsets = source.label_offsets(options.label_offset)
-    shifted = stored + offsets[source.file_of(records)]
-    return eagerly(lambda: np.asarray(labels.renumbered(shifted, records)))
-
-
-def _object_counts(census: Census, mode: Mode, options: ObjectOptions) -> np.ndarray:
-    skips_crowds = mode == "train" and options.skips_crowds
-    return census.objects - census.crowds if skips_crowds else census.objects
-
-
-def sampling_of(recipe: Recipe, source: DetectionRecords, labels: Labels, mode: Mode) -> Sampling:
+def sampling_of(recipe: Recipe, source: DetectionRecords, tally: Tally, mode: Mode) -> Sampling:
     options, census, repeats, groups = recipe.objects, source.census, None, None
     if recipe.frame.group_by_orientation:
         groups = (census.sizes[:, 0] > census.sizes[:, 1]).astype(np.int64)
     if mode == "train" and (options.repeat_factor_threshold or options.skip_empty_images):
-        classes = _labels_of(census.labels, source, labels, options)
-        repeats = _repeat_factors(len(source), census.labels[:, 0], classes, options.repeat_factor_threshold)
+        repeats = _repeat_factors(tally, options.repeat_factor_threshold)
         if options.skip_empty_images:
-            repeats *= _object_counts(census, mode, options) > 0
+            repeats *= tally.counts > 0
     return Sampling(repeats=repeats, groups=groups)
 
 
-def _repeat_factors(count: int, record: np.ndarray, label: np.ndarray, threshold: float) -> np.ndarray:
+def _repeat_factors(tally: Tally, threshold: float) -> np.ndarray:
     """Returns max(1, sqrt(threshold / f)) for each image. A fraction f of all images have its rarest class."""
+    record, label = tally.labels[tally.kept[tally.labels[:, 0]]].T
     _, which, images_with = np.unique(label, return_inverse=True, return_counts=True)
-    factors = np.ones(count)
-    np.maximum.at(factors, record, np.sqrt(threshold * len(factors) / images_with)[which])
+    factors = np.ones(len(tally.kept))
+    np.maximum.at(factors, record, np.sqrt(threshold * tally.kept.sum() / images_with)[which])
     return factors

@@ -6,6 +6,8 @@ from typing import Literal
 
 import pydantic
 
+from tfinput.classes import ClassOptions
+from tfinput.conversion.options import ConversionOptions
 from tfinput.detection.hook import Sample
 from tfinput.detection.objects.options import ObjectOptions
 from tfinput.detection.targets.anchors import Grid
@@ -125,7 +127,7 @@ class DetectionOptions(ImageOptions, AugmentationOptions, ObjectOptions, AnchorO
         return recipe if self.augment_input_data else recipe.unaugmented()
 
 
-class DetectionConfig(DetectionOptions, StreamConfig):
+class DetectionConfig(DetectionOptions, ClassOptions, ConversionOptions, StreamConfig):
     transform: Callable[..., Sample] | None = None
 
     @pydantic.model_validator(mode="before")

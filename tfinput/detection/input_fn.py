@@ -9,6 +9,8 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from tfinput.classes import ClassOptions
+from tfinput.conversion.options import ConversionOptions
 from tfinput.detection.config import DetectionConfig, Recipe
 from tfinput.detection.layouts.layout import layout_of
 from tfinput.detection.records.facts import DetectionRecords
@@ -18,6 +20,7 @@ from tfinput.detection.task import BoundDetection, DetectionTask
 from tfinput.errors import ConfigError, nearest, nearest_hint
 from tfinput.image.files.photos import Photos
 from tfinput.image.input_fn import ImageInputFn
+from tfinput.image.options import part_of
 from tfinput.pipeline.input_fn import Request
 from tfinput.pipeline.pipeline import Pipeline
 from tfinput.settings import Mode
@@ -26,7 +29,9 @@ from tfinput.tracing import without_autograph
 
 
 def load_detection(config: DetectionConfig) -> "DetectionInputFn":
-    return DetectionInputFn(DetectionTask(config.recipe, config.transform), config)
+    classes, conversion = part_of(config, ClassOptions), part_of(config, ConversionOptions)
+    task = DetectionTask(config.recipe, config.transform, classes, conversion, bool(config.files.predict))
+    return DetectionInputFn(task, config)
 
 
 class DetectionInputFn(ImageInputFn[DetectionRecords | Photos, BoundDetection]):
@@ -45,11 +50,15 @@ class DetectionInputFn(ImageInputFn[DetectionRecords | Photos, BoundDetection]):
     @functools.cached_property
     def num_classes(self) -> int:
         """With the background."""
+        if listed := self._listed_classes:
+            return self.task.recipe.objects.num_classes or len(listed) + 1
         return self.task.labels(self.labelled_mode, self.splits).num_classes(self.task.recipe.objects)
 
     @functools.cached_property
     def class_names(self) -> dict[int, str]:
         """The name of each label, as far as the records say. The background, 0, has none."""
+        if listed := self._listed_classes:
+            return dict(enumerate(listed, 1))
         names = self.task.labels(self.labelled_mode, self.splits).names
         # Evaluation may have classes that training lacks.
         return self.task.labels("eval", self.splits).names if self.splits.paths_at_hand("eval") else names
@@ -117,6 +126,14 @@ class DetectionInputFn(ImageInputFn[DetectionRecords | Photos, BoundDetection]):
             return None
         hint = "" if key in labels else f" {nearest_hint(key, labels)}"
         return f"Evaluation has the labels of training only with eval_targets: true.{hint}"
+
+    @property
+    def _listed_classes(self) -> tuple[str, ...] | None:
+        """The config's `classes`, where this machine has no files to check them against, as in serving."""
+        if not (self.task.classes.classes and self.task.recipe.objects.use_category):
+            return None
+        mode = self.labelled_mode
+        return None if mode != "predict" and self.splits.paths_at_hand(mode) else self.task.classes.classes
 
 
 @without_autograph

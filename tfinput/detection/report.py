@@ -31,12 +31,14 @@ _POOR_FRACTION = 0.3
 _BOXES_PER_CALL = 1 << 16
 
 
-def describe_records(loading: Decoder, recipe: Recipe, *, anchors: bool) -> Iterator[str]:
-    """Yields lines about the decoder's records. Raises DataError after them if one cannot be read at all."""
+def describe_records(
+    loading: Decoder, recipe: Recipe, kept: np.ndarray | None, *, anchors: bool
+) -> Iterator[str]:
+    """Yields lines about the decoder's `kept` records. Raises DataError after them if one cannot be read at all."""
     source, labels = loading.source, loading.labels
     assert source is not None and labels
     data, unreadable = _gather(
-        source, dataclasses.replace(loading, reads_objects=True, keeps_crowds=True), loading
+        source, dataclasses.replace(loading, reads_objects=True, keeps_crowds=True), loading, kept
     )
     problems = list(_describe_problems(source, loading, data, unreadable))
     if data:
@@ -49,7 +51,9 @@ def describe_records(loading: Decoder, recipe: Recipe, *, anchors: bool) -> Iter
         yield from _describe_anchor_fit(data, recipe)
 
 
-def _gather(source: DetectionRecords, decoder: Decoder, loading: Decoder) -> tuple[Arrays, np.ndarray]:
+def _gather(
+    source: DetectionRecords, decoder: Decoder, loading: Decoder, kept: np.ndarray | None
+) -> tuple[Arrays, np.ndarray]:
     """Returns the facts of the records that can be read, and the numbers of the others.
 
     Each has its `number`, `sizes` and `problem`, and each object its `row` in those, `boxes`, `labels` and `crowds`.
@@ -69,7 +73,7 @@ def _gather(source: DetectionRecords, decoder: Decoder, loading: Decoder) -> tup
             "crowds": objects.crowds,
         }
 
-    data, unreadable = survey(source, facts_of)
+    data, unreadable = survey(source, facts_of, None if kept is None else np.flatnonzero(kept))
     if data:
         # These are of the images as they are turned.
         data["sizes"] = source.census.sizes[data["number"]]
@@ -112,10 +116,11 @@ def _describe_contents(data: Arrays, names: dict[int, str], max_num_instances: i
     if max_num_instances:
         crowded = (per_image > max_num_instances).sum()
         yield f"Images with more than max_num_instances ({max_num_instances}) objects: {crowded:,}"
-    found, counts = np.unique(labels, return_counts=True)
-    yield f"Classes with objects: {len(found)}"
-    for index in np.argsort(-counts, kind="stable"):
-        yield f"  {counts[index]:9,}  label {found[index]:<4} {escaped(names.get(found[index], ''))}".rstrip()
+    counts = Counter(labels.tolist())
+    unused = len(names.keys() - counts.keys())
+    yield f"Classes with objects: {len(counts)}" + (f", and with none: {unused}" if unused else "")
+    for label in sorted(names.keys() | counts.keys(), key=lambda label: (-counts[label], label)):
+        yield f"  {counts[label]:9,}  label {label:<4} {escaped(names.get(label, ''))}".rstrip()
 
 
 def _describe_anchor_fit(data: Arrays, recipe: Recipe) -> Iterator[str]:

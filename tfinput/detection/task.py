@@ -2,12 +2,16 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Iterable
 
 import numpy as np
 import tensorflow as tf
 
+from tfinput.classes import ClassOptions
 from tfinput.consumers.keras import Keys
+from tfinput.conversion.options import ConversionOptions
+from tfinput.conversion.records import find_records
 from tfinput.detection import binding
 from tfinput.detection.config import Recipe
 from tfinput.detection.finish import compiled_finish
@@ -17,6 +21,7 @@ from tfinput.detection.parser import Parser
 from tfinput.detection.preview import draw_batch
 from tfinput.detection.records.facts import DetectionRecords
 from tfinput.detection.records.labels import Labels
+from tfinput.detection.records.tally import Tally
 from tfinput.detection.report import describe_records
 from tfinput.detection.serving.names import file_names
 from tfinput.errors import ConfigError
@@ -67,8 +72,13 @@ DetectionSplits = Splits[DetectionRecords | Photos, BoundDetection]
 
 @dataclasses.dataclass(frozen=True)
 class DetectionTask(ImageTask[DetectionRecords | Photos, BoundDetection]):
+    """`has_predict_files` says that prediction has files of its own, among which a folder means its photos."""
+
     recipe: Recipe
     transform: Transform | None = None
+    classes: ClassOptions = dataclasses.field(default_factory=ClassOptions)
+    conversion: ConversionOptions = dataclasses.field(default_factory=ConversionOptions)
+    has_predict_files: bool = False
 
     @property
     def finish(self) -> Finish:
@@ -79,7 +89,12 @@ class DetectionTask(ImageTask[DetectionRecords | Photos, BoundDetection]):
         return layout_of(self.recipe).keras_keys
 
     def find(self, patterns: list[str], split: WantedSplit) -> list[str]:
-        return find_photos(patterns, split) if split.mode == "predict" else super().find(patterns, split)
+        if split.mode != "predict":
+            return find_records(patterns, split, self.conversion, self.recipe.frame)
+        are_folders = all(os.path.isdir(os.path.expanduser(pattern)) for pattern in patterns)
+        if self.has_predict_files and are_folders and not split.name:
+            return find_photos(patterns, split)
+        return find_records(patterns, split, self.conversion, self.recipe.frame, find_photos)
 
     def open(self, paths: list[str], mode: Mode, splits: DetectionSplits) -> DetectionRecords | Photos:
         if any(map(is_photo, paths)):
@@ -112,9 +127,8 @@ class DetectionTask(ImageTask[DetectionRecords | Photos, BoundDetection]):
         return PhotoStage(parser.composer, parser.features_of)
 
     def image_names(self, mode: Mode, splits: DetectionSplits) -> dict[int, str]:
-        return file_names(
-            dataclasses.replace(self.parser("predict").decoder, source=self.records(mode, splits))
-        )
+        decoder = dataclasses.replace(self.parser("predict").decoder, source=self.records(mode, splits))
+        return file_names(decoder, splits.kept(mode))
 
     def bind(
         self, mode: Mode, source: DetectionRecords | Photos | None, splits: DetectionSplits
@@ -126,12 +140,18 @@ class DetectionTask(ImageTask[DetectionRecords | Photos, BoundDetection]):
             if self.recipe.frame.group_by_orientation:
                 groups = source.are_portrait(upright=parser.recipe.frame.exif != "ignore").astype(np.int64)
             return BoundDetection(parser, reads_photos=True, sampling=Sampling(groups=groups))
-        labels = self.labels(mode, splits)
+        # Prediction reads no objects, and so needs no other mode's files.
+        labels = Labels.of([source], self.recipe.objects) if mode == "predict" else self.labels(mode, splits)
+        parser, kept = self.parser(mode), splits.kept(mode)
+        tally = Tally.of(dataclasses.replace(parser.decoder, source=source, labels=labels), mode, kept)
         if mode != "predict":
-            binding.check(self.recipe, source, labels, mode)
-        parser = binding.parser_for(self.parser(mode), source, labels, mode, self.transform)
+            binding.check(self.recipe, source, labels, tally, mode)
+            if side := splits.side(mode):
+                side.report_missing(map(labels.name_of, tally.classes_left_out()))
         return BoundDetection(
-            parser, sampling=binding.sampling_of(self.recipe, source, labels, mode), class_names=labels.names
+            binding.parser_for(parser, source, labels, tally, mode, self.transform),
+            sampling=binding.sampling_of(self.recipe, source, tally, mode),
+            class_names=labels.names,
         )
 
     def describe(self, mode: Mode, splits: DetectionSplits, *, configured: bool) -> Iterable[str]:
@@ -141,7 +161,8 @@ class DetectionTask(ImageTask[DetectionRecords | Photos, BoundDetection]):
         decoder = dataclasses.replace(
             self.parser(mode).decoder, source=source, labels=self.labels(mode, splits)
         )
-        return describe_records(decoder, self.recipe, anchors=configured and self.recipe.anchors is not None)
+        anchors = configured and self.recipe.anchors is not None
+        return describe_records(decoder, self.recipe, splits.kept(mode), anchors=anchors)
 
     def records(self, mode: Mode, splits: DetectionSplits) -> DetectionRecords:
         source = splits.source(mode)
@@ -152,8 +173,12 @@ class DetectionTask(ImageTask[DetectionRecords | Photos, BoundDetection]):
         return source
 
     def labels(self, mode: Mode, splits: DetectionSplits) -> Labels:
-        """Evaluation's labels become those of training, unless this machine has no training files."""
+        """Other modes' labels become those of training, unless this machine has no training files."""
         sources = [self.records(mode, splits)]
-        if mode == "eval" and splits.paths_at_hand("train"):
+        if mode != "train" and splits.paths_at_hand("train"):
             sources.insert(0, self.records("train", splits))
-        return Labels.of(sources, self.recipe.objects)
+
+        def evaluated() -> list[DetectionRecords]:
+            return [self.records("eval", splits)] if splits.paths_at_hand("eval") else []
+
+        return Labels.of(sources, self.recipe.objects, self.classes, elsewhere=evaluated)

@@ -83,6 +83,7 @@ def _content(dataset: Dataset, summary: Summary, kept: list[KeptImage]) -> schem
         max_objects=summary.max_objects,
         objects_without_mask=summary.objects_without_mask,
         report={
+            "format": summary.format,
             "images_left_out": summary.images_left_out,
             "objects_left_out": summary.objects_left_out,
             "findings": summary.findings,

@@ -268,7 +268,7 @@ class Kind(Enum):
     CLASSES_FROM_FILES = (
         "note",
         "Classes found in these files alone, and labelled in the order of their names",
-        "Pass the manifest to `evaluate_coco`, since a split that lacks a class has other labels.",
+        "Give `evaluate_coco` the input_fn or the manifest, since a split that lacks a class has other labels.",
     )
     BACKGROUND = "note", "Images with no label file, taken as backgrounds", ""
     IMAGE_WITHOUT_XML = "note", "Images with no XML file, left out", ""

@@ -76,7 +76,8 @@ def _missing_masks(source: DetectionRecords) -> Iterator[str]:
             yield (
                 f"use_instance_mask is set, but {path} says that {content.objects_without_mask} of its "
                 f"{content.num_objects} objects have no mask. Turn it off, or convert with --masks "
-                "--skip-invalid to leave those objects out."
+                "--skip-invalid to leave those objects out. For annotations in files, that is "
+                "convert: {masks: true, skip_invalid: true}."
             )
 
 

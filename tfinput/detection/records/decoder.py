@@ -4,6 +4,7 @@ import dataclasses
 
 import tensorflow as tf
 
+from tfinput.classes import DROPPED
 from tfinput.detection.objects.objects import Objects
 from tfinput.detection.objects.options import ObjectOptions
 from tfinput.detection.records import decoding, faults
@@ -85,12 +86,13 @@ class Decoder:
         )
 
     def source_id(self, record: Record, number: tf.Tensor) -> tf.Tensor:
-        """An image whose id another has taken gets the hash of its bytes."""
+        """An image whose id another has taken gets the hash of its bytes, and any further copy the next number."""
         stated = decoding.source_id(record, self.options.regenerate_source_id)
-        if self.source is None or not (repeated := self.source.repeated_ids).size:
+        if self.source is None or not (repeated := self.source.repeated_ids[0]).size:
             return stated
         place = tf.minimum(tf.searchsorted(repeated, number[None])[0], repeated.size - 1)
-        return tf.where(tf.equal(tf.gather(repeated, place), number), ids.hashed(record.encoded), stated)
+        own = ids.hashed(record.encoded) + tf.gather(self.source.repeated_ids[1], place)
+        return tf.where(tf.equal(tf.gather(repeated, place), number), own, stated)
 
     @property
     def _reads_masks(self) -> bool:
@@ -119,10 +121,10 @@ class Decoder:
             objects = objects._replace(difficult=None)
         if not self.keeps_crowds:
             objects = objects.without_true_crowds()
-        if not self.options.use_category:
-            return objects._replace(labels=tf.minimum(objects.labels, 1))
+        if self.labels:
+            objects = objects._replace(labels=self.labels.renumbered(objects.labels, number[None]))
+            if self.labels.drops:
+                objects = objects.where(tf.not_equal(objects.labels, DROPPED))
         return (
-            objects._replace(labels=self.labels.renumbered(objects.labels, number[None]))
-            if self.labels
-            else objects
+            objects if self.options.use_category else objects._replace(labels=tf.minimum(objects.labels, 1))
         )

@@ -1,9 +1,11 @@
 """What is known of a set of detection records without decoding them."""
 
+import collections
 import dataclasses
 import functools
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -81,10 +83,13 @@ class DetectionRecords(Records):
         )
 
     @functools.cached_property
-    def repeated_ids(self) -> np.ndarray:
-        """The numbers, in order, of the records whose id an earlier record has, with another image."""
+    def repeated_ids(self) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers, in order, of the records whose id an earlier one has, with another image or another manifest.
+
+        With them, how many of those before each have the same image.
+        """
         if self.listed and len(self.contents) == 1:
-            return np.zeros(0, np.int64)
+            return np.zeros(0, np.int64), np.zeros(0, np.int64)
         if self.listed and all(content.images.source_ids for content in self.contents.values()):
             numbers, images = np.arange(len(self)), np.array(self._listed("digests"))
             stated = eagerly(
@@ -94,7 +99,12 @@ class DetectionRecords(Records):
             order = np.argsort(self._surveyed["number"])
             numbers, stated, images = (self._surveyed[key][order] for key in ("number", "ids", "images"))
         _, first, which = np.unique(stated, return_index=True, return_inverse=True)
-        return numbers[images != images[first][which]]
+        sets = np.array([id(file.listing) for file in self.files])[self.file_of(numbers)]
+        is_repeat = (images != images[first][which]) | (sets != sets[first][which])
+        copies: collections.defaultdict[object, Iterator[int]] = collections.defaultdict(itertools.count)
+        return numbers[is_repeat], np.array(
+            [next(copies[each]) for each in images[is_repeat].tolist()], np.int64
+        )
 
     def label_offsets(self, label_offset: int | None) -> np.ndarray:
         """Returns what is added to the labels of each file."""

@@ -2,18 +2,21 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from tfinput.classes import plain, unify
+from tfinput.classes import DROPPED, Classes, ClassOptions, plain, unify
 from tfinput.detection.objects.options import ObjectOptions
 from tfinput.detection.records.facts import DetectionRecords
 from tfinput.errors import DataError, escaped
 
 _COCO_CLASSES = 91
 _LABELS_PER_ORIGIN = 1 << 32
+
+# For each file, what names its labels, and those names.
+_LabelMaps = list[tuple[str, dict[int, str]]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,7 +27,8 @@ class Labels:
         names: By label, as far as it and the sources before it say.
         stated_classes: How many there are, with the background. Where the files do not say, COCO's.
         firsts, origins: int64, each file's first record and the number of its label map.
-        keys, values: int64, sorted: each (origin, label) that changes, as one number, and what it becomes.
+        keys, values: int64, sorted: each (origin, label) that changes, as one number, and what it becomes, which
+            may be DROPPED.
     """
 
     names: dict[int, str]
@@ -35,14 +39,33 @@ class Labels:
     values: np.ndarray
 
     @classmethod
-    def of(cls, sources: Sequence[DetectionRecords], options: ObjectOptions) -> "Labels":
-        """Returns those of the last source. Earlier ones, such as training's, decide the numbers."""
+    def of(
+        cls,
+        sources: Sequence[DetectionRecords],
+        options: ObjectOptions,
+        changed: ClassOptions = ClassOptions(),  # noqa: B008
+        elsewhere: Callable[[], Sequence[DetectionRecords]] = tuple,
+    ) -> "Labels":
+        """Returns those of the last source. Earlier ones, such as training's, decide the numbers.
+
+        `elsewhere` gives the other sources whose classes `changed` may name.
+        """
         source, maps = sources[-1], [_label_maps(each, options) for each in sources]
-        classes = unify(
-            {origin: names for files in maps for origin, names in files} if options.use_category else {}
-        )
+        if changed.changes_classes:
+            classes = unify(
+                _all_named(sources, options),
+                changed,
+                first=1,
+                elsewhere=lambda: (
+                    name for own in _all_named(elsewhere(), options).values() for name in own.values()
+                ),
+            )
+        else:
+            classes = unify(
+                {origin: own for files in maps for origin, own in files} if options.use_category else {}
+            )
         if options.use_category and len(sources) > 1:
-            _check_related(*(dict(files) for files in maps))
+            _check_related(classes, *(dict(files) for files in maps))
         numbers = {origin: number for number, origin in enumerate(dict(maps[-1]))}
         changes = sorted(
             (number * _LABELS_PER_ORIGIN + old, new)
@@ -57,7 +80,16 @@ class Labels:
         if not options.use_category:
             return cls({1: "object"}, 2, source.firsts, origins, keys, values)
         stated.append(values.max(initial=0).item() + 1)
+        if changed.changes_classes:
+            stated = [max(classes.names, default=0) + 1]
         return cls(classes.names, max(stated), source.firsts, origins, keys, values)
+
+    @property
+    def drops(self) -> bool:
+        return DROPPED in self.values
+
+    def name_of(self, label: int) -> str:
+        return self.names.get(label, str(label))
 
     def num_classes(self, options: ObjectOptions) -> int:
         return (options.num_classes if options.use_category else None) or self.stated_classes
@@ -72,21 +104,43 @@ class Labels:
         return tf.where(tf.equal(tf.gather(self.keys, place), keys), tf.gather(self.values, place), labels)
 
 
-def _check_related(training: dict[str, dict[int, str]], evaluation: dict[str, dict[int, str]]) -> None:
-    """Splits with no name in common may as well spell the same classes in two ways."""
+def _check_related(
+    classes: Classes, training: dict[str, dict[int, str]], evaluation: dict[str, dict[int, str]]
+) -> None:
+    """Splits with no class in common may as well spell the same classes in two ways."""
     first, second = (
-        {plain(name) for own in maps.values() for name in own.values()} for maps in (training, evaluation)
+        {
+            classes.changes[origin].get(label, label): name
+            for origin, own in maps.items()
+            for label, name in own.items()
+        }
+        for maps in (training, evaluation)
     )
-    if first and second and not first & second:
+    if first and second and not first.keys() & second.keys():
         raise DataError(
             f"{next(iter(training))} and {next(iter(evaluation))} have no class name in common: one has "
-            f"'{escaped(min(first))}' and the other '{escaped(min(second))}'. Give the classes the same names. For "
-            "other converters' records whose numbers agree, set ignore_class_text: true."
+            f"'{escaped(min(first.values()))}' and the other '{escaped(min(second.values()))}'. Give the classes the "
+            "same names, as rename_classes does. For other converters' records whose numbers agree, set "
+            "ignore_class_text: true."
         )
 
 
-def _label_maps(source: DetectionRecords, options: ObjectOptions) -> list[tuple[str, dict[int, str]]]:
-    """Returns for each file what names its labels, and those names."""
+def _all_named(sources: Sequence[DetectionRecords], options: ObjectOptions) -> dict[str, dict[int, str]]:
+    """Returns each origin's names. A label that has none gets the one that it has in another, or else its number."""
+    maps = [_label_maps(source, options) for source in sources]
+    named = {origin: dict(own) for files in maps for origin, own in files}
+    known = {label: name for own in reversed(named.values()) for label, name in own.items()}
+    for source, files in zip(sources, maps, strict=True):
+        if not source.listed:
+            records, stored = np.concatenate([source.census.labels, source.census.crowd_labels]).T
+            file = source.file_of(records)
+            labels = stored + source.label_offsets(options.label_offset)[file]
+            for number, label in np.unique(np.stack([file, labels], axis=1)[labels > 0], axis=0).tolist():
+                named[files[number][0]].setdefault(label, known.get(label, str(label)))
+    return named
+
+
+def _label_maps(source: DetectionRecords, options: ObjectOptions) -> _LabelMaps:
     if source.tfds:
         folder = os.path.dirname(source.paths[0]), dict(enumerate(source.tfds.names, start=1))
         return [folder] * len(source.paths)
@@ -96,7 +150,7 @@ def _label_maps(source: DetectionRecords, options: ObjectOptions) -> list[tuple[
     }
     offsets = source.label_offsets(options.label_offset)
 
-    maps: list[tuple[str, dict[int, str]]] = []
+    maps: _LabelMaps = []
     origin = ""
     pooled: dict[int, str] = {}
     for number, file in enumerate(source.files):

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from tfinput.detection.scoring.scoring import ScoredImage, as_xywh
+from tfinput.detection.scoring.truth import ScoredImage, as_xywh
 from tfinput.errors import DataError
 from tfinput.ingest import labels
 from tfinput.ingest.dataset import Dataset
@@ -22,7 +22,10 @@ _LARGEST_FRACTION = 2
 _HIT_IOU, _CLOSE_IOU = 0.5, 0.8
 # At the closer one it hits under this share of many objects, and at most this number or half of a few.
 _CHANCE, _CHANCE_HITS = 0.05, 5
-_PASS_MANIFEST = 'Pass manifest="PREFIX.manifest.json" of the records that the model was trained on'
+_PASS_MANIFEST = (
+    'Pass the input_fn in place of the annotations, or manifest="PREFIX.manifest.json" of the records that the model '
+    "was trained on"
+)
 _IF_MEANT = "If the boxes are meant as they are, pass check_boxes=False."
 
 _Ids = Mapping[int, int | str]
@@ -84,17 +87,19 @@ def check_labels(dataset: Dataset, images: Sequence[ScoredImage], *, is_settled:
 
 def _rules_out(images: Sequence[ScoredImage], known: _Ids, other: _Ids, differing: list[int]) -> bool:
     """Whether the objects show that the labels `differing` do not have their `other` meaning."""
+    labels_of = {id_: label for label, id_ in known.items()}
     as_known, as_other = (
-        _hits(images, _HIT_IOU, ids={label: ids[label] for label in differing}) for ids in (known, other)
+        _hits(images, _HIT_IOU, ids={label: labels_of.get(ids[label], 0) for label in differing})
+        for ids in (known, other)
     )
     objects = sum(len(image.objects) for image in images)
     return objects > 0 and (as_other == 0 or 2 * as_other < as_known)
 
 
 def _hits(
-    images: Sequence[ScoredImage], iou: float, *, swapped: bool = False, ids: _Ids | None = None
+    images: Sequence[ScoredImage], iou: float, *, swapped: bool = False, ids: Mapping[int, int] | None = None
 ) -> int:
-    """Counts the objects that one of the surest boxes overlaps well. With `ids`, its label must give their category."""
+    """Counts the objects that one of the surest boxes overlaps well. With `ids`, its label must map to theirs."""
     hits = 0
     for _, objects, found in images:
         if not found or not found.labels or not objects:
@@ -102,10 +107,10 @@ def _hits(
         # Among a hundred unsure boxes, some hit however they are read.
         surest = np.argsort(found.scores)[::-1][: len(objects)]
         boxes = (found.swapped_boxes if swapped else found.boxes)[surest].tolist()
-        ours, theirs = list(map(as_xywh, boxes)), [as_xywh(each.box) for each in objects]
+        ours, theirs = list(map(as_xywh, boxes)), [each.xywh for each in objects]
         overlaps = coco_mask.iou(ours, theirs, [0] * len(objects)) >= iou
         if ids is not None:
-            meant = np.array([ids.get(found.labels[index]) for index in surest], object)
-            overlaps &= meant[:, None] == np.array([each.category.id for each in objects], object)
+            meant = np.array([ids.get(found.labels[index], 0) for index in surest])
+            overlaps &= meant[:, None] == [each.label for each in objects]
         hits += int(overlaps.any(axis=0).sum())
     return hits

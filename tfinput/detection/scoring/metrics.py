@@ -38,8 +38,8 @@ def evaluate(
     kind: Kind,
     limit: int,
     sigmas: np.ndarray | None = None,
-) -> dict[str, float]:
-    """Returns AP and AR, of the `limit` surest detections of each class in each image."""
+) -> tuple[dict[str, float], dict[int, dict[str, float]]]:
+    """Returns AP and AR, of the `limit` surest detections of each class in each image, and each category's AP."""
     categories = [{"id": id_} for id_ in {entry["category_id"] for entry in truth}]
 
     def index(entries: list[Entry]) -> COCO:
@@ -58,10 +58,13 @@ def evaluate(
         evaluation.evaluate()
         evaluation.accumulate()
 
-    def mean(curve: str, iou: float | None = None, area: str = "all", most: int = limit) -> float:
+    def mean(
+        curve: str, iou: float | None = None, area: str = "all", most: int = limit, place: int | None = None
+    ) -> float:
         """As pycocotools' `summarize`, which knows only its own limits."""
         values = evaluation.eval[curve][..., params.areaRngLbl.index(area), params.maxDets.index(most)]
         values = values if iou is None else values[params.iouThrs == iou]
+        values = values if place is None else values[..., place]
         return float(values[values > -1].mean()) if (values > -1).any() else -1.0
 
     areas = params.areaRngLbl[1:]
@@ -72,4 +75,7 @@ def evaluate(
         else:
             metrics |= {f"ARmax{most}": mean(curve, most=most) for most in params.maxDets}
         metrics |= {name + area[0]: mean(curve, area=area) for area in areas}
-    return metrics
+    return metrics, {
+        int(id_): {"AP": mean("precision", place=place), "AP50": mean("precision", 0.5, place=place)}
+        for place, id_ in enumerate(params.catIds)
+    }

@@ -23,7 +23,7 @@ class Detections(NamedTuple):
     """One image's N detections.
 
     Attributes:
-        boxes: [N, 4] (x1, y1, x2, y2) in the original pixels.
+        boxes: [N, 4] (x1, y1, x2, y2) in the original pixels. They may pass the edge.
         given_boxes: [N, 4], in the pixels of the model's input.
         swapped_boxes: What `boxes` would be if the model had meant x for y.
         keypoints: [N, K, 3] (x, y, confidence) in the original pixels, if the model gives any.
@@ -39,11 +39,14 @@ class Detections(NamedTuple):
     swapped_boxes: np.ndarray
     keypoints: np.ndarray | None
 
+    def clipped(self) -> "Detections":
+        return self._replace(boxes=np.clip(self.boxes, 0, self.size[::-1] * 2))
+
 
 def read_predictions(
-    predictions: Predictions, layout: LayoutName, mask_border: int, *, class_agnostic: bool, clip: bool
+    predictions: Predictions, layout: LayoutName, mask_border: int, *, class_agnostic: bool
 ) -> Iterator[Detections]:
-    """Yields the detections of each row that is not padding. `clip` cuts the boxes to their image."""
+    """Yields the detections of each row that is not padding."""
     for batch in [predictions] if isinstance(predictions, Mapping) else predictions:
         if not isinstance(batch, Mapping):
             raise ConfigError(f"predictions must be a dict or dicts, and one is a {type(batch).__name__}.")
@@ -53,16 +56,16 @@ def read_predictions(
                 f"source_ids is {arrays['source_ids'].dtype}. Keep it int64, since a float loses digits."
             )
         for found in detections_of(arrays, mask_border):
-            yield _kept(found, class_agnostic, clip)
+            yield _kept(found, class_agnostic)
 
 
-def _kept(found: ImageDetections, class_agnostic: bool, clip: bool) -> Detections:
+def _kept(found: ImageDetections, class_agnostic: bool) -> Detections:
     assert found.source_id is not None
     count = len(found.labels)
     return Detections(
         found.source_id,
         found.size,
-        found.boxes if clip else found.whole_boxes,
+        found.whole_boxes,
         labels=[ANY_CLASS] * count if class_agnostic else found.labels.tolist(),
         scores=found.scores.tolist(),
         masks=[coco_mask.encode(found.mask(index)) for index in range(count)] if found.mask else None,

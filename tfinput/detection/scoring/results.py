@@ -1,5 +1,6 @@
 """A model's predictions back to COCO: original pixels, image ids and category ids, and their scores."""
 
+import functools
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,23 +8,28 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import tensorflow as tf
 
 from tfinput.detection.config import LayoutName
-from tfinput.detection.scoring.checks import check_box_format, check_labels
+from tfinput.detection.input_fn import DetectionInputFn
+from tfinput.detection.records.facts import DetectionRecords
+from tfinput.detection.scoring.annotated import AnnotatedTruth
+from tfinput.detection.scoring.checks import check_box_format
 from tfinput.detection.scoring.predictions import ANY_CLASS, Detections, Predictions, read_predictions
-from tfinput.detection.scoring.scoring import entries, keeps_edges, read_truth, score
+from tfinput.detection.scoring.scoring import entries, score
+from tfinput.detection.scoring.stored import StoredTruth, labels_of
+from tfinput.detection.scoring.truth import Truth
 from tfinput.errors import ConfigError, DataError, escaped
-from tfinput.image.files.ids import source_ids
-from tfinput.ingest.dataset import Dataset, load_dataset
 from tfinput.ingest.model.options import Format, Options
+from tfinput.pipeline.input_fn import InputFn
+from tfinput.settings import Mode, as_mode
 
 
 def evaluate_coco(
     predictions: Predictions,
-    annotations: str | os.PathLike[str],
+    annotations: InputFn | str | os.PathLike[str],
     *,
-    layout: LayoutName = "sagemaker",
+    mode: str | None = None,
+    layout: LayoutName | None = None,
     class_agnostic: bool = False,
     split: str | None = None,
     format: Format | None = None,
@@ -37,8 +43,8 @@ def evaluate_coco(
     skip_invalid: bool = False,
     check_boxes: bool = True,
     **flags: Any,
-) -> dict[str, float]:
-    """Scores predictions against every image of a COCO, YOLO or VOC data set, with pycocotools.
+) -> dict[str, Any]:
+    """Scores predictions against every image of an input_fn's evaluation, or of a data set, with pycocotools.
 
     Args:
         predictions: A dict of arrays or tensors, or an iterable of them, each a batch or one example:
@@ -48,8 +54,10 @@ def evaluate_coco(
             `detection_scores` [B, N]; optionally `num_detections` [B], and `detection_masks` [B, N, M, M],
             probabilities within each box; optionally `detection_keypoints` [B, N, K, 2 or 3], as (y, x) in the
             pixels of the input, and perhaps a confidence.
-        annotations: A COCO JSON file, a YOLO data.yaml, or a folder of YOLO or VOC label files.
-        layout: Whose keys and formats the predictions have, if not those above. docs/models.md lists them.
+        annotations: The input_fn that the model was trained on. Or what `tfinput convert --annotations` takes,
+            which `split`, `format`, `images`, `manifest`, `contiguous` and `flags` say how to read.
+        mode: Whose images of the input_fn were predicted. By default evaluation's, or prediction's if only they fit.
+        layout: Whose keys and formats the predictions have. By default the input_fn's, or else those above.
         class_agnostic: Whether to score all objects and detections as one class, as for region proposals. The
             classes may then be left out, and saved results have the category_id 1.
         split: As `tfinput convert --split`.
@@ -73,51 +81,71 @@ def evaluate_coco(
     Returns:
         AP, AP50, AP75, APs, APm, APl, ARmax1, ARmax10, ARmax100, ARs, ARm and ARl, and with masks the same
         again as mask_AP and so on. Keypoints add keypoint_AP, _AP50, _AP75, _APm and _APl, and the same for AR.
-        A limit N other than 100 adds ARmaxN. A size that no object has scores -1. The dict is empty for a file with
-        no annotations, such as test-dev's, which needs `results_file`.
+        A limit N other than 100 adds ARmaxN. `per_class` has, by name, each class's number of `objects`, its AP and
+        AP50, and those of masks and keypoints. A size or a class with no objects scores -1. The dict is empty for a
+        file with no annotations, such as test-dev's, which needs `results_file`.
     """
     if max_detections is not None and max_detections < 1:
         raise ConfigError(f"max_detections is {max_detections}. It must be 1 or more.")
-    options = Options(
-        images=Path(images) if images else None,
-        format=format,
-        split=split,
-        labels_from=Path(manifest) if manifest else None,
-        contiguous=bool(contiguous),
-        **flags,
+    reading = {
+        "format": format,
+        "split": split,
+        "images": images,
+        "manifest": manifest,
+        "contiguous": contiguous,
+    }
+    read = functools.partial(
+        read_predictions, predictions, mask_border=mask_border, class_agnostic=class_agnostic
     )
-    dataset = load_dataset(Path(annotations), options, need_names=False)
-    if not dataset.source.listed_objects and results_file is None:
-        raise ConfigError(
-            f"{annotations} has no annotations to score against. Pass results_file= to save results."
+    truth: Truth
+    if isinstance(annotations, str | os.PathLike):
+        if mode is not None:
+            raise ConfigError("mode= is for an input_fn. Annotations take split=.")
+        options = Options(
+            images=Path(images) if images else None,
+            format=format,
+            split=split,
+            labels_from=Path(manifest) if manifest else None,
+            contiguous=bool(contiguous),
+            **flags,
         )
-    # Once before the model runs, and again for the faults that need an image's size.
-    _refuse_errors(dataset, skip_invalid)
-    rows = read_predictions(
-        predictions, layout, mask_border, class_agnostic=class_agnostic, clip=not keeps_edges(dataset)
-    )
-    found = _by_image(dataset, rows)
-    scored = read_truth(dataset, found)
-    _refuse_errors(dataset, skip_invalid)
+        is_settled = bool(manifest) or contiguous is not None
+        truth = AnnotatedTruth(Path(annotations), options, skip_invalid=skip_invalid, is_settled=is_settled)
+        rows: Iterable[Detections] = read(layout or "sagemaker")
+    else:
+        input_fn = _as_detection(
+            annotations, [key for key, value in (reading | flags).items() if value is not None]
+        )
+        modes = [as_mode(mode)] if mode else _scored_modes(input_fn)
+        # What is wrong with the files shows before the model runs.
+        labels_of(input_fn, modes[0])
+        rows = list(read(layout or input_fn.task.recipe.layout))
+        truth = _stored_truth(input_fn, modes, rows, skip_invalid)
+    if not truth.has_objects and results_file is None:
+        raise ConfigError(
+            f"{truth.origin} has no annotations to score against. Pass results_file= to save results."
+        )
+
+    found = _by_image(truth, rows)
+    scored = truth.scored(found)
     if check_boxes:
         check_box_format(scored)
-    is_settled = bool(manifest) or contiguous is not None
-    if not class_agnostic and (left_out := check_labels(dataset, scored, is_settled=is_settled)):
-        warnings.warn(f"{annotations}: {left_out}", stacklevel=2)
-    if unseen := [item for item in dataset.items if item.id not in found]:
+    if not class_agnostic and (left_out := truth.check_labels(scored)):
+        warnings.warn(f"{truth.origin}: {left_out}", stacklevel=2)
+    if unseen := [image for key, image in truth.images.items() if key not in found]:
         warnings.warn(
-            f"{annotations}: {len(unseen):,} of its {len(dataset.items):,} images have no row in the predictions, "
+            f"{truth.origin}: {len(unseen):,} of its {len(truth.images):,} images have no row in the predictions, "
             f"such as {escaped(unseen[0])}. Their objects count as missed.",
             stacklevel=2,
         )
 
     if results_file is not None:
         Path(results_file).parent.mkdir(parents=True, exist_ok=True)
-        Path(results_file).write_bytes(msgspec.json.encode(list(_results(dataset, found, class_agnostic))))
-    if not dataset.source.listed_objects:
+        Path(results_file).write_bytes(msgspec.json.encode(list(_results(truth, found, class_agnostic))))
+    if not truth.has_objects:
         return {}
     return score(
-        dataset,
+        truth,
         scored,
         class_agnostic=class_agnostic,
         max_detections=max_detections,
@@ -125,42 +153,80 @@ def evaluate_coco(
     )
 
 
-def _refuse_errors(dataset: Dataset, skip_invalid: bool) -> None:
-    """An object that cannot be read would make a false detection of a true one."""
-    report = dataset.report
-    if report.needs_answer or (report.has_errors and not skip_invalid):
-        errors = [each for each in report.findings(can_skip=not report.needs_answer) if each.level == "error"]
-        lines = "\n".join(line for each in errors for line in each.lines(skipped=False))
-        raise DataError(
-            f"{dataset.path} has errors.\n{lines}\nevaluate_coco takes a flag as a keyword, as in skip_invalid=True "
-            'or box_format="xyxy".'
+def _as_detection(given: object, reading_arguments: list[str]) -> DetectionInputFn:
+    if not isinstance(given, DetectionInputFn):
+        raise ConfigError(
+            "evaluate_coco takes the input_fn of a task: detection, or the path of annotations, and got a "
+            f"{type(given).__name__}. For a mixture, pass the input_fn of its detection task."
         )
+    if reading_arguments:
+        raise ConfigError(
+            f"{reading_arguments[0]}= is for annotations. An input_fn's config says how to read its own."
+        )
+    return given
 
 
-def _by_image(dataset: Dataset, rows: Iterable[Detections]) -> dict[int | str, Detections]:
-    ids = source_ids(tf.constant([str(item.id) for item in dataset.items], tf.string)).numpy().tolist()
-    items = dict(zip(ids, dataset.items, strict=True))
-    found: dict[int | str, Detections] = {}
+def _scored_modes(input_fn: DetectionInputFn) -> list[Mode]:
+    """Returns the modes that predictions may be of. Prediction counts only if it has records of its own."""
+    splits = input_fn.splits
+    evaluated, predicted = (
+        (splits.paths_at_hand(mode), splits.wanted(mode).name) for mode in ("eval", "predict")
+    )
+    if (
+        predicted == evaluated
+        or not predicted[0]
+        or not isinstance(splits.source("predict"), DetectionRecords)
+    ):
+        return ["eval"]
+    return ["eval", "predict"] if evaluated[0] else ["predict"]
+
+
+def _stored_truth(
+    input_fn: DetectionInputFn, modes: list[Mode], rows: list[Detections], skip_invalid: bool
+) -> Truth:
+    masks, keypoints = (
+        any(getattr(row, field) is not None for row in rows) for field in ("masks", "keypoints")
+    )
+    truths = [
+        StoredTruth(input_fn, mode, masks=masks, keypoints=keypoints, skip_invalid=skip_invalid)
+        for mode in modes
+    ]
+    fitting = [
+        truth
+        for truth in truths
+        if all(row.source_id in truth.images and truth.images[row.source_id].size == row.size for row in rows)
+    ]
+    if len(fitting) > 1:
+        raise ConfigError(
+            "The images of evaluation and of prediction have the same ids and sizes. Say which were predicted, with "
+            'mode="eval" or mode="predict".'
+        )
+    truth = (fitting or truths)[0]
+    if modes[truths.index(truth)] == "eval":
+        # Predictions may have come from the mode predict, which is not compared with training.
+        input_fn.note_use("eval")
+    return truth
+
+
+def _by_image(truth: Truth, rows: Iterable[Detections]) -> dict[int, Detections]:
+    found: dict[int, Detections] = {}
     for row in rows:
-        item = items.get(row.source_id)
-        if item is None:
+        image = truth.images.get(row.source_id)
+        if image is None:
             raise DataError(
-                f"{dataset.path} has no usable image with the source id {row.source_id}. Pass the "
-                "annotations of the split that was predicted, pass `valid` from the features, and leave "
-                "regenerate_source_id off. Predict each data set by itself, or it may get other ids."
-                + (" Pass images= if it has no label file." if dataset.source.format == "yolo" else "")
+                f"{truth.origin} has no usable image with the source id {row.source_id}. {truth.unknown_id_remedy}"
             )
-        if item.id in found:
+        if row.source_id in found:
             raise DataError(
-                f"The predictions hold {escaped(item)}, twice. Predict one pass, and pass `valid` from the "
+                f"The predictions hold {escaped(image)}, twice. Predict one pass, and pass `valid` from the "
                 "features, which marks the rows that pad the last batch."
             )
-        if item.size not in (None, row.size):
+        if image.size not in (None, row.size):
             raise DataError(
-                f"{dataset.path} gives {escaped(item)}, the (height, width) {item.size}, and image_info "
-                f"gives it {row.size}. Pass the annotations that the records were made from."
+                f"{truth.origin} gives {escaped(image)}, the (height, width) {image.size}, and image_info "
+                f"gives it {row.size}. Score against the data that was predicted."
             )
-        found[item.id] = row
+        found[row.source_id] = row if image.keeps_edges else row.clipped()
     for field in ("masks", "keypoints"):
         if len({getattr(row, field) is None for row in found.values()}) > 1:
             raise ConfigError(
@@ -170,14 +236,13 @@ def _by_image(dataset: Dataset, rows: Iterable[Detections]) -> dict[int | str, D
 
 
 def _results(
-    dataset: Dataset, found: Mapping[int | str, Detections], class_agnostic: bool
+    truth: Truth, found: Mapping[int, Detections], class_agnostic: bool
 ) -> Iterator[dict[str, object]]:
-    ids = {category.label: category.id for category in dataset.labels.classes}
-    ids = {ANY_CLASS: ANY_CLASS} if class_agnostic else ids
-    names = {item.id: item.name for item in dataset.items}
-    for image_id, row in found.items():
+    for key, row in found.items():
+        image = truth.images[key]
+        ids = {ANY_CLASS: ANY_CLASS} if class_agnostic else image.category_ids
         # COCO's ids are in its own file. The others' are made from the images' names.
-        name = {} if dataset.source.format == "coco" else {"file_name": names[image_id]}
+        name = {} if image.is_coco else {"file_name": image.name}
         for label, entry in entries(row):
             if label in ids:
-                yield {"image_id": image_id, "category_id": ids[label]} | entry | name
+                yield {"image_id": image.id, "category_id": ids[label]} | entry | name

@@ -10,8 +10,8 @@ from tfinput.sources.tfrecord.survey import survey
 from tfinput.tensors import Tensors
 
 
-def file_names(decoder: Decoder) -> dict[int, str]:
-    """Takes the decoder of prediction, which no fault of an object stops."""
+def file_names(decoder: Decoder, kept: np.ndarray | None) -> dict[int, str]:
+    """Takes the decoder of prediction, which no fault of an object stops. `kept` is as `Splits.kept` gives it."""
     source = decoder.source
     assert source is not None
 
@@ -21,16 +21,18 @@ def file_names(decoder: Decoder) -> dict[int, str]:
             serialized, {schema.FILENAME: tf.io.FixedLenFeature([1], tf.string, "")}
         )
         source_id = decoder.source_id(decoder.read(serialized, number), number)
-        return {"ids": source_id[None], "names": stored[schema.FILENAME]}
+        return {"numbers": number[None], "ids": source_id[None], "names": stored[schema.FILENAME]}
 
     def read_all() -> Arrays:
         found, _ = survey(source, name_of)
         return {
+            "numbers": np.array(found.get("numbers", ()), np.int64),
             "ids": np.array(found.get("ids", ()), np.int64),
             "names": np.array(found.get("names", ()), bytes),
         }
 
-    purpose = f"file names by distinct ids, with regenerate_source_id {decoder.options.regenerate_source_id}"
+    purpose = f"file names, ids and numbers, with regenerate_source_id {decoder.options.regenerate_source_id}"
     found = cached(purpose, source.paths, read_all)
-    pairs = zip(found["ids"].tolist(), found["names"].tolist(), strict=True)
+    rows = slice(None) if kept is None else kept[found["numbers"]]
+    pairs = zip(found["ids"][rows].tolist(), found["names"][rows].tolist(), strict=True)
     return {source_id: name.decode(errors="replace") for source_id, name in pairs if name}

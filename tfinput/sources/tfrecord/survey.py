@@ -35,10 +35,16 @@ def survey(
         one = without_autograph(lambda number: reader.record(number).enumerate(number))
         return _gather(tf.data.Dataset.from_tensor_slices(numbers).flat_map(one), facts_of)
 
-    if numbers is None:
-        numbers = np.arange(len(source))
+    # To find a record in a compressed or remote file costs about as much as reading that file.
+    if numbers is None or (source.streams(None) and len(numbers) > len(source.paths)):
         files = np.arange(len(source.paths)), source.firsts[:-1], np.diff(source.firsts)
-        parts = _gather(tf.data.Dataset.from_tensor_slices(files).flat_map(of_file), facts_of)
+        records = tf.data.Dataset.from_tensor_slices(files).flat_map(of_file)
+        if numbers is None:
+            numbers = np.arange(len(source))
+        else:
+            is_wanted = tf.constant(np.isin(np.arange(len(source)), numbers))
+            records = records.filter(without_autograph(lambda number, _: tf.gather(is_wanted, number)))
+        parts = _gather(records, facts_of)
         # Reading in sequence gives up a file at its first damaged record.
         if (missed := _lacking(numbers, parts)).size:
             parts += by_number(missed)
