@@ -4,6 +4,9 @@
 100,000 label files; each also checks a tenth of that. The data is the COCO sample, over and over. A program's start-up
 counts, and so does the CPU time of all its processes. Memory is the largest process's.
 
+`start` times a program up to its training dataset, from 100,000 YOLO label files with tiny images and from a tenth of
+that: the first start, a later one, and one from converted records.
+
 `png` shows what the converter's own encoder of masks saves over Pillow's.
 """
 
@@ -132,6 +135,39 @@ def check_label_files(inputs: Inputs, format_: str, count: int, rounds: int) -> 
     )
 
 
+def write_tiny_yolo(inputs: Inputs, count: int, folder: Path) -> None:
+    from PIL import Image
+
+    for role in ("labels", "images"):
+        (folder / role / "train").mkdir(parents=True)
+    write_label_files(inputs, "yolo", count, folder / "labels/train")
+    (folder / "labels/train/classes.txt").rename(folder / "classes.txt")
+    (folder / "data.yaml").write_text("train: images/train\nnames: classes.txt\n")
+    jpeg = io.BytesIO()
+    Image.new("RGB", (32, 24), "grey").save(jpeg, "JPEG")
+    for number in range(count):
+        (folder / f"images/train/{number}.jpg").write_bytes(jpeg.getvalue())
+
+
+def start(inputs: Inputs, count: int, rounds: int) -> None:
+    description = (
+        inputs.kept(f"tiny-yolo-{count}", functools.partial(write_tiny_yolo, inputs, count)) / "data.yaml"
+    )
+    with tempfile.TemporaryDirectory(dir=inputs.work) as cache:
+
+        def program(files: Path) -> list[str]:
+            code = (
+                f"import tfinput; tfinput.load(task='detection', files={str(files)!r}, batch_size=8)('train')"
+            )
+            return ["env", f"TFINPUT_CACHE={cache}", sys.executable, "-c", code]
+
+        compare(f"{count:,} YOLO files with images", {"first start": program(description)}, rounds=1)
+        [records] = Path(cache).glob("records/*/*.manifest.json")
+        compare(
+            "and then", {"from data.yaml": program(description), "from records": program(records)}, rounds
+        )
+
+
 def png(inputs: Inputs, rounds: int) -> None:
     import numpy as np
     from PIL import Image
@@ -159,7 +195,7 @@ def png(inputs: Inputs, rounds: int) -> None:
 
 
 def main() -> None:
-    parser = command_line(__doc__, ["convert", "coco", "yolo", "voc", "png"], rounds=1)
+    parser = command_line(__doc__, ["convert", "coco", "yolo", "voc", "start", "png"], rounds=1)
     parser.add_argument("--garden-python", metavar="PYTHON", help="one that has tf-models-official")
     args = parser.parse_args()
     inputs = Inputs(args.data, args.work)
@@ -168,6 +204,9 @@ def main() -> None:
             convert(inputs, scaled(1000, args.scale), args.garden_python, args.rounds)
         elif name == "png":
             png(inputs, args.rounds)
+        elif name == "start":
+            for count in (10_000, 100_000):
+                start(inputs, scaled(count, args.scale), args.rounds)
         elif name == "coco":
             for scale in (args.scale / 10, args.scale):
                 check_coco(inputs, scale, args.rounds)

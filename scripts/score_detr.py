@@ -77,7 +77,7 @@ def main() -> None:
 
     input_fn, model = tfinput.load(arguments.config), DetrForObjectDetection.from_pretrained(MODEL).eval()
     print(f"Loss on the first batch: {loss_of(model, *input_fn.finish(*next(iter(input_fn('eval'))))):.3f}")
-    scores = tfinput.evaluate_coco(fed_by_tfinput(model, input_fn), arguments.annotations, layout="detr")
+    scores = tfinput.evaluate_coco(fed_by_tfinput(model, input_fn), input_fn)
     print(f"AP fed by tfinput: {scores['AP']:.4f}", flush=True)
     print(
         f"AP fed by transformers: {score_with_image_processor(model, arguments.annotations, arguments.images):.4f}"

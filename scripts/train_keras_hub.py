@@ -2,7 +2,7 @@
 
 It needs keras-hub. The network is small enough to learn the shapes of `tfinput demo` on a CPU:
 
-    python scripts/train_keras_hub.py tfinput-demo/retinanet.yaml tfinput-demo/val/annotations.json tfinput-demo/new.png
+    python scripts/train_keras_hub.py tfinput-demo/retinanet.yaml tfinput-demo/new.png
 """
 
 import argparse
@@ -73,7 +73,6 @@ def export(model: keras.Model, input_fn: Any, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("config", help="a config with layout: keras_hub")
-    parser.add_argument("annotations", help="the annotations of its eval records")
     parser.add_argument("photo")
     parser.add_argument("--steps", type=int, default=500)
     parser.add_argument("--output", type=Path, default=Path("retinanet"), help="the SavedModel's folder")
@@ -88,7 +87,7 @@ def main() -> None:
 
     predict = tf.function(lambda batch: detect(model, input_fn.finish(batch)[0]))
     predictions = map(predict, input_fn("predict"))
-    scores = tfinput.evaluate_coco(predictions, arguments.annotations, layout="keras_hub")
+    scores = tfinput.evaluate_coco(predictions, input_fn)
     print(f"AP {scores['AP']:.3f}, AP50 {scores['AP50']:.3f}")
 
     export(model, input_fn, arguments.output)

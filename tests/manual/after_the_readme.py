@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import tfinput
 from scripts.train_keras_hub import export
 
 PROGRAM = Path(sys.argv[1]).read_text(encoding="utf-8")
@@ -19,22 +20,24 @@ model, input_fn = variables["model"], variables["input_fn"]
 
 
 def check_the_validation_loss():
-    """The model's own step finished the batches. Finishing them outside it gives the same loss."""
+    """Batches that the model's own step finishes give the same loss as those finished outside it."""
     losses = []
-    for batch in input_fn("eval"):
-        features, labels = input_fn.finish(*batch)
+    on_device = tfinput.load("detector.yaml", finish_on="device", batch_size=11)  # Two whole batches.
+    for batch in on_device("eval"):
+        features, labels = on_device.finish(*batch)
         y = {key: labels[key] for key in ("boxes", "labels")}
         losses.append(
             model.compute_loss(features["images"], y, model(features["images"], training=False), None)
         )
-    assert model.history.history["val_loss"] == pytest.approx([np.mean(losses)], rel=1e-3)
+    evaluated = model.evaluate(on_device.for_keras("eval", model=model), verbose=0, return_dict=True)
+    assert evaluated["loss"] == pytest.approx(np.mean(losses), rel=1e-3)
 
 
 def check_the_score():
-    """The lines that score and name the detections run again, with a model that finds what is annotated."""
-    annotations = json.loads(Path(variables["truth"]).read_text())["annotations"]
+    """The lines that score and name the detections run again, with a model that finds what the COCO form has."""
+    annotations = json.loads(Path("val/annotations.json").read_text())["annotations"]
 
-    def detect(model, features):
+    def detect(features):
         rows = len(features["source_ids"])
         boxes, labels = np.zeros((rows, 8, 4)), np.full((rows, 8), -1)
         for row, image_id in enumerate(features["source_ids"].numpy()):
@@ -46,8 +49,8 @@ def check_the_score():
         return features | {"boxes": boxes, "labels": labels, "confidence": np.ones(labels.shape)}
 
     with contextlib.redirect_stdout(io.StringIO()) as printed:
-        exec(PROGRAM[PROGRAM.index("predictions = ") :], variables | {"detect": detect})
-    assert "AP 1.00, AP50 1.00" in printed.getvalue().splitlines(), printed.getvalue()
+        exec(PROGRAM[PROGRAM.index("scores = ") :], variables | {"detect": detect})
+    assert printed.getvalue().startswith("AP 1.00, AP50 1.00 {'disc': "), printed.getvalue()
 
 
 def check_the_saved_model():
@@ -56,11 +59,11 @@ def check_the_saved_model():
     kernel = np.random.default_rng(0).normal(0, 0.05, head.kernel.shape)
     head.set_weights([kernel, np.zeros(head.bias.shape)])
     features = variables["features"]
-    [found] = input_fn.postprocess(features, variables["detect"](model, features))
+    [found] = input_fn.postprocess(features, variables["detect"](features))
 
     export(model, input_fn, "exported")
     saved = tf.saved_model.load("exported")
-    outputs = saved.detect(tf.io.read_file("tfinput-demo/new.png"))
+    outputs = saved.detect(tf.io.read_file("new.png"))
     np.testing.assert_array_equal(outputs["image_info"], features["image_info"])
     [served] = input_fn.postprocess(outputs, outputs)
     assert len(found["boxes"]) >= 3

@@ -6,7 +6,7 @@ from tests.commands import ROOT
 from tests.detection.shapes import write_shapes
 from tests.text.samples import write_samples
 from tfinput.ingest.convert import convert
-from tfinput.ingest.synthetic import draw_dataset
+from tfinput.ingest.synthetic import copy_as_yolo, draw_dataset
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +18,8 @@ def manual_files(tmp_path_factory):
     drawn = draw_dataset(folder / "tfinput-demo", images=12)
     for prefix in ("tfinput-demo/train", "data/coco/train", "data/coco/val"):
         convert(*drawn, folder / prefix)
+    other, _ = draw_dataset(folder / "tfinput-demo/val", images=4, seed=1)
+    copy_as_yolo(folder / "tfinput-demo", {"train": drawn[0], "val": other})
     for name in ("people_train", "people_val"):
         write_shapes(folder / "data/coco", name=name)
     for number, image in enumerate(sorted(drawn[1].glob("*.jpg"))):

@@ -60,13 +60,14 @@ def demo(
 
 
 def _prepare_training(output: Path) -> None:
-    """Adds what a detector needs: a val split, a config for KerasHub, and a picture that is in neither split."""
+    """Adds what a detector needs: a val split, both splits as YOLO, a config for KerasHub, and a new picture."""
     from PIL import Image
 
     from tfinput.ingest.convert import convert
-    from tfinput.ingest.synthetic import draw_dataset
+    from tfinput.ingest.synthetic import copy_as_yolo, draw_dataset
 
     convert(*draw_dataset(output / "val", images=_VAL_IMAGES, seed=1), output / "val" / "val", overwrite=True)
+    copy_as_yolo(output, {"train": output / "annotations.json", "val": output / "val" / "annotations.json"})
     keys = {
         "task": "detection",
         "layout": "keras_hub",

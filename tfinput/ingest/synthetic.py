@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +66,33 @@ def draw_classes(folder: str | os.PathLike[str], *, images: int, seed: int = 0) 
             mask = masks.decode(masks.draw([polygon.ravel().tolist()], height, width))
             pixels[mask] = np.clip(colour + rng.integers(-20, 20, size=3), 0, 255)
             Image.fromarray(pixels).save(Path(folder, name, f"{index + 1:03d}.jpg"), quality=90)
+
+
+def copy_as_yolo(folder: str | os.PathLike[str], splits: Mapping[str, Path]) -> Path:
+    """Takes the annotations.json of each drawn split, and returns `folder`/data.yaml, whose files lie in `folder`/yolo.
+
+    YOLO has no crowds, so the images that have one are left out.
+    """
+    for split, annotations in splits.items():
+        document = json.loads(annotations.read_text(encoding="utf-8"))
+        images, labels = (Path(folder, "yolo", role, split) for role in ("images", "labels"))
+        for each in (images, labels):
+            each.mkdir(parents=True, exist_ok=True)
+        for entry in document["images"]:
+            objects = [each for each in document["annotations"] if each["image_id"] == entry["id"]]
+            if any(each["iscrowd"] for each in objects):
+                continue
+            lines = []
+            for each in objects:
+                corner, size = np.reshape(each["bbox"], (2, 2)) / (entry["width"], entry["height"])
+                numbers = " ".join(f"{number:.6f}" for number in (*(corner + size / 2), *size))
+                lines.append(f"{each['category_id'] - 1} {numbers}\n")
+            shutil.copyfile(annotations.parent / "images" / entry["file_name"], images / entry["file_name"])
+            (labels / entry["file_name"]).with_suffix(".txt").write_text("".join(lines), encoding="utf-8")
+    path, names = Path(folder, "data.yaml"), ", ".join(name for name, _, _ in _CLASSES)
+    text = "".join(f"{split}: yolo/images/{split}\n" for split in splits)
+    path.write_text(f"{text}names: [{names}]\n", encoding="utf-8")
+    return path
 
 
 def _draw_image(rng: np.random.Generator, index: int) -> tuple[np.ndarray, list[dict[str, object]]]:
