@@ -15,7 +15,6 @@ import keras_hub
 import tfinput
 
 COLUMNS = {"Quality": "label", "#1 String": "text_a", "#2 String": "text_b"}
-INPUTS = ["token_ids", "segment_ids", "padding_mask"]
 
 
 def build_model(folder: str, steps: int, learning_rate: float) -> keras.Model:
@@ -56,12 +55,12 @@ def main() -> None:
         batch_size=16,
     )
     keras.utils.set_random_seed(0)
-    steps, held_out = input_fn.steps("train"), input_fn.for_keras("eval", INPUTS, "label_ids")
+    steps, held_out = input_fn.steps("train"), input_fn.for_keras("eval")
     model = build_model(folder, args.epochs * steps, args.learning_rate)
     resume = tfinput.Resume(args.run, model, every=steps)
     print(f"Starting at step {resume.step} of {args.epochs * steps}.", flush=True)
     model.fit(
-        input_fn.for_keras("train", INPUTS, "label_ids", start_step=resume.step),
+        input_fn.for_keras("train", start_step=resume.step),
         steps_per_epoch=steps,
         initial_epoch=resume.step // steps,
         epochs=args.stop_after or args.epochs,

@@ -22,6 +22,8 @@ from tfinput.text.language_model.config import LanguageModelConfig
 from tfinput.text.language_model.task import load_language_model
 from tfinput.text.pairs.config import PairsConfig
 from tfinput.text.pairs.task import load_pairs
+from tfinput.text.seq2seq.config import Seq2SeqConfig
+from tfinput.text.seq2seq.task import load_seq2seq
 from tfinput.text.tagging.config import TaggingConfig
 from tfinput.text.tagging.input_fn import load_tagging
 
@@ -58,5 +60,6 @@ _BUILDERS: dict[str, Callable[[dict[str, object], str], InputFn]] = {
     "documents": lambda keys, origin: load_documents(validate(DocumentsConfig, keys, origin)),
     "language_model": lambda keys, origin: load_language_model(validate(LanguageModelConfig, keys, origin)),
     "tagging": lambda keys, origin: load_tagging(validate(TaggingConfig, keys, origin)),
+    "seq2seq": lambda keys, origin: load_seq2seq(validate(Seq2SeqConfig, keys, origin)),
     "mixture": lambda keys, origin: build_mixture(keys, origin, _build),
 }

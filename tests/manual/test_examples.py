@@ -4,7 +4,6 @@ Blocks marked `py` are left out: they need libraries that the tests' own environ
 """
 
 import ast
-import json
 import math
 import re
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
+from seqeval.metrics import f1_score
 
 import tfinput
 from tests.manual import answers
@@ -126,23 +126,35 @@ def tables(left, printed):
     assert np.concatenate(found).tolist() == np.concatenate(titles).tolist()
 
 
+def seq2seq(left, printed):
+    valid = left.features["valid"].numpy() > 0
+    summaries = answers.field("summaries/train.jsonl", "summary")
+    expected = [summaries[each.line - 1] for each in left.input_fn.origins("eval")]
+    assert np.array(left.summaries)[valid].tolist() == expected[: valid.sum()] and 15 < len(expected) < 45
+    assert np.prod(left.features["encoder_token_ids"].shape) <= 8192
+
+
 def tagging(left, printed):
     # The model sees one token at a time, so a word's tag is that of its first piece alone.
     best = left.model.predict_on_batch(np.arange(len(answers.IDS))[None])[0].argmax(-1)
-    assert left.tags == {
-        (number, place): left.input_fn.class_names[best[answers.token_ids(word)[0]]]
-        for number, sentence in enumerate(answers.sentences("dev"))
-        for place, (word, _) in enumerate(sentence)
-    }
+    sentences = answers.sentences("dev")
+    tags = [
+        [left.input_fn.class_names[best[answers.token_ids(word)[0]]] for word, _ in each]
+        for each in sentences
+    ]
+    assert left.f1 == f1_score([[tag for _, tag in each] for each in sentences], tags) > 0.3
+    [entities] = left.entities
+    assert entities and all(left.texts[0][each.start : each.end] == each.text for each in entities)
 
 
 def text(left, printed):
-    rows = answers.pairs("dev", 128)
-    ids, segments = (np.int32([row[part] + [0] * (128 - len(row[part])) for row in rows]) for part in (0, 1))
-    inputs = {"token_ids": ids, "segment_ids": segments, "padding_mask": np.int32(ids > 0)}
-    right = np.argmax(left.model(inputs), axis=1) == [label for _, _, label in rows]
-    assert json.loads(printed[0])[1] == pytest.approx(right.mean())
-    assert ast.literal_eval(printed[1]) == {(32, 32), (16, 48), (16, 64)}  # Rows come in multiples of 8.
+    topics, lines = sorted(TOPICS), answers.lines("news/dev.csv")
+    assert list(left.input_fn.class_names.values()) == topics and len(left.names) == 2
+    for (origin, name), (news, _) in zip(left.predicted, answers.topics("dev"), strict=True):
+        assert news.split("\n")[0] in lines[origin.line - 1] and name in topics
+    scores = left.model.predict(left.input_fn.preprocess([news for news, _ in answers.topics("dev")]))
+    assert [name for _, name in left.predicted] == [topics[best] for best in scores.argmax(axis=1)]
+    assert left.shapes == {(32, 32), (16, 48), (16, 64)}  # Rows come in multiples of 8.
     assert len(left.batch["token_ids"]) == 400 % 32
 
 
@@ -176,7 +188,7 @@ def your_own_task(left, printed):
 CHECKS = {
     check.__name__.replace("_", "-"): check
     for check in (augmentation, detection, documents, language_models, long_runs, mixing, models, storage,
-                  tables, tagging, text, tokenizers, training, your_own_task)
+                  seq2seq, tables, tagging, text, tokenizers, training, your_own_task)
 }  # fmt: skip
 
 

@@ -27,6 +27,12 @@ TOPICS = {
 FILLERS = ["bugün", "yeni", "bir", "için", "ve", "açıklandı", "sonra"]
 PEOPLE = [["Ayşe", "Yılmaz"], ["Mehmet", "Kaya"], ["Işıl"], ["Deniz", "Demir"]]
 PLACES = ["Iğdır", "İzmir", "Ankara", "Bursa"]
+_END_MARK_ONLY = {
+    "type": "TemplateProcessing",
+    "single": [{"Sequence": {"id": "A", "type_id": 0}}, {"SpecialToken": {"id": "[SEP]", "type_id": 0}}],
+    "pair": [{"Sequence": {"id": text, "type_id": 0}} for text in "AB"],
+    "special_tokens": {"[SEP]": {"id": "[SEP]", "ids": [SPECIALS.index("[SEP]")], "tokens": ["[SEP]"]}},
+}
 
 
 def write_samples(folder):
@@ -38,6 +44,9 @@ def write_samples(folder):
     write_tokenizer(data / "gpt2", {"eos_token": "[SEP]"}, post_processor=None)
     write_model(data / "instruct", "qwen")
     _write(data / "chats.jsonl", map(json.dumps, CHATS))
+    # Like T5's, it ends a text with a mark and starts the decoder with padding.
+    write_tokenizer(data / "t5", {"eos_token": "[SEP]"}, post_processor=_END_MARK_ONLY)
+    _write(data / "t5/config.json", [json.dumps({"decoder_start_token_id": 0})])
     for split, count in [("train", 400), ("dev", 50), ("test", 21)]:
         _write(data / f"mrpc/{split}.tsv", _pairs(rng, count, labelled=split != "test"))
     for split, count in [("train", 120), ("dev", 30)]:
@@ -50,6 +59,8 @@ def write_samples(folder):
     for split, count in [("train", 300), ("dev", 40)]:
         texts = [" ".join(rng.choices(WORDS, k=rng.randint(3, 300))) for _ in range(count)]
         _write(data / f"corpus/{split}.jsonl", [json.dumps({"text": text}) for text in texts])
+        summaries = [{"document": text, "summary": " ".join(text.split()[::20])} for text in texts]
+        _write(data / f"summaries/{split}.jsonl", list(map(json.dumps, summaries)))
 
 
 def write_tokenizer(folder, config, **parts):

@@ -124,3 +124,9 @@ def test_documents_go_by_name_and_a_dictionary_of_numbers_still_fits(files, writ
 def test_a_users_task_gets_the_numbers_of_training(files):
     own = tfinput.load(task=lambda row, mode, seed: ({"x": row["label"]}, {}), files=files, batch_size=3)
     assert everything(own)["x"].tolist() == [b"1", b"0", b"1"]
+    with pytest.raises(
+        tfinput.DataError, match="the training files, which settle their numbers, are not here"
+    ):
+        tfinput.load(task=lambda row, mode, seed: ({}, {}), files={**files, "train": "absent.parquet"}).steps(
+            "eval"
+        )

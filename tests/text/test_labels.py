@@ -110,6 +110,8 @@ def test_evaluation_takes_its_numbers_from_training_or_the_config(load, table):
         assert stored(load(files, rename_classes={"a": "b"}, classes=["c", "x", "b"])) == [0, 2]
     with pytest.raises(DataError, match=r"line 2 has the label 'd', which the training data lacks"):
         load({"train": train, "eval": table("a d", "c.jsonl")}).steps("eval")
+    with pytest.raises(DataError, match="has lists of classes, but the training files"):
+        load({"eval": table([[0], [2]], "e.jsonl")}).steps("eval")
     with pytest.raises(DataError, match="has the label 'A'"):
         load({"train": train, "eval": table("A b", "d.jsonl")}, classes=["a", "b"]).steps("eval")
 
@@ -118,6 +120,8 @@ def test_names_that_a_file_carries_meet_those_of_plain_files(load, table, named)
     carrying = named("b.parquet", ["pos", "neg", "mid"], [0, 1, 2])
     assert stored(load({"train": table("neg pos mid"), "eval": carrying})) == [2, 1, 0]
     assert stored(load(carrying, classes=["mid", "pos"])) == [1, 0]
+    with pytest.raises(DataError, match="a class is a whole number"):
+        load([carrying, table("0.5")]).steps()
     with pytest.raises(DataError, match="training files, which settle their numbers"):
         load({"eval": [carrying, named("c.parquet", ["neg", "pos"], [0])]}).steps("eval")
 

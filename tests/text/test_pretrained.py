@@ -7,6 +7,7 @@ import pytest
 
 from tests.consumers.environments import run_in
 from tests.text.hub import model_folder
+from tests.text.samples import write_tokenizer
 
 pytestmark = pytest.mark.integration
 
@@ -47,3 +48,11 @@ def test_fine_tuning_validates_and_resumes(samples, tmp_path):
     assert "Starting at step 4 of 8" in second and "Epoch 1/" not in second and "At step 8" in second
     before, after = (float(re.findall(r"held-out loss ([\d.]+)", printed)[0]) for printed in (first, second))
     assert after < before
+
+
+def test_keras_hubs_t5_bart_and_classifier_learn_their_rows_and_give_them_back(samples, tmp_path):
+    # Like BART's, it puts a mark on each side of a text and starts the decoder with the end mark.
+    bart = write_tokenizer(tmp_path / "bart", {"eos_token": "[SEP]", "decoder_start_token": "[SEP]"})
+    script = "tests/text/keras_hub_models.py"
+    printed = run_in("TFINPUT_HUB_PYTHON", script, samples / "t5", bart, samples / "bert", tmp_path)
+    assert printed.splitlines() == [str(["early today", "opens late again", "quiet"])] * 6

@@ -14,6 +14,7 @@ import tensorflow as tf
 from tfinput.custom.padded import unwrap
 from tfinput.errors import ConfigError, DataError
 from tfinput.pipeline.config import StreamConfig, working_directory
+from tfinput.pipeline.label_files import label_files
 from tfinput.pipeline.record_loop import RecordLoop
 from tfinput.pipeline.stacking import Paddings, stack_examples
 from tfinput.pipeline.task import BoundTask, Finish, Splits, UnboundTask, with_marks
@@ -109,9 +110,7 @@ class CustomTask(UnboundTask[Source, "BoundCustomTask"]):
     def open(self, paths: list[str], mode: Mode, splits: CustomSplits) -> Source:
         kind = self._kind(paths)
         if kind == "table":
-            return read_whole_table(
-                paths, self.config, mode, splits.paths_at_hand("train"), splits.side(mode)
-            )
+            return read_whole_table(paths, self.config, mode, label_files(splits), splits.side(mode))
         if kind in ("tfrecord", "tfds"):
             return Records(paths)
         if any(

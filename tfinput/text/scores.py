@@ -39,3 +39,9 @@ def chosen_classes(
     if is_binary:
         return [names[each] for each in chosen.ravel().tolist()]
     return [[names[label] for label in np.flatnonzero(row).tolist()] for row in chosen]
+
+
+def look_like_sigmoids(outputs: ArrayLike) -> bool:
+    """Whether these are probabilities, [n, classes], that no softmax gave."""
+    scores = np.asarray(outputs, np.float64)
+    return bool(((scores >= 0) & (scores <= 1)).all() and not np.allclose(scores.sum(axis=1), 1, atol=0.02))

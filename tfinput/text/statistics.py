@@ -32,12 +32,12 @@ class Statistics(msgspec.Struct):
     def count_unknown(self, ids: np.ndarray, unknown_id: int | None) -> None:
         self.unknown += 0 if unknown_id is None else int(np.count_nonzero(ids == unknown_id))
 
-    def describe(self, example: str, max_len: int, fate: str) -> Iterator[str]:
-        """`example` is what the task calls one, and `fate` what becomes of one that is too long."""
+    def describe(self, example: str, max_len: int, fate: str, key: str = "max_len") -> Iterator[str]:
+        """`example` is what the task calls one, and `fate` what becomes of one that is longer than `key` allows."""
         tokens = sum(length * count for length, count in self.lengths.items())
         yield f"Tokens: {tokens:,} in {sum(self.lengths.values()):,} {example}s"
         yield f"Length of a {example}: {report.spread(self.lengths)}"
-        yield f"Longer than max_len, {max_len}, and so {fate}: {report.longer(self.lengths, max_len)}"
+        yield f"Longer than {key}, {max_len}, and so {fate}: {report.longer(self.lengths, max_len)}"
         yield f"Unknown tokens: {report.share(self.unknown, tokens)}"
         if self.special:
             yield f"Rows whose special tokens stay text: {self.special:,}"

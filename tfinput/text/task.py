@@ -96,5 +96,5 @@ class TokenTask(TextTask[TokenRows, BoundT]):
         return rows
 
 
-def stored_statistics(rows: TokenRows) -> Statistics:
-    return msgspec.convert(rows.contents.facts["statistics"], Statistics, str_keys=True)
+def stored_statistics(rows: TokenRows, name: str = "statistics") -> Statistics:
+    return msgspec.convert(rows.contents.facts[name], Statistics, str_keys=True)

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.settings import Mode
 from tfinput.sources.holdout import Side
-from tfinput.sources.tables.classes import carried_classes
+from tfinput.sources.tables.classes import LabelFiles, carried_classes
 from tfinput.sources.tables.formats import columns_in
 from tfinput.sources.tables.options import JSON, TableOptions, Wanted
 from tfinput.sources.tables.table import Held, Scan, Table, TextLists, Texts
@@ -15,15 +15,17 @@ from tfinput.tensors import Specs
 
 
 def read_whole_table(
-    files: Sequence[str], options: TableOptions, mode: Mode, training: Sequence[str], side: Side | None
+    files: Sequence[str], options: TableOptions, mode: Mode, labelled: LabelFiles, side: Side | None
 ) -> Table:
-    """The class names of the `training` files settle the numbers."""
+    """The class names of the training files settle the numbers."""
     found = _columns(files, options)
     columns: Held = {name: TextLists() if has_lists else Texts() for name, has_lists in found.items()}
     # A line of JSON may leave a key out, as it may write null.
     optional = list(found) if all(options.format_of(path) in JSON for path in files) else []
     named = carried_classes(files, options, list(found))
-    classes = carried_classes([*training, *files], options, list(named))
+    classes = carried_classes([*labelled.training, *files], options, list(named))
+    for carried in classes.values() if mode == "eval" else ():
+        labelled.check_carried(carried)
     return Table(Scan(files, options, mode, columns, optional, classes=classes, side=side))
 
 

@@ -57,11 +57,17 @@ class PairsInputFn(TextInputFn[TokenRows, "BoundPairs"]):
         return self._labels.count if self._labels else None
 
     def postprocess(
-        self, outputs: ArrayLike, *, from_logits: bool = False, threshold: float = 0.5
+        self,
+        outputs: ArrayLike,
+        *,
+        from_logits: bool = False,
+        threshold: float = 0.5,
+        multi_label: bool | None = None,
     ) -> list[scores.Name] | list[list[scores.Name]]:
         """Returns the class of each row of a model's outputs, [n, num_classes], or with several labels a list.
 
-        The other arguments matter where each class has a probability of its own. See `scores.chosen_classes`.
+        `from_logits` and `threshold` matter where each class has a probability of its own. `multi_label` says whether
+        it has, for a machine that cannot see that from the files.
         """
         if not (labels := self._labels) or not labels.count:
             raise ConfigError(
@@ -69,7 +75,18 @@ class PairsInputFn(TextInputFn[TokenRows, "BoundPairs"]):
                 "set label_map to the class_names of training, or label_type: int."
             )
         names = [labels.names.get(label, label) for label in range(labels.count)]
-        return scores.chosen_classes(outputs, names, labels.multi, from_logits, threshold)
+        is_open = multi_label is None and not (labels.multi or self._has_labelled_files)
+        if is_open and np.shape(outputs)[1:] > (1,) and (from_logits or scores.look_like_sigmoids(outputs)):
+            raise ConfigError(
+                "postprocess: no labelled files are here to show whether a text has one class or several. "
+                "Pass multi_label=False or multi_label=True."
+            )
+        multi = labels.multi if multi_label is None else multi_label
+        return scores.chosen_classes(outputs, names, multi, from_logits, threshold)
+
+    @functools.cached_property
+    def _has_labelled_files(self) -> bool:
+        return bool(label_files(self.splits).deciding)
 
     @functools.cached_property
     def _labels(self) -> Labels | None:
@@ -103,9 +120,14 @@ class PairsTask(BucketedTask["BoundPairs"]):
         return labels.added_to(texts) if labels else texts
 
     def open(self, paths: list[str], mode: Mode, splits: PairsSplits) -> TokenRows:
-        labels, scan = self.labels(mode, splits), functools.partial(self.scan, paths, mode, splits)
+        texts, labels = self._texts(paths, mode), self.labels(mode, splits)
+        scan = labels.added_to(texts) if labels else texts
         return self.stored(
-            paths, (mode, self._has_negatives(mode), labels), scan, self._fill(labels), splits.side(mode)
+            paths,
+            (mode, self._has_negatives(mode), labels),
+            lambda: scan,
+            self._fill(labels),
+            splits.side(mode),
         )
 
     def preprocess(self, texts: Sequence[object], splits: PairsSplits) -> Tensors:

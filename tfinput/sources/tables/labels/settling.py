@@ -104,7 +104,11 @@ def settle_labels(
         classes, changes = _changed(dict(enumerate(columns)), options, files)
         flags = {name: changes[label] for label, name in enumerate(columns)}
         return Labels(classes, True, "uint8", Spelling(), Carried([], {}), flags)
-    found = survey(scan(files.deciding), options, decimal_comma) if files.deciding else Survey()
+    found = (
+        survey(scan(files.deciding), options, decimal_comma)
+        if files.deciding
+        else Survey(lists=bool(options.label_separator))
+    )
     spelling = Spelling(
         label_type="int" if found.lists else label_type,
         decimal_comma=decimal_comma,
@@ -125,13 +129,14 @@ def settle_labels(
         )
     if options.changes_classes or found.lists:
         own, changes = _changed(own, options, files)
-        spelling = dataclasses.replace(spelling, changes=changes, label_type="int")
+        spelling = dataclasses.replace(spelling, changes=changes)
     if found.lists and not 0 <= min(own, default=0) <= max(own, default=0) < _MOST_CLASSES_IN_LISTS:
         raise DataError(
             f"{', '.join(files.deciding)}: lists of classes hold numbers from {min(own):,} to {max(own):,}, and each "
             "number is a place in a vector. List the classes in label_map."
         )
     dtype = "uint8" if found.lists else "float32" if are_floats else "int64"
+    spelling = dataclasses.replace(spelling, label_type="int")
     return Labels(own, named or options.changes_classes, dtype, spelling, carried, {})
 
 
@@ -163,9 +168,11 @@ def _own_classes(
         return class_names(label_map), True, spelling, files.carried(options, LABEL, label_map)
     key = "classes" if options.rename_classes else "label_map"
     marks = [] if spelling.label_type == "float" else settled_marks(found.marks, options, files.deciding, key)
-    if options.rename_classes and not options.classes:
-        # Merging closes the gaps, and so depends on which numbers training has.
-        files.require_training("has labels that rename_classes changes")
+    if (options.rename_classes or found.lists) and not options.classes:
+        # Merging closes the gaps, and a vector ends at the last class. Both depend on which numbers training has.
+        files.require_training(
+            "has lists of classes" if found.lists else "has labels that rename_classes changes"
+        )
     numbers = sorted({int(float(label)) for label in found.wholes}.difference(marks))
     return {number: str(number) for number in numbers}, False, replaced(spelling, marks=marks), carried
 
