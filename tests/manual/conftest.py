@@ -6,7 +6,7 @@ from tests.commands import ROOT
 from tests.detection.shapes import write_shapes
 from tests.text.samples import write_samples
 from tfinput.ingest.convert import convert
-from tfinput.ingest.synthetic import copy_as_yolo, draw_dataset
+from tfinput.ingest.synthetic import copy_as_yolo, draw_dataset, draw_label_images
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +20,8 @@ def manual_files(tmp_path_factory):
         convert(*drawn, folder / prefix)
     other, _ = draw_dataset(folder / "tfinput-demo/val", images=4, seed=1)
     copy_as_yolo(folder / "tfinput-demo", {"train": drawn[0], "val": other})
+    for seed, split in enumerate(("train", "val")):
+        draw_label_images(folder / "tfinput-demo/segments" / split, images=8, seed=seed)
     for name in ("people_train", "people_val"):
         write_shapes(folder / "data/coco", name=name)
     for number, image in enumerate(sorted(drawn[1].glob("*.jpg"))):

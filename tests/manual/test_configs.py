@@ -8,6 +8,7 @@ import tfinput
 from tests.classification.photos import write_folder
 from tests.commands import ROOT
 from tests.manual import answers
+from tests.segmentation.support import labels_by_name, photo, save, stripes
 from tests.test_specs import assert_declared
 from tfinput.pipeline.pipeline import Pipeline
 
@@ -203,6 +204,19 @@ def test_a_classifier_s_config_gives_photos_of_their_classes(name, tmp_path):
         assert labels["labels"].tolist() == own == (features["images"][:, 16, 16, 0] > 0).tolist()
 
 
+def test_cityscapes_ids_become_its_train_ids(tmp_path):
+    for split in ("train", "val"):
+        save(tmp_path / f"leftImg8bit/{split}/ulm/ulm_1_leftImg8bit.png", photo(split, (256, 512)))
+        for kind, values in {"labelIds": range(34), "instanceIds": [26001], "color": [(0, 0, 142)]}.items():
+            save(tmp_path / f"gtFine/{split}/ulm/ulm_1_gtFine_{kind}.png", stripes(values, (256, 512)))
+    input_fn = tfinput.load("configs/cityscapes.yaml", files=tmp_path, batch_size=1)
+    [labels] = labels_by_name(input_fn).values()
+    ids = [7, 8, 11, 12, 13, 17, *range(19, 29), 31, 32, 33]
+    assert labels[0, 15::30].tolist() == [ids.index(id_) if id_ in ids else -1 for id_ in range(34)]
+    assert input_fn.num_classes == 19 and input_fn.class_names[13] == "car"
+    assert next(iter(input_fn("train")))[1]["labels"].shape == (1, 512, 1024)
+
+
 def test_every_config_is_checked():
-    checked = [*DETECTORS, *CLASSIFIERS, *(check.__name__ for check in TEXT)]
+    checked = ["cityscapes", *DETECTORS, *CLASSIFIERS, *(check.__name__ for check in TEXT)]
     assert sorted(checked) == sorted(path.stem for path in ROOT.glob("configs/*"))

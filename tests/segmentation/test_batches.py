@@ -98,6 +98,7 @@ def test_a_crop_is_a_window_of_the_flipped_and_scaled_map(tmp_path):
     assert len(seen) == 4
 
 
+@pytest.mark.integration
 def test_the_crop_is_drawn_again_while_one_class_fills_it(tmp_path):
     folder = write_set(tmp_path, stripes([0] * 5 + [1] * 2 + [255]))
 
@@ -110,6 +111,7 @@ def test_the_crop_is_drawn_again_while_one_class_fills_it(tmp_path):
     assert share_of_varied_crops() < 0.5 and share_of_varied_crops(max_class_share=0.75) > 0.83
 
 
+@pytest.mark.integration
 def test_the_stream_is_exact_and_the_device_gets_bytes(blocks):
     keys = {"brightness": 0.3, "max_class_share": 0.6}
     [*_, expected] = training(blocks[0], **keys)("train").take(3).as_numpy_iterator()
@@ -119,10 +121,13 @@ def test_the_stream_is_exact_and_the_device_gets_bytes(blocks):
     np.testing.assert_equal(tf.nest.map_structure(np.asarray, on_device.finish(*compact)), expected)
 
 
+@pytest.mark.integration
 def test_a_transform_gets_and_returns_the_labels(tmp_path):
     def halved(sample, seed):
-        labels = tf.where(tf.equal(sample.segmentation, 0), 2, sample.segmentation)
-        return sample.replace(image=sample.image[::2, 16:], segmentation=labels[::2, 16:])
+        labels = tf.numpy_function(
+            lambda given: np.where(given == 0, 2, given)[::2, 16:], [sample.segmentation], tf.int32
+        )
+        return sample.replace(image=sample.image[::2, 16:], segmentation=labels)
 
     folder = write_set(tmp_path, stripes([2, 1, 0, 255]))
     input_fn = load(folder, transform=halved, batch_size=1, allow_overlap=True)

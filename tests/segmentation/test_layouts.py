@@ -4,7 +4,7 @@ import pytest
 
 from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.label_maps.class_table import read_class_table
-from tfinput.ingest.label_maps.convert import LabelledFolder
+from tfinput.ingest.label_maps.convert import LabelledFolder, layout_to_convert
 from tfinput.ingest.label_maps.layout import find_layout
 from tfinput.ingest.label_maps.schema import colour_code
 from tfinput.ingest.model.options import Options
@@ -75,6 +75,21 @@ def test_splits_stay_apart_though_their_names_are_equal(tmp_path, image, label):
         paired(tmp_path)
 
 
+def test_a_split_never_takes_another_s_files(tmp_path):
+    splits = ("train2014", "train2017", "trainval", "val")
+    touch(
+        tmp_path,
+        "images/test/1.png",
+        *(f"{role}/{split}/1.png" for role in ("images", "masks") for split in splits),
+    )
+    for split in splits:
+        assert paired(tmp_path, split) == ({f"images/{split}/1.png": f"masks/{split}/1.png"}, {})
+    with pytest.raises(DataError, match=r"\(test\) has no label images"):
+        paired(tmp_path, "test")
+    with pytest.raises(ConfigError, match="names no image of the split test"):
+        paired(tmp_path / "images/test", label_images=str(tmp_path / "masks/val"))
+
+
 def test_voc_s_lists_choose_the_images(tmp_path):
     touch(tmp_path, *(f"JPEGImages/{n}.jpg" for n in "abcd"), *(f"SegmentationClass/{n}.png" for n in "abc"))
     lists = tmp_path / "ImageSets/Segmentation"
@@ -97,6 +112,7 @@ def test_what_does_not_pair_is_listed(tmp_path):
         {"images/a.jpg": "masks/a_mask.png"},
         {
             "ambiguous_image": ["masks/b_mask.png fits images/b.jpg and images/b.png"],
+            "labels_without_image": ["masks/cat_big_mask.png", "masks/frame_1_2_mask.png"],
             "no_label_image": ["images/cat.jpg", "images/frame_1.jpg"],
             "several_label_images": ["images/twice.jpg has masks/twice_mask.bmp and masks/twice_mask.png"],
         },
@@ -128,6 +144,26 @@ def test_label_images_may_lie_anywhere_under_any_name(tmp_path):
 def test_a_photo_s_name_does_not_make_it_a_label(tmp_path):
     touch(tmp_path, "images/face_mask.jpg", "labels/face_mask.txt", *(f"images/{n}.jpg" for n in range(5)))
     assert find_layout(tmp_path) is None
+
+
+def test_converting_takes_label_images_only_where_nothing_else_is_meant(tmp_path):
+    touch(
+        tmp_path,
+        "classes/mask/0.jpg",
+        "classes/no_mask/0.jpg",
+        "voc/JPEGImages/a.jpg",
+        "voc/SegmentationClass/a.png",
+    )
+    assert layout_to_convert(tmp_path / "classes", Options()) is None
+    assert layout_to_convert(tmp_path / "voc", Options()).labels == ["SegmentationClass/a.png"]
+    apart = layout_to_convert(tmp_path / "voc/SegmentationClass", Options(images=tmp_path / "voc/JPEGImages"))
+    assert (apart.images, apart.labels) == (["a.jpg"], ["../SegmentationClass/a.png"])
+    (tmp_path / "voc/Annotations").mkdir()
+    (tmp_path / "voc/Annotations/a.xml").write_text(
+        "<annotation><filename>a.jpg</filename><object/></annotation>"
+    )
+    assert layout_to_convert(tmp_path / "voc", Options()) is None
+    assert layout_to_convert(tmp_path / "voc", Options(label_images="SegmentationClass"))
 
 
 RED = colour_code(128, 0, 0)
@@ -179,6 +215,7 @@ def test_a_set_s_own_list_is_read(tmp_path, name, text, codes, expected):
     ("text", "message"),
     [
         ("name,r,g,b\nsky,0,0,0\ncar,1,2\n", "'car,1,2' is not"),
+        ("value,name\n,sky\n1,car\n", "',sky' is not"),
         ("a,1\nb,1\n", "two classes one value"),
         ("", "no line"),
     ],

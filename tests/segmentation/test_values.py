@@ -1,6 +1,7 @@
 """What the values and colours of label images come to mean."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -142,6 +143,15 @@ def test_evaluation_follows_training_where_it_has_too_little_to_tell(tmp_path):
     assert stripe_labels(input_fn) == [[0, -1]] and input_fn.class_names == {0: "a", 1: "b", 2: "c"}
 
 
+def test_a_test_split_with_no_labels_stops_only_evaluation(tmp_path):
+    write_set(tmp_path / "train", stripes([0, 1]))
+    save(tmp_path / "test/images/0.png", photo(0))
+    input_fn = load(tmp_path, splits={"predict": "test"})
+    assert input_fn.num_classes == 2 and input_fn.splits.paths("predict") == [f"{tmp_path}/test/images/0.png"]
+    with pytest.raises(DataError, match=r"no label images.*holdout"):
+        input_fn.steps("eval")
+
+
 def test_sets_are_merged_by_name_with_distinct_ids(tmp_path):
     first = write_set(tmp_path / "a", stripes([0, 1]), names=["sky", "Traffic light"])
     second = write_set(tmp_path / "b", stripes([0, 1, 2]), names=["traffic_light", "car", "sky"])
@@ -209,7 +219,7 @@ def test_one_error_lists_every_bad_pair_and_the_rest_can_be_used(tmp_path):
 def test_the_pass_is_cached_until_a_file_changes_and_copies_no_image(tmp_path, capsys):
     write_set(tmp_path, stripes([0, 1]))
     [shard] = load(tmp_path).splits.paths("train")
-    assert "checking" in capsys.readouterr().err and len(open(shard, "rb").read()) < 600  # noqa: SIM115
+    assert "checking" in capsys.readouterr().err and os.path.getsize(shard) < photo(0).size / 2
     assert load(tmp_path).num_classes == 2 and not capsys.readouterr().err
     write_set(tmp_path, stripes([0, 1]), stripes([2]))
     assert load(tmp_path).num_classes == 3

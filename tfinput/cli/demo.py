@@ -23,7 +23,7 @@ def demo(
     from tfinput.cli.preview import preview
     from tfinput.cli.profiling import time_dataset
     from tfinput.ingest.convert import convert
-    from tfinput.ingest.synthetic import draw_classes, draw_dataset
+    from tfinput.ingest.synthetic import draw_classes, draw_dataset, draw_label_images
     from tfinput.loader import load
 
     config = output / "config.yaml"
@@ -47,6 +47,8 @@ def demo(
     _prepare_training(output)
     draw_classes(output / "classes" / "train", images=_IMAGES_PER_CLASS)
     draw_classes(output / "classes" / "val", images=_IMAGES_PER_CLASS // 4, seed=1)
+    draw_label_images(output / "segments" / "train", images=_IMAGES)
+    draw_label_images(output / "segments" / "val", images=_VAL_IMAGES, seed=1)
 
     dataset = load(config)("train")
     print(

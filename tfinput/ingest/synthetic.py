@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -95,7 +96,27 @@ def copy_as_yolo(folder: str | os.PathLike[str], splits: Mapping[str, Path]) -> 
     return path
 
 
-def _draw_image(rng: np.random.Generator, index: int) -> tuple[np.ndarray, list[dict[str, object]]]:
+def draw_label_images(folder: str | os.PathLike[str], *, images: int, seed: int = 0) -> None:
+    """Draws the same shapes as `folder`/images, with their label images in masks/, and classes.txt. Crowds are 255."""
+    for part in ("images", "masks"):
+        Path(folder, part).mkdir(parents=True, exist_ok=True)
+    for index in range(images):
+        pixels, objects = _draw_image(np.random.default_rng([seed, index]), index)
+        labels = np.zeros(pixels.shape[:2], np.uint8)
+        for each in objects:
+            if each["iscrowd"]:
+                left, top, width, height = each["bbox"]
+                labels[top : top + height, left : left + width] = 255
+            else:
+                mask = masks.decode(masks.draw(each["segmentation"], len(labels), labels.shape[1]))
+                labels[mask] = each["category_id"]
+        Image.fromarray(pixels).save(Path(folder, "images", f"{index + 1:06d}.jpg"), quality=90)
+        Image.fromarray(labels).save(Path(folder, "masks", f"{index + 1:06d}.png"))
+    names = ["background", *(name for name, _, _ in _CLASSES)]
+    Path(folder, "classes.txt").write_text("".join(f"{name}\n" for name in names), encoding="utf-8")
+
+
+def _draw_image(rng: np.random.Generator, index: int) -> tuple[np.ndarray, list[dict[str, Any]]]:
     short, long = sorted(rng.integers(*_SIDES, size=2, endpoint=True).tolist())
     height, width = (long, short) if index % 3 == 1 else (short, long)
     pixels = _background(rng, height, width)

@@ -1,6 +1,7 @@
 """From the entries of `files` to records. A folder of label images is checked once, into small records in the cache."""
 
 import contextlib
+import itertools
 import os
 import re
 import sys
@@ -102,12 +103,14 @@ def _records(layout: Layout, split: str | None, config: SegmentationConfig) -> l
         print(
             f"tfinput: checking the label images of {escaped(data.title)}, once.", file=sys.stderr, flush=True
         )
-        try:
-            summary = data.convert(str(folder / name), skip_invalid=skip_invalid, links=True)
-        except (ConfigError, DataError) as error:
-            raise InvalidAnnotations(str(error)) from None
-        warn_of(summary.findings, data.title)
+        warn_of(data.convert(str(folder / name), skip_invalid=skip_invalid, links=True).findings, data.title)
 
-    settings = str(layout.folder), config.label_images, options, skip_invalid
-    folder = cache.entry("labels", _VERSION, settings, data.input_files, build, unread="*.tfrecord")
+    # A link may lead nowhere, which the pass reports.
+    missing = set(itertools.filterfalse(os.path.exists, data.input_files))
+    present = [path for path in data.input_files if path not in missing]
+    settings = str(layout.folder), config.label_images, options, skip_invalid, sorted(missing)
+    try:
+        folder = cache.entry("labels", _VERSION, settings, present, build, unread="*.tfrecord")
+    except (ConfigError, DataError) as error:
+        raise InvalidAnnotations(str(error)) from None
     return files.resolve([str(folder / name)], WantedSplit("train"))

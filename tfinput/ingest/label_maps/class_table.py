@@ -71,21 +71,26 @@ def read_class_table(path: Path) -> ClassTable:
         return table, [_row(fields, is_reversed) for fields in table]
 
     # The right separator makes the most rows, and of those the most fields.
-    _, rows = max(map(read, _SEPARATORS), key=lambda each: (sum(map(bool, each[1])), sum(map(len, each[0]))))
-    # What stands above the first row is a title or a header. In a list, "class 1" is a name.
-    first = next((place for place, row in enumerate(rows) if row), len(rows))
+    fields, rows = max(
+        map(read, _SEPARATORS), key=lambda each: (sum(map(bool, each[1])), sum(map(len, each[0])))
+    )
     table = list(filter(None, rows))
-    is_table = 0 < len(table) == len(rows) - first
-    is_list = not is_table or len(table) <= first
-    if all(map(_is_numbered_name, lines[first:])):
-        is_list |= first > 0 or len({row.name for row in table}) < len(table)
+    # Titles and one header may stand above the first row.
+    first = next((place for place, row in enumerate(rows) if row), len(rows))
+    if table:
+        headers = (n for n in range(first) if len(fields[n]) == len(fields[first]) > 1 and all(fields[n][:2]))
+        first = next(headers, first - 1) + 1
+    # In a list, "class 1" is a name.
+    is_list = 2 * len(table) <= len(lines)
+    if all(_is_numbered_name(line) for line, row in zip(lines, rows, strict=True) if row):
+        is_list |= len({row.name for row in table}) < len(lines)
     if lines and is_list and not is_csv:
         table = [_Row(text_files.class_name(line)) for line in lines]
-    elif not is_table:
+    elif not (table and all(rows[first:])):
         bad = next((line for line, row in zip(lines[first:], rows[first:], strict=True) if not row), None)
         raise DataError(
             f"{path}: {'no line is' if bad is None else f'{show(bad)} is not'} a class's name with its value, or with "
-            "its red, green and blue. Correct the file, or remove it and set label_values."
+            "its red, green and blue, as whole numbers. Correct the file, or remove it and set label_values."
         )
     for kind, keys in (("value", [row.value for row in table]), ("colour", [row.colour for row in table])):
         if len(set(keys) - {None}) < len(keys) - keys.count(None):

@@ -95,6 +95,11 @@ class LabelledFolder:
                 layout.folder, layout.splits, None, f", or pass --split {folders.ALL} for everything"
             )
         layout, report = layout.of_split(options.split), Report()
+        if not layout.labels:
+            raise DataError(
+                f"{layout.folder} ({options.split}) has no label images. Choose another split with --split, or hold "
+                "some of training out with a config's holdout."
+            )
         nearest = [
             each
             for name in (layout.labels[0], layout.images[0])
@@ -210,7 +215,12 @@ def layout_to_convert(annotations: Path, options: Options) -> Layout | None:
     elif options.format or not annotations.is_dir() or readers.holds_annotations(annotations):
         return None
     layout = find_layout(annotations, options.label_images, options.images)
-    return layout if layout and (options.label_images or pair(layout, Report())) else None
+    if layout is None or options.label_images:
+        return layout
+    # A class of photos may be called "mask" too.
+    report = Report()
+    is_meant = layout.is_usual and (pair(layout, report) or report.count(Kind.SEVERAL_LABEL_IMAGES))
+    return layout if is_meant else None
 
 
 def _run(job: _Job) -> tuple[list[tuple[_Kept, bytes]], Report]:

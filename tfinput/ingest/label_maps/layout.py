@@ -9,7 +9,7 @@ import posixpath
 import re
 from pathlib import Path
 
-from tfinput.errors import ConfigError, DataError
+from tfinput.errors import ConfigError, DataError, InvalidAnnotations
 from tfinput.ingest.formats import folders, pairing, text_files
 from tfinput.ingest.model.values import letters, loose
 
@@ -34,6 +34,7 @@ class Layout:
     Attributes:
         folder: What the user named: `root`, or a folder of images in it.
         lists: The text files that list each split's images, as VOC has them.
+        shares_labels: Whether `labels` also has those of other splits.
     """
 
     folder: Path
@@ -41,11 +42,18 @@ class Layout:
     images: list[str]
     labels: list[str]
     lists: dict[str, Path]
+    shares_labels: bool = False
 
     @functools.cached_property
     def splits(self) -> list[str]:
         named = {split_of(os.path.relpath(self.root / each, self.folder)) for each in _folders(self.images)}
         return list(self.lists) or sorted(filter(None, named))
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether the images lie in a folder that is named for them or for a split, or in no folder."""
+        folder = posixpath.dirname(self.images[0])
+        return _role(folder) == "images" or all(map(folders.is_split, own_folders(folder)))
 
     def of_split(self, split: str | None) -> "Layout":
         """Returns one split, which is a list or a subfolder of any name, or all for None."""
@@ -57,17 +65,17 @@ class Layout:
         if split in self.lists:
             return self._listed_in(self.lists[split])
 
-        @functools.cache
-        def belongs(folder: str) -> bool:
-            own = split_of(folder)
-            return split in folder.split("/") or bool(own and _is_same_split(own, split))
+        def folder_of(name: str) -> tuple[bool, str | None]:
+            folder = posixpath.dirname(name)
+            return split in folder.split("/"), split_of(folder)
 
-        images, labels = (
-            [name for name in names if belongs(posixpath.dirname(name))]
-            for names in (self.images, self.labels)
-        )
+        images = [name for name in self.images if (found := folder_of(name))[0] or found[1] == split]
+        labels = [
+            name for name in self.labels if (found := folder_of(name))[0] or _is_same_split(found[1], split)
+        ]
         # The label images of all splits may lie in one folder.
-        return dataclasses.replace(self, images=images, labels=labels or self.labels)
+        shared = [name for name in self.labels if not folder_of(name)[1]]
+        return dataclasses.replace(self, images=images, labels=labels or shared, shares_labels=not labels)
 
     def _listed_in(self, path: Path) -> "Layout":
         # A line may go on to name the label image.
@@ -77,11 +85,11 @@ class Layout:
         }
         images = [name for name in self.images if loose(pairing.stem(name)) in listed]
         if missing := sorted(listed - {loose(pairing.stem(name)) for name in images}):
-            raise DataError(
+            raise InvalidAnnotations(
                 f"{path} lists {len(missing):,} images that {self.root} lacks: {', '.join(missing[:20])}. "
                 "Restore them, or remove their lines."
             )
-        return dataclasses.replace(self, images=images)
+        return dataclasses.replace(self, images=images, shares_labels=True)
 
 
 def find_layout(folder: Path, label_images: str | None = None, images: Path | None = None) -> Layout | None:
@@ -95,18 +103,24 @@ def find_layout(folder: Path, label_images: str | None = None, images: Path | No
         return find_layout(images, os.path.join(os.path.abspath(folder), label_images or ""))
     folder = root = Path(os.path.abspath(folder))
     names = list(filter(folders.is_image, folders.files_under(folder)))
-    labels = _named_labels(root, names, label_images) if label_images else _usual_labels(names)
     # `folder` may hold one split's images, with their labels beside it.
-    while not labels and names and _FOLDER.fullmatch(letters(root.name)) and root.parent != root:
-        root = root.parent
-        names = _beside(folder, root)
-        labels = _named_labels(root, names, label_images) if label_images else _usual_labels(names)
-        if own := split_of(folder.relative_to(root).as_posix()):
-            labels = [
-                each for each in labels if _is_same_split(split_of(posixpath.dirname(each)) or own, own)
-            ]
+    above = [folder]
+    while _FOLDER.fullmatch(letters(above[-1].name)) and letters(above[-1].name):
+        above.append(above[-1].parent)
+    own, labels = split_of(folder.relative_to(above[-1]).as_posix()), []
+    for root in above if names else ():
+        names = _beside(folder, root) if root != folder else names
+        labels = [
+            name
+            for name in (_named_labels(root, names, label_images) if label_images else _usual_labels(names))
+            if not (own and (root != folder or name.startswith("../")))
+            or _is_same_split(split_of(posixpath.dirname(name)) or own, own)
+        ]
+        if labels:
+            break
     if label_images and not labels:
-        raise ConfigError(f"--label-images is {label_images}, which names no image under {folder}.")
+        place = f"of the split {own}" if own else f"under {folder}"
+        raise ConfigError(f"--label-images is {label_images}, which names no image {place}.")
     if not labels:
         return None
 
@@ -119,26 +133,29 @@ def find_layout(folder: Path, label_images: str | None = None, images: Path | No
         raise DataError(
             f"{folder} has label images, such as {labels[0]}, and no images. Name the folder that holds both."
         )
-    return Layout(folder, root, photos, labels, _split_lists(folder, photos))
+    return Layout(folder, root, photos, labels, _split_lists(folder, photos), shares_labels=bool(own))
 
 
 @functools.lru_cache(maxsize=4096)
 def split_of(folder: str) -> str | None:
     """Returns the first split that a relative path names."""
-    for part in folder.split("/"):
-        if (found := _FOLDER.fullmatch(letters(part))) and (split := found["before"] or found["after"]):
-            return split
-    return None
+    return next(filter(None, map(_split_in, folder.split("/"))), None)
 
 
 @functools.lru_cache(maxsize=4096)
 def own_folders(folder: str) -> tuple[str, ...]:
     """Returns the parts of a path that tell images of one name apart: not those that say what a folder holds."""
-    found = [(part, _FOLDER.fullmatch(letters(part))) for part in folder.split("/") if part not in ("", "..")]
     parts = (
-        folders.usual_name(each["before"] or each["after"] or "") if each else part for part, each in found
+        part if (split := _split_in(part)) is None else folders.usual_name(split)
+        for part in folder.split("/")
     )
     return tuple(filter(None, parts))
+
+
+def _split_in(name: str) -> str | None:
+    """Returns the split in a folder's usual name, which may be "", or None for any other name."""
+    found = _FOLDER.fullmatch(letters(name))
+    return found and (found["before"] or "") + (found["after"] or "")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -212,5 +229,8 @@ def _folders(names: list[str]) -> set[str]:
     return set(map(posixpath.dirname, names))
 
 
-def _is_same_split(first: str, second: str) -> bool:
-    return folders.usual_name(first) == folders.usual_name(second)
+def _is_same_split(first: str | None, second: str) -> bool:
+    """train2017 is train, but is not train2014."""
+    if first is None or folders.usual_name(first) != folders.usual_name(second):
+        return False
+    return len({*re.findall(r"\d+", f"{first} {second}")}) < 2

@@ -35,6 +35,8 @@ def pair(layout: Layout, report: Report) -> list[Pair]:
         labels = [name for each in found if not each.images for name in each.labels]
     for name in sorted(images):
         report.add(Kind.NO_LABEL_IMAGE, name)
+    for name in () if layout.shares_labels else sorted(labels):
+        report.add(Kind.LABELS_WITHOUT_IMAGE, name)
     for each in matches:
         if len(each.images) > 1:
             report.add(Kind.AMBIGUOUS_IMAGE, f"{each.labels[0]} fits {' and '.join(each.images)}")
