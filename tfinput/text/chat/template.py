@@ -128,7 +128,16 @@ def _sandbox() -> "jinja2.Environment":
             body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
             return _jinja(".nodes").Scope(body, lineno=line)
 
-    environment = _jinja(".sandbox").ImmutableSandboxedEnvironment(
+    verdicts: dict[tuple[type, str], bool] = {}
+
+    class Sandbox(_jinja(".sandbox").ImmutableSandboxedEnvironment):  # type: ignore[misc]
+        def is_safe_attribute(self, obj: object, attr: str, value: object) -> bool:
+            """Jinja decides by the type and the name alone, and that takes half the time of a rendering."""
+            if (key := (type(obj), attr)) not in verdicts:
+                verdicts[key] = super().is_safe_attribute(obj, attr, value)
+            return verdicts[key]
+
+    environment = Sandbox(
         trim_blocks=True, lstrip_blocks=True, extensions=[Generation, "jinja2.ext.loopcontrols"]
     )
     environment.filters["tojson"] = _to_json
