@@ -234,6 +234,8 @@ def test_every_form_gives_the_same_row(load, write, tmp_path):
         assert texts(load([], files=path)) == [expected], path
     assert texts(load([], files=files)) == [expected] * len(forms)
     assert texts(load([], files=table, columns={"Answer": "output"})) == [expected]
+    mixed = {"prompt": plain[1]["content"], "completion": plain[2:], "system": "Be brief."}
+    assert texts(load([mixed, *forms])) == [expected] * (1 + len(forms))
     history = {"instruction": "c", "output": "d", "history": [["a", "b"]]}
     assert texts(load([history])) == texts(load([said(*"abcd")]))
     assert texts(load([{"prompt": "a", "completion": "b"}], chat_template=CHAT_ML)) == [

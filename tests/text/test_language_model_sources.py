@@ -46,6 +46,8 @@ def test_ids_are_taken_as_they_are_without_their_padding(load, write):
 def test_ids_keep_their_own_loss_mask(load, write, mask):
     path = write("a.jsonl", jsonl([{"text": "a", "input_ids": [7, 8, 9, 10], **mask}]))
     assert listed(load(path)) == [([7, 8, 9, 10], [9])]
+    without = write("b.jsonl", jsonl([{"input_ids": [5, 6]}]))
+    assert listed(load([without, path])) == [([5, 6], [6]), ([7, 8, 9, 10], [9])]
     with pytest.raises(tfinput.DataError, match="Raise max_len to 4"):
         load(path, max_len=3).steps()
 

@@ -56,3 +56,23 @@ def test_keras_hubs_t5_bart_and_classifier_learn_their_rows_and_give_them_back(s
     script = "tests/text/keras_hub_models.py"
     printed = run_in("TFINPUT_HUB_PYTHON", script, samples / "t5", bart, samples / "bert", tmp_path)
     assert printed.splitlines() == [str(["early today", "opens late again", "quiet"])] * 6
+
+
+BERT_MASKED_LM = """
+import sys, keras, keras_hub, tfinput
+for most in None, 3:
+    keras.utils.set_random_seed(0)
+    keys = {"objective": "masked", "mask_rate": 0.3, "max_predictions": most, "max_len": 8, "batch_size": 32}
+    input_fn = tfinput.load(task="language_model", files=sys.argv[1], tokenizer=sys.argv[2], **keys)
+    sizes = {"num_layers": 1, "num_heads": 2, "hidden_dim": 32, "intermediate_dim": 32, "max_sequence_length": 8}
+    model = keras_hub.models.BertMaskedLM(keras_hub.models.BertBackbone(128, **sizes), preprocessor=None)
+    model.compile(keras.optimizers.Adam(0.01), jit_compile=False)
+    history = model.fit(input_fn.for_keras("train"), epochs=2, steps_per_epoch=50, verbose=0).history
+    print(history["sparse_categorical_accuracy"][-1])
+"""
+
+
+def test_keras_hubs_masked_model_learns_the_hidden_tokens(samples, write):
+    path = write("a.txt", "a b c d e f\n" * 32)
+    printed = run_in("TFINPUT_HUB_PYTHON", "-c", BERT_MASKED_LM, path, samples / "bert")
+    assert [float(accuracy) > 0.9 for accuracy in printed.split()] == [True, True]

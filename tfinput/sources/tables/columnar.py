@@ -55,7 +55,7 @@ def _nested_cell(value: object) -> Cell:
             return {key: pruned(inner) for key, inner in value.items() if inner is not None}
         if isinstance(value, list) and value and not isinstance(value[0], int):
             return list(map(pruned, value))
-        return value
+        return as_cell(value) if isinstance(value, bytes) else value
 
     return as_nested_cell(pruned(value))
 

@@ -128,8 +128,8 @@ def _message(item: object) -> Message:
     elif isinstance(content, list) and (message["role"] != "tool" or all(map(_is_part, content))):
         content, reasoning, calls = _from_parts(content)
         message |= {"reasoning_content": reasoning} if reasoning else {}
-    calls += _listed(message.pop("tool_calls", []), "tool_calls")
-    calls += [message.pop("function_call")] if "function_call" in message else []
+    calls += _listed(message.pop("tool_calls", None) or [], "tool_calls")
+    calls += filter(None, [message.pop("function_call", None)])
     if calls and message["role"] != "assistant":
         raise BadRow(f"has a tool call in a message of the {message['role']}. Give that the role assistant.")
     if content is None and not calls:

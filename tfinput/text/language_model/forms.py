@@ -33,6 +33,7 @@ class Form(NamedTuple):
 TEXT, PROMPT = Form("text", ("text",)), Form("prompt", ("prompt",))
 COMPLETION = Form("prompt", ("prompt", "completion"))
 TOKENS = Form("tokens", ("input_ids",), ("attention_mask", *LOSS_MASKS))
+_UNSCORED_TOKENS = TOKENS._replace(optional=("attention_mask",))
 ANY_CHAT = Form("chat", (), (*itertools.chain(*messages.FORMS), *messages.EXTRAS))
 # A chat needs its first column. Outside prediction it also needs its second, which holds the answer.
 _OPEN_CHATS, _CHATS = (
@@ -55,7 +56,7 @@ def form_of(
         """A prompt in plain text is a user's message only if the config names a template."""
         lead = form.required[0]
         is_text = lead == "instruction" or (lead == "prompt" and bool(config.chat_template))
-        return is_text or messages.holds_messages(first_row(form).get(lead))
+        return is_text or any(map(messages.holds_messages, map(first_row(form).get, (lead, "completion"))))
 
     # The classes of a tokenised table may be called labels too.
     masks = tuple(name for name in LOSS_MASKS if (first_row(TOKENS).get(name) or "")[:1] == "[")
@@ -72,7 +73,8 @@ def form_of(
     if form is None and mapped:
         form = next(each for each in (TEXT, COMPLETION, TOKENS, *chats) if mapped <= set(each.columns))
     if form == TOKENS:
-        return Form("tokens", ("input_ids", *masks * (not predicts)), ("attention_mask",))
+        others = tuple(name for name in TOKENS.optional if name not in masks)
+        return _UNSCORED_TOKENS if predicts else Form("tokens", ("input_ids", *masks), others)
     if form in chats and not mapped and all(_names_fields(path, config) for path in paths):
         return ANY_CHAT
     if form in _OPEN_CHATS:
@@ -82,7 +84,7 @@ def form_of(
 
 def form_of_row(row: Mapping[str, object], config: LanguageModelConfig) -> Form:
     """Returns the form of a row that a program gives."""
-    forms = (TOKENS._replace(optional=("attention_mask",)), *_OPEN_CHATS[:-1], COMPLETION, TEXT, PROMPT)
+    forms = (_UNSCORED_TOKENS, *_OPEN_CHATS[:-1], COMPLETION, TEXT, PROMPT)
     form = next((form for form in forms if set(form.required) <= row.keys()), TEXT)
     is_chat = form.kind == "prompt" and (config.chat_template or isinstance(row["prompt"], list))
     return ANY_CHAT if is_chat or form.kind == "chat" else form

@@ -64,9 +64,13 @@ class IdsMaker(_ScoredMaker):
         )
 
 
-def read_ids(row: Mapping[str, str], vocabulary_size: int) -> tuple[np.ndarray, np.ndarray]:
+def read_ids(row: Mapping[str, str], form: Form, vocabulary_size: int) -> tuple[np.ndarray, np.ndarray]:
     """Returns a row's ids without their padding, and whether each carries loss, uint8. Raises BadRow."""
-    columns = {name: _numbers(name, cell) for name, cell in row.items() if cell or name != "attention_mask"}
+    columns = {
+        name: _numbers(name, cell)
+        for name, cell in row.items()
+        if name in form.required or cell.startswith("[")
+    }
     ids = columns.pop("input_ids")
     if len(ids) and not 0 <= ids.min() <= ids.max() < vocabulary_size:
         raise BadRow(

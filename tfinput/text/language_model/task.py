@@ -101,11 +101,8 @@ class LanguageModelTask(TokenTask["BoundLanguageModel"]):
 
     @property
     def per_token_keys(self) -> tuple[str, ...]:
-        return (
-            "position_ids",
-            "document_ids",
-            *(() if self.config.max_predictions else (TARGETS, TARGET_WEIGHTS)),
-        )
+        labels = () if self.config.max_predictions else (TARGETS, TARGET_WEIGHTS)
+        return "position_ids", "document_ids", *labels
 
     def find(self, patterns: list[str], split: WantedSplit) -> list[str]:
         return find_texts(patterns, split, self.config)
@@ -121,9 +118,9 @@ class LanguageModelTask(TokenTask["BoundLanguageModel"]):
             try:
                 self._fill(writer, table, mode, form() or forms.TEXT, apart)
             except DataError as error:
-                raise (
-                    error if form() or "no column" not in str(error) else DataError(f"{error} {_OTHER_FORMS}")
-                ) from None
+                if form() is None and "no column" in str(error):
+                    raise DataError(f"{error} {_OTHER_FORMS}") from None
+                raise
 
         packings = [config.packing_of(mode, prompts=prompts) for prompts in (False, True)]
         reading = list(documents_in(paths, config).values()), self.template, bool(config.chat_template)
@@ -138,13 +135,9 @@ class LanguageModelTask(TokenTask["BoundLanguageModel"]):
         return source.array(EXAMPLE)
 
     def preprocess(self, texts: Sequence[object], splits: LanguageModelSplits) -> Tensors:
-        as_row = functools.cache(lambda: self._row_of_text(splits))
-        given = [
-            as_row()(text.decode() if isinstance(text, bytes) else text)
-            if isinstance(text, str | bytes)
-            else _as_row(text)
-            for text in texts
-        ]
+        of_text = functools.cache(lambda: self._row_of_text(splits))
+        items = (each.decode(errors="surrogateescape") if isinstance(each, bytes) else each for each in texts)
+        given = [of_text()(item) if isinstance(item, str) else _as_row(item) for item in items]
         form = forms.form_of_row(given[0], self.config)
         fill = functools.partial(self._fill, mode="predict", form=form, apart=False)
         rows = held_rows(self._scan([], "predict", form).given(given), fill)
@@ -177,7 +170,7 @@ class LanguageModelTask(TokenTask["BoundLanguageModel"]):
         columns, documents = {name: Texts() for name in form.columns}, documents_in(paths, self.config)
         scan = Scan(paths, self.config, mode, columns, form.optional, token_lines=False, documents=documents)
         if form.kind == "tokens":
-            read = functools.partial(read_ids, vocabulary_size=len(self.tokenizer.tokens))
+            read = functools.partial(read_ids, form=form, vocabulary_size=len(self.tokenizer.tokens))
             return dataclasses.replace(scan, nested=columns, combine=read, content=["input_ids"])
         if form.kind == "chat":
             render = functools.partial(self._chats.renderer, prompt=mode == "predict")
