@@ -13,7 +13,7 @@ import tensorflow as tf
 from tfinput.datasets import single
 from tfinput.pipeline.loop import Feed
 from tfinput.pipeline.streaming.lanes import Lanes
-from tfinput.pipeline.streaming.records import RECORDS_PER_CALL, Streamed, consecutive
+from tfinput.pipeline.streaming.records import Streamed, consecutive, records_per_call
 from tfinput.plan.order import BLOCKS, WINDOWS, key_for, permute
 from tfinput.plan.plan import ENDLESS
 from tfinput.sources.source import READ_AHEAD_BYTES, Reader
@@ -42,12 +42,15 @@ def blocks_of(source: Records, members: np.ndarray | None, block_bytes: float) -
     return np.concatenate(blocks).astype(np.int64)
 
 
-def lane_records(feed: Feed, reader: Reader, lanes: Lanes, blocks: np.ndarray, lane: tf.Tensor) -> Dataset:
+def lane_records(
+    feed: Feed, source: Records, reader: Reader, lanes: Lanes, blocks: np.ndarray, lane: tf.Tensor
+) -> Dataset:
     """Returns the Streamed records of one lane, from the feed's first step to its last."""
     config, size, shuffle = feed.config, int(feed.plan.order.sizes[0]), feed.plan.shuffle
     # A window is at most a block, so that small blocks also keep the memory and a restart small.
     window = max(min(config.shuffle_buffer // lanes.count, size // len(blocks)), 1) if shuffle else 1
-    read = _part_reader(feed, reader, min(config.block_bytes // 16, READ_AHEAD_BYTES))
+    read = _part_reader(feed, source, reader, min(config.block_bytes // 16, READ_AHEAD_BYTES))
+    per_call = records_per_call(source)
     left = feed.plan.steps_from(feed.start_step)
     start = lanes.schedule.position(feed.start_step)
     stop = ENDLESS if left is None else lanes.schedule.position(feed.start_step + left)
@@ -67,23 +70,21 @@ def lane_records(feed: Feed, reader: Reader, lanes: Lanes, blocks: np.ndarray, l
             salt = (place + number) * lanes.count + lane
             order = _permutation(tf.size(held.number, tf.int64), config.seed, WINDOWS, salt)
             picks = Dataset.from_tensor_slices(order).skip(tf.maximum(done - number, 0))
-            return Dataset.zip((picks.batch(RECORDS_PER_CALL), single(held).repeat()))
+            return Dataset.zip((picks.batch(per_call), single(held).repeat()))
 
         if window == 1:
-            return records
+            return records.batch(per_call)
         # Picking copies the bytes, so a whole window at once would double the memory.
         windows = Dataset.zip((Dataset.range(first, end, window), records.batch(window))).flat_map(with_order)
-        return windows.map(
-            lambda picks, held: Streamed(*(tf.gather(field, picks) for field in held))
-        ).unbatch()
+        return windows.map(lambda picks, held: Streamed(*(tf.gather(field, picks) for field in held)))
 
     # Fetching ahead gives each lane a thread of its own.
-    return Dataset.range(start // size, -(-stop // size)).flat_map(of_epoch).prefetch(1)
+    return Dataset.range(start // size, -(-stop // size)).flat_map(of_epoch).prefetch(1).unbatch()
 
 
-def _part_reader(feed: Feed, reader: Reader, read_ahead: int) -> Callable[..., Dataset]:
+def _part_reader(feed: Feed, source: Records, reader: Reader, read_ahead: int) -> Callable[..., Dataset]:
     """Returns a graph function from a part of a block, as `_cut` gives it, to its Streamed records."""
-    source, members = feed.source, feed.plan.order.members
+    members = feed.plan.order.members
 
     def read_all(file: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> Dataset:
         return consecutive(source, reader, file, first - tf.gather(source.firsts, file), count, read_ahead)

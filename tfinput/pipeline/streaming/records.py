@@ -6,14 +6,15 @@ from typing import NamedTuple, TypeAlias
 import tensorflow as tf
 
 from tfinput.datasets import single
-from tfinput.sources.source import Reader, Record, Source
+from tfinput.sources.source import Reader, Record
+from tfinput.sources.tfrecord.records import Records
 
 Dataset: TypeAlias = tf.data.Dataset
 
 # After this many errors the rest is read record by record, which is slow on a remote or compressed file.
 _OPENINGS = 2
-# Enough to pay for a function's call, and few enough for every lane to hold.
-RECORDS_PER_CALL = 4
+# A call handles enough records to pay for itself, and few enough for every lane to hold.
+_BYTES_PER_CALL, _FEWEST_PER_CALL, _MOST_PER_CALL = 1 << 18, 4, 64
 
 
 class Streamed(NamedTuple):
@@ -24,8 +25,14 @@ class Streamed(NamedTuple):
     was_read: tf.Tensor
 
 
+def records_per_call(source: Records) -> int:
+    # A compressed file's offsets tell how large it is once inflated.
+    stored = sum(max(file.size, *file.offsets[-1:], 0) for file in source.files)
+    return int(min(max(_BYTES_PER_CALL * len(source) // max(stored, 1), _FEWEST_PER_CALL), _MOST_PER_CALL))
+
+
 def consecutive(
-    source: Source, reader: Reader, file: tf.Tensor, first: tf.Tensor, count: tf.Tensor, read_ahead: int
+    source: Records, reader: Reader, file: tf.Tensor, first: tf.Tensor, count: tf.Tensor, read_ahead: int
 ) -> Dataset:
     """Returns `count` Streamed records of a file, from its `first` on."""
     base = tf.gather(source.firsts, file)
@@ -37,7 +44,7 @@ def consecutive(
         unread = single(("", False)).repeat(1 if openings > 1 else -1)
         items = Dataset.zip((read, single(True).repeat())).concatenate(unread)
         records = Dataset.zip((Dataset.range(number, end), items)).map(lambda n, item: Streamed(n, *item))
-        chunks = records.batch(RECORDS_PER_CALL)
+        chunks = records.batch(records_per_call(source))
 
         # An error ends the sequence. It may never recur, so only this reading can tell where to go on.
         def with_rest(chunk: Streamed) -> Dataset:

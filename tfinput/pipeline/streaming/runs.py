@@ -10,6 +10,7 @@ from tfinput.errors import ConfigError
 from tfinput.pipeline.loop import Feed
 from tfinput.pipeline.streaming.blocks import blocks_of, lane_records
 from tfinput.pipeline.streaming.lanes import Lanes
+from tfinput.pipeline.streaming.records import records_per_call
 from tfinput.plan.plan import ENDLESS
 from tfinput.plan.schedule import RampSchedule
 from tfinput.sources.source import Reader
@@ -21,7 +22,7 @@ to_variant, from_variant = tf.data.experimental.to_variant, tf.data.experimental
 # Fewer lanes mix badly. A lone host keeps a file open for each, and on gs:// an open file holds 64 MiB.
 _FEWEST_LANES, _MOST_LANES = 8, 24
 _RECORDS_PER_LANE = 8
-_ROWS_PER_PLAN, _ROWS_PER_RUN = 256, 8
+_ROWS_PER_PLAN = 256
 
 
 def streamed_runs(feed: Feed, reader: Reader) -> Dataset:
@@ -53,7 +54,7 @@ def streamed_runs(feed: Feed, reader: Reader) -> Dataset:
         is_read = (lane >= low) & (lane < high)
         return (lane - low)[is_read], ((row >= first) & (row < end))[is_read]
 
-    each = Dataset.range(low, high).map(lambda lane: lane_records(feed, reader, lanes, blocks, lane))
+    each = Dataset.range(low, high).map(lambda lane: lane_records(feed, source, reader, lanes, blocks, lane))
 
     def in_turns(variants: tf.Tensor) -> Dataset:
         opened = [from_variant(lane, each.element_spec.element_spec) for lane in tf.unstack(variants)]
@@ -63,7 +64,7 @@ def streamed_runs(feed: Feed, reader: Reader) -> Dataset:
 
     # Made by one call of `map`, the lanes share their kernels. Each with its own would take 0.2 s to start.
     own = each.map(to_variant).batch(high - low, drop_remainder=True).flat_map(in_turns)
-    runs = Dataset.zip((feed.rows(_ROWS_PER_PLAN).unbatch(), own)).batch(_ROWS_PER_RUN)
+    runs = Dataset.zip((feed.rows(_ROWS_PER_PLAN).unbatch(), own)).batch(2 * records_per_call(source))
     return runs.map(lambda rows, read: (rows._replace(record=read[1].number), read[1]))
 
 

@@ -70,5 +70,7 @@ def until_error(records: Dataset) -> Dataset:
     tries = Dataset.zip((single(True).repeat(), records))
     turns = Dataset.range(2).concatenate(Dataset.range(1).repeat())
     marked = Dataset.choose_from_datasets([tries, single((False, ""))], turns).ignore_errors().enumerate()
-    opened = marked.take_while(lambda turn, item: item[0] | (turn > 0))
-    return opened.filter(lambda turn, item: item[0]).map(lambda turn, item: item[1])
+    judged = mapped_inline(marked, lambda turn, item: (item[0] | (turn > 0), *item))
+    # A function that only picks an argument is never called.
+    opened = judged.take_while(lambda goes_on, was_read, record: goes_on)
+    return opened.filter(lambda _, was_read, record: was_read).map(lambda _, was_read, record: record)
