@@ -98,6 +98,15 @@ def test_preprocess_gives_what_prediction_gives_without_files(images, predicted)
     assert traced.structured_outputs["images"].shape == [5, 40, 60, 3]
 
 
+def test_preprocess_works_out_the_geometry_on_the_cpu_and_lets_the_pixels_go_anywhere():
+    preprocess = tfinput.load(task="detection", **KEYS).preprocess
+    graph = tf.function(preprocess).get_concrete_function(tf.TensorSpec([2], tf.string)).graph.as_graph_def()
+    nodes = [node for function in graph.library.function for node in function.node_def]
+    [per_image] = [node for node in nodes if node.name == "map/while"]
+    [finish] = [node for node in nodes if "finish_batch" in str(node.attr.get("f"))]
+    assert (per_image.device, finish.device) == ("/device:CPU:0", "")
+
+
 @pytest.mark.parametrize(
     ("wrong", "message"),
     [

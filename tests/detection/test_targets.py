@@ -1,5 +1,7 @@
 """Anchor targets against a brute-force matcher."""
 
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -180,3 +182,17 @@ def test_permuted_is_a_permutation(width):
         jit_compile=True,
     )
     assert np.all(np.sort(permute(seeds()), axis=1) == np.arange(2**width))
+
+
+@pytest.mark.skipif(tf.__version__ < "2.22", reason="older versions need a GPU to make a program for one")
+@pytest.mark.parametrize("form", ["dense", "sparse"])
+def test_op_determinism_would_turn_no_scatter_into_a_loop_on_a_gpu(form):
+    """XLA's `IsScatterDeterministic` lets those pass that take a maximum or a minimum."""
+    options = random_options(0, anchor_targets=form)
+    matcher = Matcher(options.recipe.grid, KEPT)
+    targets = tf.function(lambda *batch: proposal_targets(*batch, matcher), jit_compile=True, autograph=False)
+    specs = tf.TensorSpec([BATCH, KEPT + CUT, 4]), tf.TensorSpec([BATCH, 2], tf.int32)
+    program = targets.experimental_get_compiler_ir(*specs)(stage="hlo", platform_name="GPU")
+    combiners = re.findall(r" scatter\(.*to_apply=([^\s,]+)", program)
+    roots = {re.search(rf"(?ms)^{re.escape(name)} .*?ROOT \S+ = \S+ (\w+)", program)[1] for name in combiners}
+    assert roots and roots <= {"maximum", "minimum"}

@@ -93,7 +93,7 @@ class Composer:
             return label(self.alone(*decode(record, seed, number), seed))
 
         if not options.has_partners:
-            return RecordLoop(example, padding, diagnose, pads_to_fixed_shapes=True)
+            return RecordLoop(example, padding, diagnose)
         schedules = {
             "mosaic": options.mosaic_probability,
             "copy_paste": options.copy_paste_probability,

@@ -46,11 +46,13 @@ class PhotoStage:
 
 def preprocessor(stage: PhotoStage, finish: Finish) -> Callable[[Any], Tensors]:
     """Returns a task's `preprocess`, for images that are at hand."""
-    traced = tf.function(
-        lambda images: finish(_compact(images, stage), {})[0],
-        autograph=False,
-        reduce_retracing=True,
-    )
+
+    @tf.function(autograph=False, reduce_retracing=True)
+    def traced(images: tf.Tensor) -> Tensors:
+        # A GPU may round a scaled size the other way, and then nearly every pixel differs from training's.
+        with tf.device("/device:CPU:0"):
+            compact = _compact(images, stage)
+        return finish(compact, {})[0]
 
     @without_autograph
     def preprocess(images: Any) -> Tensors:

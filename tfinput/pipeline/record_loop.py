@@ -41,7 +41,6 @@ class RecordLoop(Generic[RecordT]):
     padding: Paddings
     diagnose: Callable[[RecordT, tf.Tensor, tf.Tensor], tf.Tensor]
     partners: Partners | None = None
-    pads_to_fixed_shapes: bool = False
 
     def stages(self, feed: Feed) -> Stages:
         reader, specs, partners = feed.source.reader(), [], self.partners

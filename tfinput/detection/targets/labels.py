@@ -56,7 +56,10 @@ def proposal_targets(corners: tf.Tensor, seed: tf.Tensor, matcher: Matcher) -> T
 def _on_levels(
     grid: Grid, number: tf.Tensor, values: tf.Tensor, keep: tf.Tensor, fill: float
 ) -> Iterator[tf.Tensor]:
-    """Yields each level's [B, H, W, A * depth]: `values`, [B, n] or [B, n, depth], at the anchors [B, n] to `keep`."""
+    """Yields each level's [B, H, W, A * depth]: `values`, [B, n] or [B, n, depth], at the anchors [B, n] to `keep`.
+
+    Those are distinct. Whole numbers must be above `fill`.
+    """
     batch, _, *depth = dimensions(values)
     counts = np.diff(grid.firsts)
     within, sizes = number - grid.firsts[:-1, None, None], counts[:, None, None]
@@ -67,7 +70,10 @@ def _on_levels(
     values = tf.reshape(values, [-1, *depth])
     for index, own in enumerate(unstacked(places)):
         rows, columns, shapes = grid.level_shape(index)
-        written = tf.tensor_scatter_nd_update(tf.fill([batch * counts[index], *depth], fill), own, values)
+        # Under op determinism a GPU writes a plain scatter one index at a time, but not a maximum or a minimum.
+        written = tf.tensor_scatter_nd_max(tf.fill([batch * counts[index], *depth], fill), own, values)
+        if values.dtype.is_floating:
+            written = tf.tensor_scatter_nd_min(written, own, values)
         yield tf.reshape(written, [batch, rows, columns, shapes * math.prod(depth)])
 
 
