@@ -4,8 +4,10 @@
 """
 
 import argparse
+import atexit
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 from benchmarks.cases import CASES, keys_of, load, size_in_bytes, stream
@@ -49,24 +51,27 @@ def versions(inputs: Inputs, args: argparse.Namespace) -> None:
         report(f"{name}, ms an example", race(sides, args.rounds))
 
 
-def first_batch(keys: dict) -> Side:
-    """From after TensorFlow's import."""
+def first_batch(keys: dict, cache: str) -> Side:
+    """From after TensorFlow's import. What a program does as it exits is done too, but not timed."""
     import tensorflow  # noqa: F401
 
+    os.environ["TFINPUT_CACHE"] = cache or os.environ["TFINPUT_CACHE"]
     elapsed = stopwatch()
     next(iter(load(keys)()))
-    yield elapsed()
+    cost = elapsed()
+    atexit._run_exitfuncs()
+    yield cost
 
 
 def start(inputs: Inputs, args: argparse.Namespace) -> None:
-    for title, size in {"the default size": {}, "a size of 128": {"image_size": 128}}.items():
-        sides = {
-            str(checkout): afresh(
-                first_batch, keys_of("default-noise", inputs, checkout) | size, checkout=checkout
-            )
-            for checkout in (args.checkout, ROOT)
-        }
-        report(f"The first batch at {title}, seconds", race(sides, args.rounds, warm_up=False))
+    with tempfile.TemporaryDirectory() as caches:
+        sides = {}
+        for number, checkout in enumerate(dict.fromkeys((args.checkout, ROOT))):
+            work = first_batch, keys_of("default-noise", inputs, checkout), f"{caches}/{number}"
+            once(*work, checkout=checkout)
+            sides[f"{checkout}, a second run"] = afresh(*work, checkout=checkout)
+        sides[f"{ROOT}, an empty cache"] = afresh(*work[:2], "")
+        report("The first batch of Mask R-CNN, seconds", race(sides, args.rounds, warm_up=False))
 
 
 def fill_buffers(keys: dict) -> Side:

@@ -80,7 +80,7 @@ FilePath = Annotated[
 class Settings(pydantic.BaseModel):
     """A frozen group of config keys that refuses unknown ones."""
 
-    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @pydantic.model_validator(mode="before")
     @classmethod

@@ -1,6 +1,8 @@
 """Which functions AutoGraph converts, and a way out of a graph."""
 
-from collections.abc import Callable
+import contextlib
+import gc
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -38,7 +40,24 @@ def always_compiled(function: Callable[..., T]) -> Callable[..., T]:
 
 def traced_once(function: Callable[..., T]) -> Callable[..., T]:
     """Lets several datasets call a function of a record and its row, for the time that one trace takes."""
-    return tf.function(lambda record, row: function(record, row), autograph=False)
+    # Without the mark, each dataset's function that holds a call would optimise it at the start, and in vain.
+    return tf.function(
+        lambda record, row: function(record, row),
+        autograph=False,
+        experimental_attributes={"_tf_data_function": True},
+    )
+
+
+@contextlib.contextmanager
+def without_collecting() -> Iterator[None]:
+    """Pauses the search for cycles while tracing. It makes many objects that all stay, so that finds nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def eagerly(compute: Callable[[], T]) -> T:
