@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -41,7 +41,7 @@ class Reader(Generic[HandleT]):
     open: Callable[[HandleT], tf.data.Dataset]
     name: Callable[[tf.Tensor], tf.Tensor]
     file_fault: Callable[[HandleT], tf.data.Dataset] = lambda handle: single("")
-    complete: Callable[[Record], Record] = lambda record: record
+    complete: Callable[[Any], Record] = lambda record: record
     sequence: Callable[..., tf.data.Dataset] | None = None
 
     def handle(self, number: tf.Tensor) -> HandleT:
