@@ -124,6 +124,12 @@ def test_splits_chooses_others_and_evaluation_never_falls_on_train(tmp_path):
         find(tmp_path / "voc", "eval")
 
 
+def test_a_config_is_not_taken_for_a_description(tmp_path):
+    write_files(tmp_path, {"config.yaml": "task: detection", "val/a.jpg": None})
+    with pytest.raises(DataError, match="has neither names nor train"):
+        find(tmp_path / "config.yaml")
+
+
 def test_a_named_split_is_for_the_sets_that_have_splits(tmp_path):
     write_files(tmp_path / "yolo", YOLO)
     single = Sample(tmp_path / "coco").annotations

@@ -55,18 +55,18 @@ class Description:
 
     def split_names(self, other: str | None = None) -> list[str]:
         """Returns its keys that are named as splits are, or as `other` is."""
-        return [key for key in self.values if folders.is_split(key) or key == loose(other or "")]
-
-    def split(self, name: str | None) -> tuple[list[str], list[str]] | None:
-        """Returns the paths of a split and the other splits' own folders and lists, or None if it has none."""
-        keys = self.split_names(name)
-        if not keys and "names" in self.values:
-            return None
-        if not keys:
+        keys = [key for key in self.values if folders.is_split(key) or key == loose(other or "")]
+        if not keys and "names" not in self.values:
             raise DataError(
                 f"{self.path} has neither names nor train, val or test (its keys are {show(list(self.values))}). "
                 "Pass the data.yaml of a YOLO data set, or the folder of its label files."
             )
+        return keys
+
+    def split(self, name: str | None) -> tuple[list[str], list[str]] | None:
+        """Returns the paths of a split and the other splits' own folders and lists, or None if it has none."""
+        if not (keys := self.split_names(name)):
+            return None
         chosen = folders.choose_split(self.path, keys, name)
         own = self._paths(chosen)
         if own is None:
