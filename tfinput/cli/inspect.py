@@ -33,7 +33,7 @@ def inspect(
 
 
 def _task_of(pattern: str) -> str:
-    """Returns the task that the records were converted for, or that a folder is for. Other converters' records are detection's."""
+    """Returns the task of converted records, or of a folder of classes. Other converters' records are detection's."""
     from tfinput.ingest.formats.whole_images import labels_whole_images
     from tfinput.ingest.model.options import Options
     from tfinput.sources import files
