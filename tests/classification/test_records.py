@@ -92,6 +92,22 @@ def test_a_folder_converts_to_shuffled_imagenet_records(tmp_path):
     assert next(held) == next(held)
 
 
+@pytest.mark.integration
+def test_records_and_new_photos_are_read_as_the_converter_read_them(tmp_path):
+    (tmp_path / "photos/a").mkdir(parents=True)
+    turned, ramp = Image.Exif(), np.tile(np.arange(8, dtype=np.uint16) * 585, (8, 1))
+    turned[0x0112] = 3
+    Image.fromarray(ramp).save(tmp_path / "photos/a/deep.png")
+    Image.fromarray(np.uint8(np.round(ramp / 4095 * 255))).save(tmp_path / "photos/a/turned.png", exif=turned)
+    convert_classes(tmp_path / "photos", None, tmp_path / "train", exif="ignore", value_range=(0, 4095))
+    input_fn = load(tmp_path / "train", eval_crop=1, batch_size=2)
+    [(features, _)] = input_fn("eval")
+    served = input_fn.preprocess([path.read_bytes() for path in tmp_path.glob("photos/a/*")])
+    assert (
+        np.concatenate([features["images"], served["images"]])[..., 0] == np.round(ramp / 4095 * 255)
+    ).all()
+
+
 def test_converting_names_every_bad_photo_and_writes_nothing(tmp_path):
     write_folder(tmp_path / "photos", {"blue": 1, "red": 1})
     (tmp_path / "photos/red/cut.jpg").write_bytes(photo("red", kind="JPEG")[:-20])

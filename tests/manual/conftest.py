@@ -6,7 +6,7 @@ from tests.commands import ROOT
 from tests.detection.shapes import write_shapes
 from tests.text.samples import write_samples
 from tfinput.ingest.convert import convert
-from tfinput.ingest.synthetic import copy_as_yolo, draw_dataset, draw_label_images
+from tfinput.ingest.synthetic import copy_as_yolo, draw_classes, draw_dataset, draw_label_images
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +22,7 @@ def manual_files(tmp_path_factory):
     copy_as_yolo(folder / "tfinput-demo", {"train": drawn[0], "val": other})
     for seed, split in enumerate(("train", "val")):
         draw_label_images(folder / "tfinput-demo/segments" / split, images=8, seed=seed)
+        draw_classes(folder / "tfinput-demo/classes" / split, images=(32, 2)[seed], seed=seed)
     for name in ("people_train", "people_val"):
         write_shapes(folder / "data/coco", name=name)
     for number, image in enumerate(sorted(drawn[1].glob("*.jpg"))):

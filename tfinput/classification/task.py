@@ -1,5 +1,6 @@
 """`task: classification`: finds and opens its images, settles their classes, and binds the parser to them."""
 
+import contextlib
 import dataclasses
 import math
 import warnings
@@ -16,9 +17,10 @@ from tfinput.classification.hook import Transform
 from tfinput.classification.parser import Parser
 from tfinput.classification.report import describe_labels, draw_batch
 from tfinput.consumers.keras import Keys
-from tfinput.errors import DataError, escaped
+from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.image.crops.cropper import compiled_finish
 from tfinput.image.files import ids
+from tfinput.image.files.decoding import HIGH_BYTE
 from tfinput.image.files.photos import Photos
 from tfinput.image.input_fn import ImageTask
 from tfinput.image.preprocess import PhotoStage
@@ -29,6 +31,7 @@ from tfinput.settings import Mode
 from tfinput.sources import files
 from tfinput.sources.splits import WantedSplit
 from tfinput.sources.tfrecord import schema
+from tfinput.sources.tfrecord.records import has_manifest
 from tfinput.tensors import ExampleSpec
 
 
@@ -86,10 +89,14 @@ class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]
         self, mode: Mode, source: LabelledImages | Photos | None, splits: ClassificationSplits
     ) -> BoundClassification:
         training = mode == "train"
-        if source is None or isinstance(source, Photos):
+        if source is None:
             return BoundClassification(Parser(self.recipe, training))
+        if isinstance(source, Photos):
+            return BoundClassification(self._photo_parser(splits))
         if mode == "predict":
-            return BoundClassification(Parser(self.recipe, training), source)
+            is_new = not isinstance(source, ImageRecords)
+            parser = self._photo_parser(splits) if is_new else Parser(self._recipe_for(source), training)
+            return BoundClassification(parser, source)
         labels = self.labels(mode, splits)
         used = _used(labels, mode, splits)
         self._check(source, labels, mode)
@@ -100,7 +107,7 @@ class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]
         if training and self.data.balance_classes:
             repeats = labels.balancing_repeats(used)
         sampling = Sampling(repeats, copies=self.data.repeats if training else 1)
-        parser = Parser(self.recipe, training, labels, self.transform if training else None)
+        parser = Parser(self._recipe_for(source), training, labels, self.transform if training else None)
         return BoundClassification(parser, source, sampling=sampling, class_names=labels.names)
 
     def describe(self, mode: Mode, splits: ClassificationSplits, *, configured: bool) -> Iterable[str]:
@@ -108,7 +115,7 @@ class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]
         return describe_labels(labels, _used(labels, mode, splits), splits.kept(mode)) if labels else ()
 
     def photo_stage(self, splits: ClassificationSplits) -> PhotoStage:
-        return Parser(self.recipe, training=False).photo_stage
+        return self._photo_parser(splits).photo_stage
 
     def image_names(self, mode: Mode, splits: ClassificationSplits) -> dict[int, str]:
         names, labels = splits.source(mode).names, splits.bound(mode).parser.labels
@@ -130,16 +137,39 @@ class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]
                 f"{escaped(unnumbered[0])} names its classes, but the training files, which settle their numbers, "
                 "are not here. Set `classes` to the class_names of training."
             )
-        if isinstance(deciding, ImageRecords) and self.data.label_offset is None:
-            _check_start(deciding)
+        if self.data.label_offset is None:
+            _check_start(deciding, own)
 
         def elsewhere() -> Sequence[str]:
             if not has_training:
                 return [*(self.data.classes or ()), *self.data.rename_classes]
-            sets = _labelled("eval", splits).sets if splits.paths_at_hand("eval") else ()
-            return [name for each in sets for name in (each.classes or {}).values()]
+            with contextlib.suppress(ConfigError, DataError):
+                return [
+                    name for each in _labelled("eval", splits).sets for name in (each.classes or {}).values()
+                ]
+            return ()
 
         return labels_of(own.sets, deciding.sets, self.data, elsewhere)
+
+    def _recipe_for(self, source: LabelledImages) -> Recipe:
+        """Unless the config says otherwise, converted images are read as the converter read them."""
+        content = source.content if isinstance(source, ImageRecords) else None
+        if content is None:
+            return self.recipe
+        stated = self.recipe.frame
+        read = {
+            "exif": stated.exif or content.exif,
+            "value_range": stated.value_range or content.value_range or HIGH_BYTE,
+        }
+        frame, eval_frame = (each.model_copy(update=read) for each in (stated, self.recipe.eval_frame))
+        return dataclasses.replace(self.recipe, frame=frame, eval_frame=eval_frame)
+
+    def _photo_parser(self, splits: ClassificationSplits) -> Parser:
+        """New photos are read as training's were converted."""
+        is_converted = any(map(has_manifest, splits.paths_at_hand("train")[:1]))
+        return Parser(
+            self._recipe_for(_labelled("train", splits)) if is_converted else self.recipe, training=False
+        )
 
     def _image_folders(
         self, paths: list[str], mode: Mode, splits: ClassificationSplits
@@ -184,8 +214,10 @@ def _used(labels: Labels, mode: Mode, splits: ClassificationSplits) -> np.ndarra
     return labels.usable if kept is None else labels.usable & kept
 
 
-def _check_start(source: ImageRecords) -> None:
-    for origin, lowest in source.lowest_foreign.items():
+def _check_start(*sources: LabelledImages) -> None:
+    """The first of them that holds other converters' records shows where their labels start."""
+    foreign = (each.lowest_foreign for each in sources if isinstance(each, ImageRecords))
+    for origin, lowest in next(filter(None, foreign), dict[str, int]()).items():
         if lowest > 0:
             raise DataError(
                 f"{escaped(origin)} and its like have no label 0, and ImageNet's usual records count from 1. Set "

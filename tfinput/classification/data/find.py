@@ -11,7 +11,7 @@ from tfinput.classification.data.folders import read_folder, split_folder
 from tfinput.classification.data.image_files import ImageFiles
 from tfinput.classification.data.records import ImageRecords
 from tfinput.classification.data.tables import read_tables
-from tfinput.errors import ConfigError, escaped
+from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.image.files.photos import Photos, is_photo
 from tfinput.ingest.images.pictures import PictureOptions
 from tfinput.sources import files, manifest
@@ -64,6 +64,8 @@ def open_images(
         )
     if tables:
         read = read_tables(tables, options, labelled=labelled, group_column=options.holdout_by)
+        if not any(map(len, read)):
+            raise DataError(f"{escaped(next(iter(tables)))} has no rows.")
         sets |= zip(tables, read, strict=True)
     pictures = PictureOptions(options.exif, None, options.value_range, None)
     return ImageFiles(paths, [sets[path] for path in paths], pictures, skips=options.skip_bad_records)

@@ -56,7 +56,7 @@ def read_folder(folder: str, *, labelled: bool) -> ImageSet:
         )
         raise DataError(
             f"{escaped(folder)}: {cause}. Put them in a folder for each class, or give `files` a table with the "
-            "columns image and label."
+            "columns image and label. Where a split has no labels, evaluate with holdout: 0.2."
         )
     if len(found) == 1 and _holds_classes(inner := os.path.join(folder, *found)):
         raise DataError(

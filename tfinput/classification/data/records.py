@@ -46,6 +46,11 @@ class ImageRecords(Records):
     def names(self) -> Sequence[str]:
         return [name for each in self.sets for name in each.names]
 
+    @property
+    def content(self) -> schema.ClassContent | None:
+        """What the first manifest says, if there is one."""
+        return next((_content_of(file.listing) for file in self.files if file.listing), None)
+
     def encoded(self, record: tf.Tensor) -> tf.Tensor:
         keys = {key: tf.io.FixedLenFeature([], tf.string, "") for key in sorted(self._image_keys)}
         found = list(tf.io.parse_single_example(record, keys).values())
