@@ -6,10 +6,10 @@ The files are hard links, in 1,000 classes, with one in 26 for evaluation as in 
 so their names are in its memory. Each start is a process of its own, and the second finds the cache of the first.
 """
 
+import argparse
 import io
 import multiprocessing
 import os
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -48,7 +48,9 @@ def start(root: Path) -> tuple[float, float]:
 
 
 def main() -> None:
-    for files in map(int, sys.argv[1:] or ["13000", "130000"]):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("files", type=int, nargs="*", default=[13_000, 130_000], help="of training")
+    for files in parser.parse_args().files:
         with tempfile.TemporaryDirectory() as folder:
             write_folder(Path(folder), files)
             for name in ("first", "second"):
