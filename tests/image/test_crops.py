@@ -12,7 +12,7 @@ from PIL import Image
 
 from tfinput.image.crops import windows
 from tfinput.image.crops.cropper import Cropper
-from tfinput.image.crops.resizing import resized
+from tfinput.image.crops.resizing import Filter, resized
 from tfinput.image.options import CropOptions, Frame
 from tfinput.image.sample import LazyImage
 
@@ -98,10 +98,10 @@ def lazy(file):
 
 
 @functools.cache
-def resizer(size=SIZE, antialias=True):
+def resizer(size=SIZE, **kind):
     def resize(file, window, flip):
         window = windows.Window(*tf.split(window, 2))
-        return resized(lazy(file), window, flip, size, antialias=antialias, blends_outside=False)
+        return resized(lazy(file), window, flip, size, Filter(**kind), blends_outside=False)
 
     specs = [tf.TensorSpec([], tf.string), tf.TensorSpec([4]), tf.TensorSpec([2], tf.bool)]
     return tf.function(resize, input_signature=specs, autograph=False)
@@ -149,7 +149,7 @@ def test_a_part_of_a_jpeg_is_that_part_of_the_whole(mode, options):
 def test_without_antialiasing_it_is_tf_image_resize():
     image = speckles((200, 200))
     for size in ((7, 9), (37, 50), (55, 70), (190, 200)):
-        ours = resizer(antialias=False)(encoded(image, "PNG"), np.float32([0, 0, *size]), np.zeros(2, bool))
+        ours = resizer(antialiases=False)(encoded(image, "PNG"), np.float32([0, 0, *size]), np.zeros(2, bool))
         assert np.abs(ours.numpy() - tf.image.resize(np.array(image)[: size[0], : size[1]], SIZE)).max() <= 2
 
 
@@ -162,17 +162,16 @@ def evaluator(size, **keys):
     )
 
 
-def resized_and_cropped(image, short_side, size):
+def resized_and_cropped(image, short_side, size, kind=Image.BILINEAR):
     """torchvision's Resize and CenterCrop."""
     width, height = (short_side * side // min(image.size) for side in image.size)
     left, top = round((width - size) / 2), round((height - size) / 2)
-    return np.array(image.resize((width, height), Image.BILINEAR))[
-        top : top + size, left : left + size
-    ].astype(int)
+    return np.array(image.resize((width, height), kind))[top : top + size, left : left + size].astype(int)
 
 
-def test_evaluation_resizes_and_then_crops_the_centre():
-    evaluate = evaluator(28)
+@pytest.mark.parametrize("kind", ["bilinear", "bicubic"])
+def test_evaluation_resizes_and_then_crops_the_centre(kind):
+    evaluate = evaluator(28, interpolation=kind)
     for size in [
         (32, 32),
         (32, 45),
@@ -185,10 +184,10 @@ def test_evaluation_resizes_and_then_crops_the_centre():
         (150, 171),
         (230, 199),
     ]:
-        image = speckles(size)
-        assert (
-            np.abs(evaluate(encoded(image, "PNG")).numpy() - resized_and_cropped(image, 32, 28)).max() <= 2
-        ), size
+        # Pillow clips between its two passes, which come in the other order. So no value is near 0 or 255.
+        image = speckles(size).point(lambda value: 64 + value // 2)
+        expected = resized_and_cropped(image, 32, 28, Image.Resampling[kind.upper()])
+        assert np.abs(evaluate(encoded(image, "PNG")).numpy() - expected).max() <= 2, size
 
 
 @pytest.mark.parametrize(

@@ -118,6 +118,7 @@ class CropOptions(SharedAugmentation):
     crop_ratio: tuple[Positive, Positive] = (3 / 4, 4 / 3)
     crop_padding: Annotated[Natural, pydantic.Field(le=16384)] = 0
     eval_crop: Share = 0.875
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
     auto_augment: Literal["rand", "trivial"] | None = None
     auto_augment_ops: Annotated[Count, pydantic.Field(le=MOST_POLICY_STEPS)] = 2
     auto_augment_strength: Fraction = 0.9
@@ -143,7 +144,12 @@ class CropOptions(SharedAugmentation):
 
     def unaugmented(self) -> "CropOptions":
         """Returns the options of evaluation, which draw nothing."""
-        return CropOptions(augment_input_data=False, horizontal_flip_probability=0, eval_crop=self.eval_crop)
+        return CropOptions(
+            augment_input_data=False,
+            horizontal_flip_probability=0,
+            eval_crop=self.eval_crop,
+            interpolation=self.interpolation,
+        )
 
 
 class AugmentationOptions(SharedAugmentation):

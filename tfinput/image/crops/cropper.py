@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfinput.image.augment import colour_factors, partner_place, warp_matrix
 from tfinput.image.crops import mixing, operations, windows
 from tfinput.image.crops.policies import DRAWS_PER_STEP, Policy
-from tfinput.image.crops.resizing import resized
+from tfinput.image.crops.resizing import Filter, resized
 from tfinput.image.options import MOST_POLICY_STEPS, CropOptions, Frame
 from tfinput.image.rendering import packed
 from tfinput.image.rendering.colour import jitter_colour
@@ -142,7 +142,7 @@ class Cropper:
             window,
             flip,
             frame.image_size,
-            antialias=frame.antialias,
+            Filter(options.interpolation == "bicubic", frame.antialias),
             blends_outside=not options.augment_input_data,
         )
         if options.moves or options.auto_augment or options.jitters_colour or options.erase_probability:

@@ -1,11 +1,13 @@
-"""Decodes one window of an image and nothing else, and resizes it as Pillow's bilinear filter does.
+"""Decodes one window of an image and nothing else, and resizes it as Pillow does.
 
 TensorFlow's own antialiased resize costs more than decoding. This one takes a few taps in whole numbers under XLA.
 """
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -25,8 +27,30 @@ _REACHES = (2, 3, 5)
 _LEFT_BY_DECODER = 3
 
 
+class Filter(NamedTuple):
+    """Pillow's bilinear filter, or its bicubic one. If it `antialiases`, it widens as it shrinks."""
+
+    cubic: bool = False
+    antialiases: bool = True
+
+    @property
+    def radius(self) -> int:
+        return 2 if self.cubic else 1
+
+    @property
+    def bits(self) -> int:
+        """Of a weight. With 8 and none below 0, a sum fits in 16 bits, which halves the work."""
+        return 14 if self.cubic else 8
+
+    def __call__(self, distance: tf.Tensor) -> tf.Tensor:
+        if not self.cubic:
+            return tf.nn.relu(1 - distance)
+        near = (1.5 * distance - 2.5) * distance * distance + 1
+        return tf.where(distance < 1, near, -0.5 * (distance - 1) * tf.square(tf.nn.relu(2 - distance)))
+
+
 def resized(
-    image: LazyImage, window: Window, flip: tf.Tensor, size: Size, *, antialias: bool, blends_outside: bool
+    image: LazyImage, window: Window, flip: tf.Tensor, size: Size, weigh: Filter, *, blends_outside: bool
 ) -> tf.Tensor:
     """Returns uint8 [H, W, 3], flipped along the axes of bool [2] `flip`.
 
@@ -34,7 +58,7 @@ def resized(
     """
     step = window.size / size
     choice, ratio = tf.constant(0), tf.constant(1.0)
-    if antialias and image.jpeg is not None:
+    if weigh.antialiases and image.jpeg is not None:
         finer, coarser = np.array(DECODER_RATIOS[:-1]), np.array(DECODER_RATIOS[1:])
         helps = (tf.reduce_max(step) > _LEFT_BY_DECODER * finer) & (tf.reduce_min(step) >= coarser)
         choice = tf.reduce_sum(tf.cast(helps & tf.not_equal(image.jpeg, ""), tf.int32))
@@ -44,7 +68,7 @@ def resized(
     start, step = window.start / ratio, step / ratio
     first, end = start, (window.start + window.size) / ratio
     if blends_outside:
-        margin = tf.where(tf.equal(step, 1), 0.0, tf.maximum(step, 1) / 2)
+        margin = tf.where(tf.equal(step, 1), 0.0, weigh.radius * tf.maximum(step, 1) - step / 2)
         first, end = (
             tf.maximum(first - margin, 0),
             tf.minimum(end + margin, tf.cast(image.size, tf.float32) / ratio),
@@ -56,12 +80,12 @@ def resized(
     def as_it_is() -> tf.Tensor:
         return _flipped(pixels, flip)
 
-    def by_kernel(reach: int) -> tf.Tensor:
+    def by_kernel(reach: float) -> tf.Tensor:
         height, width = _room(size, reach)
         values = tf.reshape(pixels, [-1])
         # XLA compiles for each shape. A last spare row lets it read a whole one from anywhere.
         values = tf.concat([values, tf.zeros([3 * (height + 1) * width - tf.size(values)], tf.uint8)], 0)
-        return _kernel(size, reach, antialias)(values, extent, start, step, flip)
+        return _kernel(size, reach, weigh)(values, extent, start, step, flip)
 
     def by_tensorflow() -> tf.Tensor:
         values = tf.raw_ops.ScaleAndTranslate(
@@ -69,10 +93,10 @@ def resized(
             size=size,
             scale=1 / step,
             translation=-start / step,
-            kernel_type="triangle",
-            antialias=antialias,
+            kernel_type="keyscubic" if weigh.cubic else "triangle",
+            antialias=weigh.antialiases,
         )
-        return _flipped(tf.cast(values[0] + 0.5, tf.uint8), flip)
+        return _flipped(tf.cast(tf.clip_by_value(values[0] + 0.5, 0, 255), tf.uint8), flip)
 
     is_too_large = tf.reduce_max(step) > np.array(_REACHES, np.float32)
     has_the_size = tf.reduce_all(tf.equal(step, 1) & tf.equal(extent, size))
@@ -103,59 +127,66 @@ def _flipped(pixels: tf.Tensor, flip: tf.Tensor) -> tf.Tensor:
     return tf.reverse(pixels, tf.reshape(tf.where(flip), [-1]))
 
 
-def _room(size: Size, reach: int) -> Size:
+def _room(size: Size, reach: float) -> Size:
     """Returns the most pixels that a kernel reads, with the margins and their rounding."""
-    return reach * (size[0] + 1) + 2, reach * (size[1] + 1) + 2
+    return int(reach * (size[0] + 3)) + 3, int(reach * (size[1] + 3)) + 3
 
 
 @functools.lru_cache(maxsize=64)
-def _kernel(size: Size, reach: int, antialias: bool) -> Callable[..., tf.Tensor]:
+def _kernel(size: Size, reach: float, weigh: Filter) -> Callable[..., tf.Tensor]:
     (height, width), (_, room) = size, _room(size, reach)
+
+    def mean(taps: list[tf.Tensor], weights: list[tf.Tensor]) -> tf.Tensor:
+        kind = tf.int32 if weigh.cubic else tf.uint16
+        total = sum(
+            tf.cast(tap, kind) * tf.cast(weight, kind) for tap, weight in zip(taps, weights, strict=True)
+        )
+        values = tf.bitwise.right_shift(total + 2 ** (weigh.bits - 1), weigh.bits)
+        return tf.clip_by_value(values, 0, 255) if weigh.cubic else values
 
     @always_compiled
     def resize(
         values: tf.Tensor, extent: tf.Tensor, start: tf.Tensor, step: tf.Tensor, flip: tf.Tensor
     ) -> tf.Tensor:
         """`values` are the bytes of `extent` pixels, and any after them."""
-        indices, weights = _taps(size, 2 * reach if antialias else 2, extent, start, step, flip, antialias)
+        index, weight = _taps(size, reach, weigh, extent, start, step, flip)
         # Rows first, since a CPU weighs whole rows in vectors. What lies past a row's end is never used.
-        total = sum(
-            tf.cast(runs_of(values, index[0, :height] * (3 * extent[1]), 3 * room), tf.uint16)
-            * tf.cast(weight[0, :height, None], tf.uint16)
-            for index, weight in zip(indices, weights, strict=True)
-        )
-        lines = tf.cast(tf.bitwise.right_shift(total + packed.FULL_WEIGHT // 2, 8), tf.uint8)
-        words = fusion_barrier(packed.of_bytes(tf.reshape(fusion_barrier(lines), [height, room, 3])))
-        columns = [tf.gather(words, index[1, :width], axis=1) for index in indices]
-        return packed.as_bytes(packed.weighted_sum(columns, [weight[1, :width] for weight in weights]))
+        rows = [
+            runs_of(values, each, 3 * room) for each in tf.unstack(index[:, 0, :height] * (3 * extent[1]))
+        ]
+        lines = fusion_barrier(tf.cast(mean(rows, tf.unstack(weight[:, 0, :height, None])), tf.uint8))
+        words = fusion_barrier(packed.of_bytes(tf.reshape(lines, [height, room, 3])))
+        columns = [tf.gather(words, each, axis=1) for each in tf.unstack(index[:, 1, :width])]
+        weights = tf.unstack(weight[:, 1, :width])
+        if not weigh.cubic:
+            return packed.as_bytes(packed.weighted_sum(columns, weights))
+        channels = [mean([packed.byte(each, place) for each in columns], weights) for place in range(3)]
+        return packed.as_bytes(packed.pack(channels))
 
     return resize
 
 
 def _taps(
     size: Size,
-    count: int,
+    reach: float,
+    weigh: Filter,
     extent: tf.Tensor,
     start: tf.Tensor,
     step: tf.Tensor,
     flip: tf.Tensor,
-    widens: bool,
-) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-    """Returns `count` source pixels and their weights, each int32 [2, n] for both axes and every place of the output.
-
-    A triangle as wide as two steps gives the weights, which add up to exactly FULL_WEIGHT.
-    """
+) -> list[tf.Tensor]:
+    """Returns source pixels and their weights, each int32 [taps, 2, n] for both axes and every place of the output."""
     extent, start, step, flip = (each[:, None] for each in (extent, start, step, flip))
     places = np.arange(max(size), dtype=np.float32)
     centre = start + step * tf.where(flip, np.array(size, np.float32)[:, None] - 0.5 - places, places + 0.5)
-    support = tf.maximum(step, 1) if widens else 1.0
-    source = tf.floor(centre - support + 0.5) + np.arange(count, dtype=np.float32)[:, None, None]
+    widening, count = (tf.maximum(step, 1), math.ceil(2 * reach)) if weigh.antialiases else (1.0, 2)
+    taps = np.arange(count * weigh.radius, dtype=np.float32)[:, None, None]
+    source = tf.floor(centre - weigh.radius * widening + 0.5) + taps
     index = tf.cast(source, tf.int32)
-    heights = tf.where(
-        (index >= 0) & (index < extent), tf.nn.relu(support - tf.abs(source + 0.5 - centre)), 0.0
-    )
+    heights = tf.where((index >= 0) & (index < extent), weigh(tf.abs(source + 0.5 - centre) / widening), 0.0)
     sums = tf.stack(list(itertools.accumulate(tf.unstack(fusion_barrier(heights)), initial=0 * centre)))
-    # Rounding the running sums, and not each weight, keeps the total.
-    sums = tf.cast(sums * (packed.FULL_WEIGHT / tf.maximum(sums[-1], 1e-9)) + 0.5, tf.int32)
-    both = fusion_barrier(tf.stack([tf.clip_by_value(index, 0, extent - 1), sums[1:] - sums[:-1]]))
-    return tf.unstack(both[0]), tf.unstack(both[1])
+    # Rounding the running sums, and not each weight, makes the weights add up to exactly one.
+    sums = tf.cast(tf.floor(sums * (2**weigh.bits / tf.maximum(sums[-1], 1e-9)) + 0.5), tf.int32)
+    return tf.unstack(
+        fusion_barrier(tf.stack([tf.clip_by_value(index, 0, extent - 1), sums[1:] - sums[:-1]]))
+    )
