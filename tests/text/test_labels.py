@@ -83,6 +83,7 @@ def test_labels_and_their_names(load, table, labels, keys, expected, names, coun
     [
         ("EU NA", {}, "'NA' may be a class.*`classes`"),
         ("pos Pos", {}, r"rename_classes: \{pos: Pos\}"),
+        ("pos ｐｏｓ.", {}, "another spelling"),
         ("a b a;b", {}, 'label_separator: ";"'),
         ("a b 1", {}, "line 3 .*a number among names"),
         ("0 1 l", {}, "line 3 .*not a number"),
@@ -126,8 +127,14 @@ def test_names_that_a_file_carries_meet_those_of_plain_files(load, table, named)
         load({"eval": [carrying, named("c.parquet", ["neg", "pos"], [0])]}).steps("eval")
 
 
+def test_the_label_of_a_row_without_text_is_no_class_and_no_fault(load, write):
+    input_fn = load(write("a.csv", "text,label\n,a\nx,b\n"))
+    with pytest.warns(UserWarning, match="line 2 has no text"):
+        assert (stored(input_fn), input_fn.class_names, len(input_fn.origins("eval"))) == ([0], {0: "b"}, 1)
+
+
 def test_label_columns_feed_keras(load, write):
-    path = write("a.csv", "id,Text,Toxic,rude,spam\nx,a,1,0,TRUE\ny,b,-1,-1,-1\nz,c,0,1.0,0\n")
+    path = write("a.csv", "id,Text,Toxic,rude,spam\nx,a,1,0,TRUE\ny,b,-1,-1,-1\nz,c,0,1.00E+00,0\n")
     keys = {"label_columns": ["spam", "toxic", "rude"], "layout": "keras_hub"}
     input_fn = load(path, **keys)
     [(x, y, _)] = input_fn.for_keras("eval").as_numpy_iterator()

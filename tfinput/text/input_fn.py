@@ -101,9 +101,8 @@ def _origins(scan: Scan, id_column: str | None) -> list[Origin]:
     added = [name for name in names if name not in scan.columns]
 
     def id_of(row: dict[str, Value]) -> str | None:
-        # Each may refuse the row.
-        for step in filter(None, [scan.check, scan.combine]):
-            step({name: row[name] for name in scan.columns})
+        if scan.combine:
+            scan.combine({name: row[name] for name in scan.columns})  # It may refuse the row.
         return next((str(row[name]).strip() for name in names if row[name] not in (None, "")), None)
 
     with_ids = dataclasses.replace(
@@ -111,7 +110,7 @@ def _origins(scan: Scan, id_column: str | None) -> list[Origin]:
         columns={**scan.columns, **{name: Texts() for name in added}},
         optional=[name for name in [*scan.optional, *added] if name != id_column],
         content=scan.content or content_fields(list(scan.columns)),
-        check=None,
+        after_check=[*scan.after_check, *added],
         combine=id_of,
     )
     found: list[Origin] = []

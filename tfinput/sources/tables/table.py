@@ -171,6 +171,7 @@ class Scan:
         columns: What converts the values of each column that is wanted.
         optional: The columns that a file may lack.
         check: Sees each row's converted values together, and may raise BadRow.
+        after_check: The columns that `check` does not see. A row that it leaves out may have anything in them.
         classes: For some columns, what the class numbers of each file become.
         token_lines, easily_misnamed, nested, aliases: As in `Wanted`.
         documents: What a row is in some plain text files. For those, `holdout_by` is a pattern in their names.
@@ -191,6 +192,7 @@ class Scan:
     easily_misnamed: Sequence[str] = ()
     nested: Collection[str] = ()
     aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    after_check: Collection[str] = ()
     documents: Mapping[str, Document] = dataclasses.field(default_factory=dict)
     combine: Callable[[dict[str, Value]], Value] | None = None
     side: Side | None = None
@@ -313,14 +315,19 @@ class Scan:
 
     def _converted(self, path: str, values: Sequence[Sequence[Cell]]) -> list[list[Value]]:
         """Converts rows, given column by column, or raises BadRow."""
-        converted = []
-        for (name, column), own in zip(self.columns.items(), values, strict=True):
-            if name in self.classes and (cells := self.classes[name].cells.get(path)):
-                own = [_as_class(cells, value) for value in own]
-            converted.append(list(map(column.convert, own)))
+        cells = dict(zip(self.columns, values, strict=True))
+
+        def convert(name: str) -> list[Value]:
+            own = cells[name]
+            if name in self.classes and (numbers := self.classes[name].cells.get(path)):
+                own = [_as_class(numbers, value) for value in own]
+            return list(map(self.columns[name].convert, own))
+
+        checked = {name: convert(name) for name in cells if name not in self.after_check}
         if self.check:
-            for row in zip(*converted, strict=True):
-                self.check(dict(zip(self.columns, row, strict=True)))
+            for row in zip(*checked.values(), strict=True):
+                self.check(dict(zip(checked, row, strict=True)))
+        converted = [checked[name] if name in checked else convert(name) for name in cells]
         if self.combine:
             rows = (dict(zip(self.columns, row, strict=True)) for row in zip(*converted, strict=True))
             return [list(map(self.combine, rows))]

@@ -56,6 +56,11 @@ def cleaned(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
+def loosely(name: str) -> str:
+    """Returns what the spellings of one name have in common."""
+    return plain(unicodedata.normalize("NFKC", name)).removesuffix(".")
+
+
 def items_of(value: Cell, separator: str | None) -> list[str] | None:
     """Returns the items of a cell that holds a list, or None if it holds one label."""
     items = spelled_list(value, strict=True) if isinstance(value, str) else value
@@ -128,7 +133,7 @@ class Label(Column):
             raise NoExample(f"{has}, which means that it has none.")
         if not by_name:
             return self._changed(self._number(text, has, plain_comma), has)
-        if spelling.drops_others and plain(text) not in map(plain, self._names):
+        if spelling.drops_others and loosely(text) not in map(loosely, self._names):
             return None
         if NUMBER.fullmatch(text) and spelling.names_from != "label_map":
             raise BadRow(f"{has}, a number among names. Write its name, or list every class in `classes`.")
@@ -182,6 +187,8 @@ class Flag(Column):
         text = str(value or "").strip()
         if (flag := FLAGS.get(text.lower())) is not None:
             return flag
+        if NUMBER.fullmatch(text) and float(text) in (0, 1):
+            return int(float(text))
         has = f"has {escaped(text[:40])!r} where a 0 or a 1 belongs"
         if is_blank_among_numbers(text) or text.removesuffix(".0") in map(str, NO_LABEL):
             raise NoExample(f"{has}, which means that it has no label.")

@@ -9,11 +9,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfinput.classes import DROPPED, plain, unify
+from tfinput.classes import DROPPED, unify
 from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.sources.holdout import Side
 from tfinput.sources.tables.classes import Carried, LabelFiles
-from tfinput.sources.tables.labels.cells import Flag, Label, Spelling
+from tfinput.sources.tables.labels.cells import Flag, Label, Spelling, loosely
 from tfinput.sources.tables.labels.marks import (
     MAYBE_BLANK,
     NO_LABEL,
@@ -207,7 +207,7 @@ def _check_names(unstated: Sequence[str], names: Collection[str], origin: str, l
                 f"{has} may be a class, or may mean that a row has no label. List the classes in `classes`, with it "
                 "or without it."
             )
-        if (twin := by_spelling.setdefault(plain(name), name)) != name:
+        if (twin := by_spelling.setdefault(loosely(name), name)) != name:
             raise DataError(
                 f"{has} may be another spelling of '{escaped(twin)}'. Merge them with rename_classes: "
                 f"{{{escaped(name)}: {escaped(twin)}}}, or list both in `classes`."

@@ -70,7 +70,10 @@ class _Spelled(Column):
 def with_columns(scan: Scan, columns: Mapping[str, Column]) -> Scan:
     """Returns the scan with these columns of labels too."""
     return dataclasses.replace(
-        scan, columns={**scan.columns, **columns}, aliases={**scan.aliases, **LABEL_ALIASES}
+        scan,
+        columns={**scan.columns, **columns},
+        aliases={**scan.aliases, **LABEL_ALIASES},
+        after_check=list(columns),
     )
 
 
