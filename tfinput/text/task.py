@@ -1,5 +1,6 @@
 """What the text tasks have in common, and those with a tokenizer."""
 
+import abc
 import dataclasses
 from collections.abc import Callable, Sequence
 
@@ -29,9 +30,9 @@ class TextTask(UnboundTask[SourceT, BoundT]):
     def find(self, patterns: list[str], split: WantedSplit) -> list[str]:
         return find_tables(patterns, split)
 
+    @abc.abstractmethod
     def scan(self, paths: list[str], mode: Mode, splits: Splits[SourceT, BoundT]) -> Scan:
         """Returns the pass over a mode's table. Its good rows, on the mode's side of a holdout, are the examples."""
-        raise NotImplementedError
 
     def scan_of(self, mode: Mode, splits: Splits[SourceT, BoundT]) -> Scan:
         """Returns the pass over just the mode's examples."""
@@ -41,9 +42,9 @@ class TextTask(UnboundTask[SourceT, BoundT]):
         """Returns the number of each record's example, unless each example is one record."""
         return None
 
+    @abc.abstractmethod
     def preprocess(self, texts: Sequence[object], splits: Splits[SourceT, BoundT]) -> Tensors:
         """Returns the features that prediction would give these, of which there is at least one."""
-        raise NotImplementedError
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
