@@ -1,6 +1,8 @@
 """Tokenises documents, and notes at each token what the objective may do there."""
 
 import abc
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +61,16 @@ class Maker(abc.ABC):
 
     @abc.abstractmethod
     def __call__(self, rows: GoodRows) -> Documents: ...
+
+    def each(self, table: Iterable[GoodRows]) -> Iterator[tuple[str, Documents]]:
+        """Yields paths and documents. The tokenizer frees the GIL, so the next rows are read while it works."""
+        with ThreadPoolExecutor(1) as pool:
+            waiting: list[Future[tuple[str, Documents]]] = []
+            for rows in table:
+                done = [each.result() for each in waiting]
+                waiting = [pool.submit(lambda rows: (rows.path, self(rows)), rows)]
+                yield from done
+            yield from (each.result() for each in waiting)
 
     @property
     def fate(self) -> str:

@@ -188,12 +188,12 @@ class LanguageModelTask(TokenTask["BoundLanguageModel"]):
             if form.kind == "chat"
             else (IdsMaker if form.kind == "tokens" else TextMaker)(*given)
         )
-        packer, path = RowPacker(writer, self.tokenizer, make.packing, self.config.max_len), None
-        for rows in table:
-            if apart and rows.path != path:
+        packer, last_path = RowPacker(writer, self.tokenizer, make.packing, self.config.max_len), None
+        for path, documents in make.each(table):
+            if apart and path != last_path:
                 packer.flush()
-            path = rows.path
-            packer.add(path, make(rows))
+            packer.add(path, documents)
+            last_path = path
         packer.flush()
         writer.contents.facts.update(
             statistics=make.finish(), unit=make.unit, fate=make.fate, notes=make.notes
