@@ -60,6 +60,19 @@ def without_collecting() -> Iterator[None]:
             gc.enable()
 
 
+def with_whole_branches(function: Callable[..., T]) -> Callable[..., T]:
+    """Keeps each `tf.cond` of a graph function a call. Inlined, a branch that is not taken costs a step for each op."""
+
+    def call(*arguments: object) -> T:
+        result = function(*arguments)
+        for operation in tf.compat.v1.get_default_graph().get_operations():
+            if operation.type in ("If", "StatelessIf", "Case", "StatelessCase"):
+                operation._set_attr("_lower_using_switch_merge", tf.compat.v1.AttrValue(b=False))
+        return result
+
+    return call
+
+
 def eagerly(compute: Callable[[], T]) -> T:
     """Runs `compute` outside any graph that is being built, which belongs to the current thread alone."""
     if tf.executing_eagerly():

@@ -55,6 +55,13 @@ def test_a_rotation_is_pillows_on_the_padding():
     assert wrong.min(1).max() < 1 and -30.1 < found.min() < -20 and 20 < found.max() < 30.1
 
 
+def test_a_translation_shifts_by_whole_pixels():
+    pixels = np.array(speckles((8, 8)))
+    padded = np.pad(pixels, [(2, 2), (2, 2), (0, 0)])
+    seen = {each.tobytes() for each in features_of(pixels, 500, translation=0.25)["canvas"]}
+    assert seen == {padded[y : y + 8, x : x + 8].tobytes() for y, x in np.ndindex(5, 5)}
+
+
 def test_colour_is_jittered_before_erasing():
     image = Image.new("RGB", (16, 16), (200, 40, 90))
     crops = features_of(np.array(image), 400, saturation=0.5, erase_probability=0.25)["canvas"]
@@ -121,6 +128,7 @@ def rows_of(batches, count):
     return [np.concatenate(each) for each in zip(*pairs, strict=True)]
 
 
+@pytest.mark.integration
 def test_soft_labels_are_the_shares_of_the_pixels_on_any_number_of_replicas(primaries):
     keys = primaries | {"mixup_alpha": 0.8, "cutmix_alpha": 1}
     images, labels = rows_of(tfinput.load(keys)("train"), 60)

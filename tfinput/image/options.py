@@ -116,7 +116,7 @@ class CropOptions(SharedAugmentation):
 
     crop_area: tuple[Share, Share] = (0.08, 1.0)
     crop_ratio: tuple[Positive, Positive] = (3 / 4, 4 / 3)
-    crop_padding: Annotated[Natural, pydantic.Field(le=16384)] = 0
+    crop_padding: Annotated[Natural, pydantic.Field(le=1024)] = 0
     eval_crop: Share = 0.875
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
     auto_augment: Literal["rand", "trivial"] | None = None
@@ -135,8 +135,8 @@ class CropOptions(SharedAugmentation):
 
     @property
     def moves(self) -> bool:
-        """Whether the crop may be shifted or turned within the output."""
-        return self.warps or any((self.translation, self.crop_padding))
+        """Whether the crop is turned, sheared or translated."""
+        return self.warps or self.translation > 0
 
     @property
     def has_partners(self) -> bool:

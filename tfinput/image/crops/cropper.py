@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfinput.image.augment import colour_factors, partner_place, warp_matrix
 from tfinput.image.crops import mixing, operations, windows
 from tfinput.image.crops.policies import DRAWS_PER_STEP, Policy
-from tfinput.image.crops.resizing import Filter, resized
+from tfinput.image.crops.resizing import Filter, flipped, resized
 from tfinput.image.options import MOST_POLICY_STEPS, CropOptions, Frame
 from tfinput.image.rendering import packed
 from tfinput.image.rendering.colour import jitter_colour
@@ -22,7 +22,7 @@ from tfinput.pipeline.record_loop import RecordLoop
 from tfinput.pipeline.stacking import Padding
 from tfinput.pipeline.task import Finish
 from tfinput.tensors import Example, Tensors
-from tfinput.tracing import always_compiled
+from tfinput.tracing import always_compiled, with_whole_branches
 from tfinput.xla import fusion_barrier
 
 RecordT = TypeVar("RecordT")
@@ -113,10 +113,12 @@ class Cropper:
         label_padding: dict[str, Padding],
         diagnose: Callable[[RecordT, tf.Tensor, tf.Tensor], tf.Tensor],
     ) -> RecordLoop:
+        @with_whole_branches
         def member(record: RecordT, seed: tf.Tensor, number: tf.Tensor) -> tuple[_Member, AnnotationsT]:
             image, annotations = decode(record, seed, number)
             return self._member(image, seed), annotations
 
+        @with_whole_branches
         def example(record: RecordT, seed: tf.Tensor, number: tf.Tensor) -> Example:
             return label(self.alone(*decode(record, seed, number), seed))
 
@@ -129,25 +131,47 @@ class Cropper:
         return Crop(self._features(self._member(image, seed)), annotations)
 
     def _member(self, image: LazyImage, seed: tf.Tensor) -> _Member:
-        frame, options, size = self.frame, self.options, tf.cast(image.size, tf.float32)
-        drawn = tf.random.stateless_uniform([sum(_DRAW_COUNTS)], seed)
+        options, drawn = self.options, tf.random.stateless_uniform([sum(_DRAW_COUNTS)], seed)
         draws = _Draws.of(drawn)
-        if options.augment_input_data:
-            window = windows.random_crop(size, draws.window, options.crop_area, options.crop_ratio)
-        else:
-            window = windows.centre_crop(size, frame.image_size, options.eval_crop)
-        flip = draws.flip < [options.vertical_flip_probability, options.horizontal_flip_probability]
-        pixels = resized(
-            image,
-            window,
-            flip,
-            frame.image_size,
-            Filter(options.interpolation == "bicubic", frame.antialias),
-            blends_outside=not options.augment_input_data,
-        )
+        pixels = self._window_pixels(image, draws)
+        if options.crop_padding:
+            pixels = self._padded_and_cropped(pixels, draws.padding)
         if options.moves or options.auto_augment or options.jitters_colour or options.erase_probability:
             pixels = _compiled_augment(self)(pixels, drawn)
         return _Member(pixels, image.source_id, drawn)
+
+    def _window_pixels(self, image: LazyImage, draws: _Draws) -> tf.Tensor:
+        options, output, training = self.options, self.frame.image_size, self.options.augment_input_data
+        flip = draws.flip < [options.vertical_flip_probability, options.horizontal_flip_probability]
+
+        def cropped() -> tf.Tensor:
+            size, weigh = (
+                tf.cast(image.size, tf.float32),
+                Filter(options.interpolation == "bicubic", self.frame.antialias),
+            )
+            if training:
+                window = windows.random_crop(size, draws.window, options.crop_area, options.crop_ratio)
+            else:
+                window = windows.centre_crop(size, output, options.eval_crop)
+            return resized(image, window, flip, output, weigh, blends_outside=not training)
+
+        ratio = output[1] / output[0]
+        if not (training and options.crop_area == (1, 1) and options.crop_ratio == (ratio, ratio)):
+            return cropped()
+        # For an image as small as CIFAR's, finding that its window is all of it would take as long as decoding it.
+        is_ready = tf.reduce_all(tf.equal(tf.shape(image.pixels)[:2], output))
+        return tf.ensure_shape(tf.cond(is_ready, lambda: flipped(image.pixels, flip), cropped), [*output, 3])
+
+    def _padded_and_cropped(self, pixels: tf.Tensor, drawn: tf.Tensor) -> tf.Tensor:
+        (height, width), spare = self.frame.image_size, self.options.crop_padding
+        # Rows of bytes are copied many times faster than pixels of three.
+        lines = tf.pad(
+            tf.reshape(pixels, [height, 3 * width]),
+            [[spare] * 2, [3 * spare] * 2],
+            constant_values=self.frame.pad_value or 0,
+        )
+        corner = tf.cast(drawn * (2 * spare + 1), tf.int32) * [1, 3]
+        return tf.reshape(tf.slice(lines, corner, [height, 3 * width]), [height, width, 3])
 
     def _augmented(self, pixels: tf.Tensor, drawn: tf.Tensor) -> tf.Tensor:
         options, size, draws = self.options, self.frame.image_size, _Draws.of(drawn)
@@ -167,10 +191,9 @@ class Cropper:
         return packed.as_bytes(image)
 
     def _move(self, draws: _Draws) -> tf.Tensor:
-        """Returns the matrix of `crop_padding`, `translation`, `rotation` and `shear`."""
+        """Returns the matrix of `translation`, `rotation` and `shear`."""
         options, size = self.options, self.frame.image_size
-        shift = tf.floor(draws.padding * (2 * options.crop_padding + 1)) - options.crop_padding
-        shift += tf.round((draws.shift - 0.5) * (2 * options.translation) * size)
+        shift = tf.round((draws.shift - 0.5) * (2 * options.translation) * size)
         (a, b), (c, d) = map(tf.unstack, tf.unstack(warp_matrix(draws.angles, options)))
         # It keeps areas, so this is its inverse, for columns of (y, x).
         matrix = operations.about_centre(tf.stack([[d, -c], [-b, a]]), size)

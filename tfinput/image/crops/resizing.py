@@ -22,7 +22,7 @@ from tfinput.xla import fusion_barrier, runs_of
 Size = tuple[int, int]
 
 # The most that each kernel shrinks by. Its cost grows with that, and it is compiled when an image first needs it.
-_REACHES = (2, 3, 5)
+_REACHES = (1.5, 2, 3, 5)
 # A JPEG's decoder averages squares of pixels, which is sharper than Pillow. So it leaves up to this much to a kernel.
 _LEFT_BY_DECODER = 3
 
@@ -78,7 +78,7 @@ def resized(
     pixels, start = _decoded(image, tf.cast(first, tf.int32), extent, choice), start - first
 
     def as_it_is() -> tf.Tensor:
-        return _flipped(pixels, flip)
+        return flipped(pixels, flip)
 
     def by_kernel(reach: float) -> tf.Tensor:
         height, width = _room(size, reach)
@@ -96,7 +96,7 @@ def resized(
             kernel_type="keyscubic" if weigh.cubic else "triangle",
             antialias=weigh.antialiases,
         )
-        return _flipped(tf.cast(tf.clip_by_value(values[0] + 0.5, 0, 255), tf.uint8), flip)
+        return flipped(tf.cast(tf.clip_by_value(values[0] + 0.5, 0, 255), tf.uint8), flip)
 
     is_too_large = tf.reduce_max(step) > np.array(_REACHES, np.float32)
     has_the_size = tf.reduce_all(tf.equal(step, 1) & tf.equal(extent, size))
@@ -123,7 +123,7 @@ def _decoded(image: LazyImage, first: tf.Tensor, extent: tf.Tensor, choice: tf.T
     return tf.switch_case(tf.where(tf.equal(image.jpeg, ""), len(DECODER_RATIOS), choice), branches)
 
 
-def _flipped(pixels: tf.Tensor, flip: tf.Tensor) -> tf.Tensor:
+def flipped(pixels: tf.Tensor, flip: tf.Tensor) -> tf.Tensor:
     return tf.reverse(pixels, tf.reshape(tf.where(flip), [-1]))
 
 
@@ -144,7 +144,6 @@ def _kernel(size: Size, reach: float, weigh: Filter) -> Callable[..., tf.Tensor]
         values = tf.bitwise.right_shift(total + 2 ** (weigh.bits - 1), weigh.bits)
         return tf.clip_by_value(values, 0, 255) if weigh.cubic else values
 
-    @always_compiled
     def resize(
         values: tf.Tensor, extent: tf.Tensor, start: tf.Tensor, step: tf.Tensor, flip: tf.Tensor
     ) -> tf.Tensor:
@@ -163,7 +162,14 @@ def _kernel(size: Size, reach: float, weigh: Filter) -> Callable[..., tf.Tensor]
         channels = [mean([packed.byte(each, place) for each in columns], weights) for place in range(3)]
         return packed.as_bytes(packed.pack(channels))
 
-    return resize
+    @always_compiled
+    def in_one_thread(values: tf.Tensor, extent: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
+        # XLA does not share a branch's loops out among threads. Those are busy with other images anyway.
+        return tf.cond(
+            extent[0] > 0, lambda: resize(values, extent, *others), lambda: tf.zeros([*size, 3], tf.uint8)
+        )
+
+    return in_one_thread
 
 
 def _taps(
