@@ -2,6 +2,7 @@
 task: classification
 files: data/imagenet
 batch_size: 1024
+interpolation: bicubic
 auto_augment: rand
 erase_probability: 0.25
 mixup_alpha: 0.8

@@ -107,6 +107,7 @@ def test_a_transform_changes_the_image_and_the_label_of_training(root):
         seen(load(root, transform=lambda sample, seed: sample.replace(label=sample.label + 3)), "train")
 
 
+@pytest.mark.oldest_too
 def test_serving_needs_no_files_and_gives_what_evaluation_does(root):
     keys = {"image_size": 6, "eval_image_size": 10, "dtype": "float32"}
     [(features, _)] = batches(load(root, **keys)("eval"), 1)
@@ -172,6 +173,16 @@ def test_it_mixes_by_example_and_with_other_tasks(root, drawn, tmp_path):
     assert own and [each["colour.labels"].tolist() for _, each in own] == [
         each["labels"].tolist() for _, each in alone
     ]
+
+
+@pytest.mark.integration
+def test_a_pretrained_resnet_agrees_with_its_own_recipe(reference):
+    model_folder("timm/resnet18.a1_in1k")
+    printed = run_in(
+        "TFINPUT_HUB_PYTHON", "scripts/compare_resnet.py", *sorted(reference.glob("coco/*2017/*.jpg"))
+    )
+    same, photos, classes = map(int, re.findall(r"\d+", printed.splitlines()[-2]))
+    assert same >= 98 and photos == 100 and classes > 20
 
 
 @pytest.mark.integration
