@@ -57,7 +57,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", help="images and label images, with the splits train and val")
     parser.add_argument("photo")
-    parser.add_argument("--size", type=int, default=64, help="a multiple of 8")
+    parser.add_argument("--size", type=int, default=96, help="a multiple of 8")
     parser.add_argument("--steps", type=int, default=400)
     parser.add_argument("--output", type=Path, default=Path("deeplab"), help="the SavedModel's folder")
     arguments = parser.parse_args()
