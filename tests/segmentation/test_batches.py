@@ -1,5 +1,7 @@
 """Labels follow their pixels, and reach trainers and scores as they should."""
 
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,6 +9,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import tfinput
+from tests.consumers.environments import run_in
 from tests.segmentation.support import SIZE, labels_by_name, load, photo, save, stripes, write_set
 from tests.test_specs import assert_declared
 from tfinput import ConfigError, DataError
@@ -304,3 +307,20 @@ def test_converted_records_stand_alone_and_give_the_folder_s_batches(tmp_path):
     assert labels_by_name(streamed)["images/1.png"][0, ::16].tolist() == [2, 0]
     described = CliRunner().invoke(app, ["inspect", f"{tmp_path}/out/train"]).output
     assert f"{24 * 16:,} pixels" in next(line for line in described.splitlines() if "car" in line)
+
+
+@pytest.mark.integration
+def test_the_deeplab_script_trains_scores_and_serves(tmp_path):
+    for split in ("train", "val"):
+        write_set(tmp_path / split, stripes([0, 1, 255]), names=["sky", "road"])
+    arguments = (
+        tmp_path,
+        tmp_path / "val/images/0.png",
+        "--size=16",
+        "--steps=2",
+        f"--output={tmp_path}/model",
+    )
+    printed = run_in("TFINPUT_HUB_PYTHON", "scripts/train_deeplab.py", *arguments)
+    assert re.search(r"^mIoU 0\.\d+", printed, re.MULTILINE) and re.search(
+        r"(sky|road): .* of \(24, 32\)", printed
+    )

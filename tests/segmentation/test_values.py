@@ -153,8 +153,8 @@ def test_a_test_split_with_no_labels_stops_only_evaluation(tmp_path):
 
 
 def test_sets_are_merged_by_name_with_distinct_ids(tmp_path):
-    first = write_set(tmp_path / "a", stripes([0, 1]), names=["sky", "Traffic light"])
-    second = write_set(tmp_path / "b", stripes([0, 1, 2]), names=["traffic_light", "car", "sky"])
+    first = write_set(tmp_path / "a", stripes([0, 1]), names=["_background_", "Traffic light"])
+    second = write_set(tmp_path / "b", stripes([0, 1, 2]), names=["traffic_light", "car", "Background"])
     input_fn = load([first, second])
     assert stripe_labels(input_fn) == [[0, 1], [1, 3, 0]] and len(input_fn.file_names("train")) == 2
     with pytest.raises(DataError, match="joined by their classes' names"):
@@ -313,3 +313,14 @@ def test_real_label_images_come_out_as_pillow_reads_them(reference, name, keys, 
     [found] = [labels for image, labels in labels_by_name(input_fn).items() if stem in image]
     assert np.array_equal(found, np.vectorize(lambda value: changes.get(value, value))(stored))
     assert len(np.unique(found)) > 1
+
+
+def test_the_first_release_s_records_give_label_maps(reference):
+    input_fn = load(reference / "released/3944ba1/part", holdout=0.7)
+    trained, held_out = input_fn.file_names("train"), input_fn.file_names("eval")
+    assert trained and held_out and len(trained | held_out) == 7
+    assert all(name.endswith(f"{source_id:012d}.jpg") for source_id, name in held_out.items())
+    person = next(
+        line for line in load(reference / "released/3944ba1/part").describe("eval") if " person " in line
+    )
+    assert " 0 pixels" not in person
