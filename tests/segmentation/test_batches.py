@@ -301,6 +301,7 @@ def test_converted_records_stand_alone_and_give_the_folder_s_batches(tmp_path):
     expected = next(training(folder)("train").as_numpy_iterator())
     done = CliRunner().invoke(app, ["convert", f"--annotations={folder}", f"--output={tmp_path}/out/train"])
     assert done.exit_code == 0 and "2 images with label images" in done.output
+    assert "road" in CliRunner().invoke(app, ["inspect", str(folder)]).output
     folder.rename(tmp_path / "gone")
     np.testing.assert_equal(next(training(tmp_path / "out/train")("train").as_numpy_iterator()), expected)
     streamed = load(tmp_path / "out/train", streaming=True)

@@ -13,7 +13,7 @@ from tfinput.errors import DataError
 def inspect(
     records_or_config: Annotated[
         str,
-        typer.Argument(help="A YAML config, a folder of classes, or a pattern or prefix of vision records."),
+        typer.Argument(help="A YAML config, a folder of classes or label images, or vision records."),
     ],
     mode: Annotated[str, typer.Option(help="Whose files to describe: train, eval or predict.")] = "train",
 ) -> None:
@@ -33,8 +33,9 @@ def inspect(
 
 
 def _task_of(pattern: str) -> str:
-    """Returns the task of converted records, or of a folder of classes. Other converters' records are detection's."""
+    """Returns the task of converted records, or of a folder of images. Other converters' records are detection's."""
     from tfinput.ingest.formats.whole_images import labels_whole_images
+    from tfinput.ingest.label_maps.convert import layout_to_convert
     from tfinput.ingest.model.options import Options
     from tfinput.sources import files
     from tfinput.sources.splits import WantedSplit
@@ -45,5 +46,7 @@ def _task_of(pattern: str) -> str:
         first = files.resolve([pattern], WantedSplit("train"))[0]
         if has_manifest(first) and (listing := Records([first]).files[0].listing):
             return listing.task
+    if layout_to_convert(Path(pattern), Options()):
+        return "segmentation"
     is_classes = os.path.exists(pattern) and not tfds.is_data_set(pattern)
     return "classification" if is_classes and labels_whole_images(Path(pattern), Options()) else "detection"
