@@ -1,5 +1,6 @@
 """The rows of docs/performance.md that time a steady stream. Every benchmark of such a stream takes them from here."""
 
+import importlib.util
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -21,11 +22,13 @@ class Case(NamedTuple):
     against: tuple[str, ...] = ()
 
 
+_VISION_TASKS = ("detection", "classification", "segmentation")
 _BOXES = {"task": "detection", "batch_size": 4}
 _MASKS = _BOXES | {"use_instance_mask": True}
 # No peer adds noise.
 _QUIET = {"noise_probability": 0}
 _HOST_PART = {"finish_on": "device"}
+_CACHED = {"cache_pixels": True}
 _JITTER = {"image_size": (1024, 1024), "scale_range": (0.1, 2.0)}
 _RETINANET = {
     "image_size": (640, 640),
@@ -66,6 +69,18 @@ VISION = {
         _SCALE_AND_FLIP | {"transform": "albumentations"}, "coco", 200, ("scale-and-flip",)
     ),
 }
+# The others decode in every epoch, as the peers do.
+VISION |= {
+    f"{name}-cached": VISION[name]._replace(keys=VISION[name].keys | _CACHED, against=(peer, name))
+    for name, peer in {
+        "mask-rcnn": "garden-mask-rcnn",
+        "host-part": "garden-mask-rcnn",
+        "boxes": "dali-boxes",
+        "photos": "dali-photos",
+        "yolo": "ultralytics-ram",
+        "yolo-host-part": "ultralytics-ram",
+    }.items()
+}
 CASES = VISION | {
     "pairs": Case({"task": "pairs"}, examples=96_000),
     "records": Case({"task": "read only", "batch_size": 4}, "coco", 6_000),
@@ -82,10 +97,13 @@ def keys_of(name: str, inputs: Inputs, checkout: Path = ROOT) -> dict:
 
 
 def load(keys: dict, **overrides: object) -> Callable:
-    """Returns the input_fn of what `keys_of` gave."""
+    """Returns the input_fn of what `keys_of` gave. It caches no pixels unless they say so."""
     import tfinput
 
     keys = keys | overrides
+    # An earlier checkout has neither the cache nor its key.
+    if keys.get("task", "detection") in _VISION_TASKS and importlib.util.find_spec("tfinput.image.cache"):
+        keys.setdefault("cache_pixels", False)
     if keys.get("task") == "read only":
         keys["task"] = lambda record, mode, seed: ({"seed": seed}, {})
     if "transform" in keys:

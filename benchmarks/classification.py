@@ -25,6 +25,7 @@ SIZE, BATCH_SIZE, EXAMPLES = 224, 32, 640
 SMALL_SIZE, SMALL_BATCH_SIZE, SMALL_PADDING, SMALL_EXAMPLES = 32, 256, 4, 10240
 # An epoch of 50 would time the peers' restarts.
 COPIES = 20
+CACHED = "tfinput, cached"
 
 CASES = {
     "crop": {},
@@ -171,6 +172,7 @@ def sides(case: str, folder: Path, pythons: dict[str, str], scale: float) -> dic
     started = {"tfinput": spawn(stream, keys, examples)}
     if case == "rand":
         started["tfinput, four operations"] = spawn(stream, keys | {"auto_augment_ops": 4}, examples)
+    started[CACHED] = spawn(stream, keys | {"cache_pixels": True}, examples)
     if case == "cifar":
         started["plain tf.data"] = spawn(plain, files, examples)
     elif case != "deit":
@@ -187,7 +189,10 @@ def main() -> None:
     pythons = {peer: python for peer in PEERS if (python := getattr(args, f"{peer}_python"))}
     folder = prepare(Inputs(args.data, args.work))
     for case in args.cases:
-        report(f"{case}, ms an example", race(sides(case, folder, pythons, args.scale), args.rounds))
+        costs = race(sides(case, folder, pythons, args.scale), args.rounds)
+        cached = {CACHED: costs.pop(CACHED)}
+        report(f"{case}, ms an example", costs)
+        report(f"{case}, ms an example, against ours with cache_pixels", cached | costs)
 
 
 if __name__ == "__main__":

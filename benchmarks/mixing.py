@@ -59,7 +59,13 @@ def text(inputs: Inputs, args: argparse.Namespace) -> None:
 
 def images(inputs: Inputs, args: argparse.Namespace) -> None:
     tasks = {
-        "coco": {"task": "detection", "files": inputs.records("png"), "batch_size": 2, "weight": 1},
+        "coco": {
+            "task": "detection",
+            "files": inputs.records("png"),
+            "batch_size": 2,
+            "weight": 1,
+            "cache_pixels": False,
+        },
         "mrpc": inputs.pairs("mrpc") | {"weight": 2},
         "news": {
             "task": "documents",

@@ -91,16 +91,22 @@ def _retinanet_anchors() -> list[float]:
     return np.concatenate(levels).tolist()
 
 
-def ultralytics(folder: str, examples: int) -> Side:
-    """Does the work of one of its loader's workers: the default recipe at 640, with no cache of images."""
+def ultralytics(folder: str, caches: bool, examples: int) -> Side:
+    """Does the work of one of its loader's workers: the default recipe at 640."""
     from ultralytics.cfg import get_cfg
     from ultralytics.data import YOLODataset
 
     data = {"names": {label: str(label) for label in range(91)}, "channels": 3}
     dataset = YOLODataset(
-        img_path=f"{folder}/images", data=data, imgsz=640, batch_size=YOLO_BATCH_SIZE, hyp=get_cfg()
+        img_path=f"{folder}/images",
+        data=data,
+        imgsz=640,
+        batch_size=YOLO_BATCH_SIZE,
+        hyp=get_cfg(),
+        cache=caches and "ram",
     )
     assert len(dataset) > 10 * dataset.max_buffer_length, "it would keep most images decoded"
+    assert not caches or all(image is not None for image in dataset.ims), "it has too little memory to cache"
 
     def batches() -> Iterator[dict]:
         while True:

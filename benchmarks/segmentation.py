@@ -2,7 +2,7 @@
 
 Every side reads the 50 COCO images with PNG label maps painted from their masks, decodes both every time, scales by
 0.5 to 2, crops to 512, flips and normalises, in batches of 8. --garden-python is the interpreter of an environment with
-tf-models-official 2.20, and Model Garden is left out without it.
+tf-models-official 2.20, and Model Garden is left out without it. Only the cached cases decode once.
 """
 
 import os
@@ -28,6 +28,8 @@ CASES = {
         "hue": 0.1,
     },
     "coco-masks": {},
+    "cached": {"cache_pixels": True},
+    "cached-host-part": {"cache_pixels": True, "finish_on": "device"},
 }
 
 

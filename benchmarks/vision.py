@@ -2,6 +2,7 @@
 
 Each PYTHON is the interpreter of an environment with that peer: tf-models-official 2.20, nvidia-dali-cuda120 or
 ultralytics. A peer whose PYTHON is not given is left out. The case `padding` counts pixels, and times nothing.
+Only a case that ends in -cached has `cache_pixels` on, and then Ultralytics has its cache="ram".
 """
 
 import statistics
@@ -24,7 +25,7 @@ def side(name: str, inputs: Inputs, pythons: dict[str, str], scale: float) -> Si
     elif peer == "dali":
         arguments = recipe, inputs.coco(photos=recipe == "photos"), scaled(VISION[recipe].examples, scale)
     else:
-        arguments = inputs.yolo(), scaled(192, scale)
+        arguments = inputs.yolo(), recipe == "ram", scaled(192, scale)
     return spawn(getattr(peers, peer), *arguments, python=pythons[peer])
 
 
@@ -62,7 +63,7 @@ def main() -> None:
             cost = medians(turns)
             size = f" {cost['megabytes']:6.2f} MB an example" if name in VISION else ""
             print(
-                f"{name:18}{1e3 / cost['wall']:7.1f} /s {cost['cpu']:7.2f} CPU ms {cost['peak_mib']:6.0f} MiB{size}"
+                f"{name:22}{1e3 / cost['wall']:7.1f} /s {cost['cpu']:7.2f} CPU ms {cost['peak_mib']:6.0f} MiB{size}"
             )
             for other in against.get(name, ()):
                 over, under = ratio("cpu", turns, costs[other]), ratio("cpu", costs[other], turns)

@@ -28,7 +28,13 @@ def write_folder(folder, counts, first=0):
 
 
 def load(files, **keys):
-    usual = {"task": "classification", "batch_size": 4, "image_size": 8, "dtype": "uint8"}
+    usual = {
+        "task": "classification",
+        "batch_size": 4,
+        "image_size": 8,
+        "dtype": "uint8",
+        "cache_pixels": False,
+    }
     return tfinput.load(usual, files=files, **keys)
 
 

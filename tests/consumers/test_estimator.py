@@ -23,7 +23,7 @@ needs_estimator = pytest.mark.skipif(
 
 def test_a_graph_like_estimators_gives_the_eager_batches(drawn):
     keys = {"use_instance_mask": True, "scale_range": (0.5, 2), "shuffle": True, "skip_empty_images": True}
-    input_fn = records.load(drawn / "train", **keys)
+    input_fn = records.load(drawn / "train", cache_pixels="auto", **keys)
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         iterator = tf.compat.v1.data.make_initializable_iterator(input_fn())
         session.run(iterator.initializer)

@@ -55,7 +55,7 @@ def write(folder, records):
 
 
 def load(files, **keys):
-    usual = {"batch_size": 2, "shuffle": False, "allow_overlap": True, **SMALL}
+    usual = {"batch_size": 2, "shuffle": False, "allow_overlap": True, "cache_pixels": False, **SMALL}
     return tfinput.load({"task": "detection", "files": files, **usual, **keys})
 
 

@@ -13,6 +13,7 @@ AS_STORED = {
     "batch_size": 4,
     "dtype": "uint8",
     "augment_input_data": False,
+    "cache_pixels": False,
 }
 
 

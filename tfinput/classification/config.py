@@ -8,8 +8,8 @@ import pydantic
 
 from tfinput.classification.hook import Sample
 from tfinput.conversion.options import ConversionOptions
+from tfinput.image.cache.pixels import CachingConfig
 from tfinput.image.options import CropOptions, Frame, ImageOptions, Size, part_of
-from tfinput.pipeline.config import StreamConfig
 from tfinput.settings import Count
 from tfinput.sources.tables.labels.options import LabelOptions
 
@@ -59,7 +59,7 @@ class Recipe:
     soft_labels: bool
 
 
-class ClassificationConfig(ImageOptions, CropOptions, DataOptions, StreamConfig):
+class ClassificationConfig(ImageOptions, CropOptions, DataOptions, CachingConfig):
     image_size: Size = (224, 224)
     eval_image_size: Size | None = None
     label_smoothing: Annotated[float, pydantic.Field(ge=0, lt=1)] = 0.0

@@ -3,21 +3,31 @@
 import dataclasses
 import functools
 
+import numpy as np
 import tensorflow as tf
 
 from tfinput.classification.config import Recipe
 from tfinput.classification.data.find import LabelledImages
 from tfinput.classification.data.labels import Labels
 from tfinput.classification.hook import Transform, hooked
+from tfinput.image.cache.pixels import Decoding, PixelCache
+from tfinput.image.cache.reading import sample
 from tfinput.image.crops.cropper import Crop, Cropper
 from tfinput.image.files import ids
+from tfinput.image.files.decoding import image_size
 from tfinput.image.files.photos import UNDECODABLE
 from tfinput.image.options import Frame
 from tfinput.image.preprocess import PhotoStage, photo_of
 from tfinput.image.sample import LazyImage
 from tfinput.pipeline.record_loop import RecordLoop
+from tfinput.sources.cache import Arrays, cached
 from tfinput.sources.source import Record
 from tfinput.tensors import Example, ExampleSpec
+
+# How many images `cache_pixels: auto` judges the others by.
+_SAMPLED_SIZES = 256
+
+_Stored = tuple[LazyImage, None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,29 +53,43 @@ class Parser:
             self.cropper, lambda image: self.cropper.alone(image, (), tf.zeros([2], tf.int64)).features
         )
 
-    def loop(self, source: LabelledImages) -> RecordLoop:
+    def decoding(self, source: LabelledImages) -> Decoding:
+        def sizes() -> Arrays:
+            found = sample(source, lambda record, number: image_size(source.encoded(record)), _SAMPLED_SIZES)
+            return {"sizes": np.reshape(found, [-1, 2])}
+
+        return Decoding(
+            decode=functools.partial(self._decode, source),
+            settings=("classification", self.frame.exif == "ignore", self.frame.value_range),
+            sizes=lambda: cached("sampled sizes of images", source.content_files, sizes)["sizes"],
+            stage=None if self.transform else self.cropper,
+        )
+
+    def loop(self, source: LabelledImages, pixels: PixelCache) -> RecordLoop:
         source_ids = tf.constant(ids.of_names(source.names))
         label_of = self.labels.lookup() if self.labels else tf.zeros_like
 
         def read(
-            record: Record, seed: tf.Tensor, number: tf.Tensor
+            stored: _Stored, seed: tf.Tensor, number: tf.Tensor
         ) -> tuple[LazyImage, tf.Tensor, tf.Tensor]:
-            image = photo_of(source.encoded(record), tf.gather(source_ids, number), self.frame)
+            image = stored[0]._replace(source_id=tf.gather(source_ids, number))
             if self.transform and self.labels:
                 return hooked(self.transform, image, label_of(number), seed, len(self.labels.names))
             return image, label_of(number), None
 
-        def decode(record: Record, seed: tf.Tensor, number: tf.Tensor) -> tuple[LazyImage, tf.Tensor]:
-            image, label, problem = read(record, seed, number)
+        def prepare(stored: _Stored, seed: tf.Tensor, number: tf.Tensor) -> tuple[LazyImage, tf.Tensor]:
+            image, label, problem = read(stored, seed, number)
             if problem is not None:
                 with tf.control_dependencies([tf.debugging.Assert(tf.equal(problem, ""), [problem])]):
                     image = image._replace(size=tf.identity(image.size))
             return image, label
 
         def diagnose(record: Record, seed: tf.Tensor, number: tf.Tensor) -> tf.Tensor:
-            return read(record, seed, number)[2] if self.transform else tf.constant(UNDECODABLE)
+            if not self.transform:
+                return tf.constant(UNDECODABLE)
+            return read(self._decode(source, record, number), seed, number)[2]
 
-        return self.cropper.loop(decode, self._example, {}, diagnose)
+        return pixels.before(self.cropper.loop(prepare, self._example, {}, diagnose))
 
     def spec(self, rows: int | None) -> ExampleSpec:
         features = {
@@ -77,6 +101,10 @@ class Parser:
         if self.recipe.soft_labels or self.labels.multi_label:
             return features, {"labels": tf.TensorSpec([rows, len(self.labels.names)], tf.float32)}
         return features, {"labels": tf.TensorSpec([rows], tf.int32)}
+
+    def _decode(self, source: LabelledImages, record: Record, number: tf.Tensor) -> _Stored:
+        """Its number stands in for its source id, which like its label is not in the record."""
+        return photo_of(source.encoded(record), number, self.frame), None
 
     def _example(self, crop: Crop[tf.Tensor]) -> Example:
         if self.labels is None:

@@ -18,14 +18,15 @@ from tfinput.classification.parser import Parser
 from tfinput.classification.report import describe_labels, draw_batch
 from tfinput.consumers.keras import Keys
 from tfinput.errors import ConfigError, DataError, escaped
+from tfinput.image.cache.pixels import PixelCache
 from tfinput.image.crops.cropper import compiled_finish
 from tfinput.image.files import ids
 from tfinput.image.files.decoding import HIGH_BYTE
 from tfinput.image.files.photos import Photos
-from tfinput.image.input_fn import ImageTask
+from tfinput.image.input_fn import BoundImageTask, ImageTask
 from tfinput.image.preprocess import PhotoStage
 from tfinput.pipeline.record_loop import RecordLoop
-from tfinput.pipeline.task import Batch, BoundTask, Finish, Preview, Splits
+from tfinput.pipeline.task import Batch, Finish, Preview, Splits
 from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
 from tfinput.sources import files
@@ -36,14 +37,16 @@ from tfinput.tensors import ExampleSpec
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class BoundClassification(BoundTask):
+class BoundClassification(BoundImageTask):
     """Without a `source` it reads `Photos`."""
 
     parser: Parser
     source: LabelledImages | None = None
 
     def loop(self) -> RecordLoop:
-        return self.parser.photo_stage.loop() if self.source is None else self.parser.loop(self.source)
+        if self.source is None or self.pixels is None:
+            return self.parser.photo_stage.loop()
+        return self.parser.loop(self.source, self.pixels)
 
     def spec(self, rows: int | None) -> ExampleSpec:
         return self.parser.spec(rows)
@@ -96,7 +99,8 @@ class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]
         if mode == "predict":
             is_new = not isinstance(source, ImageRecords)
             parser = self._photo_parser(splits) if is_new else Parser(self._recipe_for(source), training)
-            return BoundClassification(parser, source)
+            pixels = PixelCache(parser.decoding(source), source, mode, splits)
+            return BoundClassification(parser, source, pixels=pixels)
         labels = self.labels(mode, splits)
         used = _used(labels, mode, splits)
         self._check(source, labels, mode)
@@ -108,7 +112,8 @@ class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]
             repeats = labels.balancing_repeats(used)
         sampling = Sampling(repeats, copies=self.data.repeats if training else 1)
         parser = Parser(self._recipe_for(source), training, labels, self.transform if training else None)
-        return BoundClassification(parser, source, sampling=sampling, class_names=labels.names)
+        pixels = PixelCache(parser.decoding(source), source, mode, splits)
+        return BoundClassification(parser, source, pixels=pixels, sampling=sampling, class_names=labels.names)
 
     def describe(self, mode: Mode, splits: ClassificationSplits, *, configured: bool) -> Iterable[str]:
         labels = splits.bound(mode).parser.labels

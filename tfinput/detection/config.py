@@ -12,8 +12,8 @@ from tfinput.detection.hook import Sample
 from tfinput.detection.objects.options import ObjectOptions
 from tfinput.detection.targets.anchors import Grid
 from tfinput.detection.targets.options import AnchorOptions, aspect_factors
+from tfinput.image.cache.pixels import CachingConfig
 from tfinput.image.options import UNAUGMENTED, AugmentationOptions, Frame, ImageOptions, part_of
-from tfinput.pipeline.config import StreamConfig
 
 LayoutName = Literal["sagemaker", "keras_hub", "model_garden", "detr"]
 
@@ -127,7 +127,7 @@ class DetectionOptions(ImageOptions, AugmentationOptions, ObjectOptions, AnchorO
         return recipe if self.augment_input_data else recipe.unaugmented()
 
 
-class DetectionConfig(DetectionOptions, ClassOptions, ConversionOptions, StreamConfig):
+class DetectionConfig(DetectionOptions, ClassOptions, ConversionOptions, CachingConfig):
     transform: Callable[..., Sample] | None = None
 
     @pydantic.model_validator(mode="before")

@@ -11,7 +11,9 @@ from tfinput.detection.objects.objects import Objects
 from tfinput.detection.objects.options import USUAL_INSTANCES
 from tfinput.detection.objects.patches import cut_to_patches
 from tfinput.detection.records.decoder import Decoder
+from tfinput.detection.records.facts import DetectionRecords
 from tfinput.image.augment import Fit
+from tfinput.image.cache.pixels import Decoding, PixelCache
 from tfinput.image.canvas import Canvas
 from tfinput.image.composer import Composer, Composition
 from tfinput.image.sample import LazyImage
@@ -20,6 +22,8 @@ from tfinput.tensors import Example, Tensors
 
 # A feature whose presence asks `finish` for `orig_images`.
 WANTS_ORIGINALS = "wants_originals"
+
+Stored = tuple[LazyImage, Objects]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,11 +62,21 @@ class Parser:
         labeller = Labeller(objects, frame, limit, cut_boxes, masks=limit, logs_cuts=logs_cuts)
         return cls(recipe, decoder, composer, labeller, training, targets, groundtruth)
 
-    def loop(self) -> RecordLoop:
-        return self.composer.loop(self.decode, self.label, self.labeller.padding, self.diagnose)
+    def loop(self, pixels: PixelCache | None = None) -> RecordLoop:
+        loop = self.composer.loop(self.prepare, self.label, self.labeller.padding, self.diagnose)
+        return pixels.before(loop) if pixels else loop.after(self.decoder.stored)
 
-    def decode(self, serialized: tf.Tensor, seed: tf.Tensor, number: tf.Tensor) -> tuple[LazyImage, Objects]:
-        image, objects, problem = self._transformed(serialized, seed, number)
+    def decoding(self, source: DetectionRecords) -> Decoding:
+        return Decoding(
+            decode=self.decoder.stored,
+            settings=("detection", self.decoder.settings),
+            other_files=lambda: list(source.contents),
+            sizes=lambda: source.census.sizes,
+            stage=None if self.hook or self.composer.canvas.holds_all else self.composer,
+        )
+
+    def prepare(self, stored: Stored, seed: tf.Tensor, number: tf.Tensor) -> Stored:
+        image, objects, problem = self._transformed(stored, seed, number)
         if problem is not None:
             with tf.control_dependencies([tf.debugging.Assert(tf.equal(problem, ""), [problem])]):
                 image = image._replace(size=tf.identity(image.size))
@@ -96,15 +110,18 @@ class Parser:
         problem = self.decoder.read(serialized, number).problem
         if self.hook is None:
             return problem
-        return tf.cond(
-            tf.equal(problem, ""), lambda: self._transformed(serialized, seed, number)[2], lambda: problem
-        )
+
+        def of_transform() -> tf.Tensor | None:
+            return self._transformed(self.decoder.stored(serialized, number), seed, number)[2]
+
+        return tf.cond(tf.equal(problem, ""), of_transform, lambda: problem)
 
     def _transformed(
-        self, serialized: tf.Tensor, seed: tf.Tensor, number: tf.Tensor
+        self, stored: Stored, seed: tf.Tensor, number: tf.Tensor
     ) -> tuple[LazyImage, Objects, tf.Tensor | None]:
         """Returns the record after any transform, and what is wrong with that, unless nothing can be."""
-        image, objects = self.decoder(serialized, number)
+        image, objects = stored
+        objects = self.decoder.usable(objects, image.source_id, number)
         image, objects, problem = self.hook(image, objects, seed) if self.hook else (image, objects, None)
         is_counted = self.decoder.source is not None and self.hook is None
         if is_counted or self.recipe.objects.max_num_instances or not self.decoder.reads_objects:

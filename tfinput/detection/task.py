@@ -25,12 +25,13 @@ from tfinput.detection.records.tally import Tally
 from tfinput.detection.report import describe_records
 from tfinput.detection.serving.names import file_names
 from tfinput.errors import ConfigError
+from tfinput.image.cache.pixels import PixelCache
 from tfinput.image.files.decoding import HIGH_BYTE
 from tfinput.image.files.photos import Photos, find_photos, is_photo
-from tfinput.image.input_fn import ImageTask
+from tfinput.image.input_fn import BoundImageTask, ImageTask
 from tfinput.image.preprocess import PhotoStage
 from tfinput.pipeline.record_loop import RecordLoop
-from tfinput.pipeline.task import Batch, BoundTask, Finish, Preview, Splits
+from tfinput.pipeline.task import Batch, Finish, Preview, Splits
 from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
 from tfinput.sources.splits import WantedSplit
@@ -39,13 +40,17 @@ from tfinput.tensors import ExampleSpec
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class BoundDetection(BoundTask):
+class BoundDetection(BoundImageTask):
     parser: Parser
     reads_photos: bool = False
 
     def loop(self) -> RecordLoop:
         parser = self.parser
-        return PhotoStage(parser.composer, parser.features_of).loop() if self.reads_photos else parser.loop()
+        return (
+            PhotoStage(parser.composer, parser.features_of).loop()
+            if self.reads_photos
+            else parser.loop(self.pixels)
+        )
 
     def spec(self, rows: int | None) -> ExampleSpec:
         return output_spec(self.parser, rows)
@@ -148,8 +153,10 @@ class DetectionTask(ImageTask[DetectionRecords | Photos, BoundDetection]):
             binding.check(self.recipe, source, labels, tally, mode)
             if side := splits.side(mode):
                 side.report_missing(map(labels.name_of, tally.classes_left_out()))
+        parser = binding.parser_for(parser, source, labels, tally, mode, self.transform)
         return BoundDetection(
-            binding.parser_for(parser, source, labels, tally, mode, self.transform),
+            parser,
+            pixels=PixelCache(parser.decoding(source), source, mode, splits),
             sampling=binding.sampling_of(self.recipe, source, tally, mode),
             class_names=labels.names,
         )

@@ -41,14 +41,21 @@ def antialiased(image: LazyImage, geometry: Geometry) -> tf.Tensor:
         start, length = (tf.cast(each, tf.float32) * step for each in (geometry.unflipped_offset, view))
         first = tf.maximum(tf.cast(start - step - 1, tf.int32), 0)
         size = tf.minimum(tf.cast(start + length + step + 2, tf.int32), -(-source // ratio)) - first
+        window = start - tf.cast(first, tf.float32), step, view
+
+        def sliced() -> tf.Tensor:
+            return tf.slice(image.pixels, tf.pad(first, [[0, 1]]), tf.concat([size, [3]], 0))
+
+        if image.jpeg is None:
+            return _averaged(sliced(), *window)
         pixels = tf.cond(
-            is_jpeg,
-            lambda: decoded(tf.io.decode_and_crop_jpeg, tf.concat([first, size], 0)),
-            lambda: tf.slice(image.pixels, tf.pad(first, [[0, 1]]), tf.concat([size, [3]], 0)),
+            is_jpeg, lambda: decoded(tf.io.decode_and_crop_jpeg, tf.concat([first, size], 0)), sliced
         )
-        arguments = pixels, start - tf.cast(first, tf.float32), step, view
+        arguments = pixels, *window
         return tf.cond(still_aliases, lambda: _averaged(*arguments), lambda: _sampled(*arguments))
 
+    if image.jpeg is None:
+        return part()
     # Cameras' sizes divide, and then the op that takes no window gives the same in a third of the time.
     is_whole = tf.reduce_all(tf.equal(view, scaled) & tf.equal(source % ratio, 0)) & ~still_aliases
     return tf.cond(is_whole, lambda: tf.image.resize(decoded(tf.io.decode_jpeg), view), part)

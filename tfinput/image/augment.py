@@ -78,8 +78,7 @@ class Fit:
         scale = self.fitting_scale(image, draws)
         if augmentation.jitters_scale:
             scale *= self.jitter(draws)
-        exact = scale * tf.cast(image.size, tf.float32)
-        scaled = tf.maximum(tf.cast(exact if self.truncates else exact + 0.5, tf.int32), 1)
+        scaled = self._whole_pixels(scale * tf.cast(image.size, tf.float32))
         view, offset = tf.minimum(scaled, self.target(image.portrait)), tf.zeros([2], tf.int32)
         if augmentation.jitters_scale:
             spare = scaled - view
@@ -100,6 +99,22 @@ class Fit:
         choices = np.array(edges if self.augmentation.augment_input_data else [max(edges)], np.float32)
         edge = tf.gather(choices, tf.cast(draws.short_edge[0] * len(choices), tf.int32))
         return tf.minimum(tf.reduce_min(scales), edge / tf.reduce_min(source))
+
+    def largest_size(self, size: tf.Tensor, portrait: tf.Tensor) -> tf.Tensor:
+        """Returns the most that images of int32 [..., 2] `size` are ever scaled to. `portrait` is bool [..., 1]."""
+        source = tf.cast(size, tf.float32)
+        scale = tf.cast(self.target(portrait), tf.float32) / source
+        if self.frame.resize == "fit":
+            scale = tf.reduce_min(scale, -1, keepdims=True)
+        if edges := self.frame.short_edges:
+            scale = tf.minimum(scale, max(edges) / tf.reduce_min(source, -1, keepdims=True))
+        largest = self.augmentation.scale_range[1]
+        if self.augmentation.makes_mosaics:
+            return tf.cast(tf.math.ceil(scale * source * largest), tf.int32)
+        return self._whole_pixels(scale * largest * source)
+
+    def _whole_pixels(self, exact: tf.Tensor) -> tf.Tensor:
+        return tf.maximum(tf.cast(exact if self.truncates else exact + 0.5, tf.int32), 1)
 
     def jitter(self, draws: Draws) -> tf.Tensor:
         low, high = self.augmentation.scale_range

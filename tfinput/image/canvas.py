@@ -59,9 +59,12 @@ class Canvas:
 
 def store(image: LazyImage, geometry: Geometry, room: tf.Tensor | None, antialias: bool) -> Stored:
     """Sends the whole source if it can. One that would alias, or exceeds the int32 [2] `room`, becomes its view."""
+    if image.kept_size is not None:
+        geometry = geometry._replace(source_size=image.kept_size)
 
     def shrunk(view: tf.Tensor) -> Stored:
-        pixels = tf.ensure_shape(tf.cast(view + 0.5, tf.uint8), [None, None, 3])
+        pixels = view if view.dtype == tf.uint8 else tf.cast(view + 0.5, tf.uint8)
+        pixels = tf.ensure_shape(pixels, [None, None, 3])
         return Stored(pixels, geometry.view_size, tf.zeros([2], tf.int32), tf.constant(True))
 
     def bilinear() -> Stored:
@@ -74,11 +77,23 @@ def store(image: LazyImage, geometry: Geometry, room: tf.Tensor | None, antialia
             start, size = tf.pad(geometry.unflipped_offset, [[0, 1]]), tf.concat([geometry.view_size, [3]], 0)
             return shrunk(tf.slice(tf.image.resize(pixels, geometry.scaled_size), start, size))
 
-        return whole() if room is None else tf.cond(tf.reduce_all(image.size <= room), whole, resized)
+        def smaller() -> Stored:
+            if image.kept_size is None:
+                return resized()
+            is_view = tf.reduce_all(tf.equal(image.kept_size, [geometry.scaled_size, geometry.view_size]))
+            return tf.cond(is_view, lambda: shrunk(pixels), resized)
+
+        return whole() if room is None else tf.cond(tf.reduce_all(image.size <= room), whole, smaller)
 
     if not antialias:
         return bilinear()
     return tf.cond(would_alias(geometry), lambda: shrunk(antialiased(image, geometry)), bilinear)
+
+
+def reduced(image: LazyImage, size: tf.Tensor, antialias: bool) -> tf.Tensor:
+    """Returns uint8 [h, w, 3]: all of the image, at an int32 [2] `size` that is no larger than its own."""
+    whole = Geometry(image.size, tf.zeros([2], tf.bool), tf.ones([]), size, tf.zeros([2], tf.int32), size)
+    return store(image, whole, size, antialias).pixels
 
 
 def on_canvas(pixels: tf.Tensor, canvas: tf.Tensor) -> tf.Tensor:

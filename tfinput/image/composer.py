@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 import tensorflow as tf
 
 from tfinput.image.augment import Fit, colour_factors, draw, draws_of, oriented, partner_place
-from tfinput.image.canvas import Canvas, on_canvas, store
+from tfinput.image.canvas import Canvas, on_canvas, reduced, store
 from tfinput.image.options import AugmentationOptions, Frame
 from tfinput.image.rendering.packed import FULL_WEIGHT
 from tfinput.image.sample import LazyImage
@@ -107,6 +107,31 @@ class Composer:
     ) -> Composition[AnnotationsT]:
         """Returns the composition of an image that has no partners."""
         return self._compose(Group.alone((self._member(image, seed), annotations)))
+
+    @property
+    def limits(self) -> object:
+        frame, options = self.frame, self.augmentation
+        fitting = (
+            frame.image_size,
+            frame.resize,
+            frame.short_edges,
+            frame.group_by_orientation,
+            frame.antialias,
+        )
+        return fitting, self.canvas, options.scale_range[1], options.moves, options.makes_mosaics
+
+    def kept_size(self, size: tf.Tensor) -> tf.Tensor:
+        """Returns how many pixels of int32 [..., 2] the recipe can show.
+
+        An image that fits the canvas is sent whole, and stays so. Label maps and noise follow what is sent.
+        """
+        portrait = size[..., :1] > size[..., 1:]
+        room, largest = self._canvas_size(portrait), tf.minimum(size, self.fit.largest_size(size, portrait))
+        fits = tf.reduce_all(size <= room, -1, keepdims=True)
+        return tf.where(fits, size, tf.minimum(largest, room) if self.augmentation.moves else largest)
+
+    def reduced(self, image: LazyImage) -> LazyImage:
+        return image.kept_as(reduced(image, self.kept_size(image.size), self.frame.antialias))
 
     @property
     def _stacking_pads(self) -> bool:

@@ -1,20 +1,32 @@
 """What the tasks and the input_fns of all vision tasks share: photos in prediction, `preprocess` and `file_names`."""
 
 import abc
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from tfinput import allocator
+from tfinput.image.cache.pixels import PixelCache
 from tfinput.image.files.photos import Photos
 from tfinput.image.preprocess import PhotoStage, preprocessor
 from tfinput.pipeline.config import StreamConfig
 from tfinput.pipeline.joined import Joined
 from tfinput.pipeline.pipeline import Pipeline
-from tfinput.pipeline.task import BoundT, Finish, SourceT, Splits, UnboundTask
+from tfinput.pipeline.task import BoundT, BoundTask, Finish, SourceT, Splits, UnboundTask
 from tfinput.settings import Mode, as_mode
 from tfinput.tensors import Tensors
 from tfinput.tracing import without_autograph
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class BoundImageTask(BoundTask):
+    """`pixels` is None where it reads `Photos`, or is bound to no data."""
+
+    pixels: PixelCache | None = None
+
+    def prepare(self) -> list[str]:
+        return self.pixels.prepare() if self.pixels else []
 
 
 class ImageTask(UnboundTask[SourceT, BoundT]):

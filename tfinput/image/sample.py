@@ -18,6 +18,7 @@ class LazyImage(NamedTuple):
         portrait: bool, the orientation of the batch that it is in. A square is a landscape.
         jpeg: A JPEG that waits until its scaled size is known, or an empty string. None if none ever waits.
         original_size: int32 [2], the size that was annotated, if the image may have been stored smaller.
+        kept_size: int32 [2], that of `pixels`, if the cache may have made them smaller than `size`.
     """
 
     pixels: tf.Tensor
@@ -26,6 +27,7 @@ class LazyImage(NamedTuple):
     portrait: tf.Tensor
     jpeg: tf.Tensor | None = None
     original_size: tf.Tensor | None = None
+    kept_size: tf.Tensor | None = None
 
     @classmethod
     def of_pixels(cls, pixels: tf.Tensor, source_id: tf.Tensor) -> "LazyImage":
@@ -62,15 +64,23 @@ class LazyImage(NamedTuple):
         pixels, size, jpeg = tf.cond(waits, later, now)
         return cls(pixels, size, source_id, size[0] > size[1], jpeg)
 
-    def decoded(self) -> tf.Tensor:
+    def decoded(self, dct_method: str = "") -> tf.Tensor:
         """Returns all of its pixels."""
         if self.jpeg is None:
             return self.pixels
-        return tf.cond(tf.equal(self.jpeg, ""), lambda: self.pixels, lambda: tf.io.decode_jpeg(self.jpeg, 3))
+        return tf.cond(
+            tf.equal(self.jpeg, ""),
+            lambda: self.pixels,
+            lambda: tf.io.decode_jpeg(self.jpeg, 3, dct_method=dct_method),
+        )
+
+    def kept_as(self, pixels: tf.Tensor) -> "LazyImage":
+        """Returns it with the same picture in these pixels, which may be fewer. All geometry stays that of `size`."""
+        return self._replace(pixels=pixels, jpeg=None, kept_size=tf.shape(pixels)[:2])
 
     def with_pixels(self, pixels: tf.Tensor) -> "LazyImage":
         """Returns it with other pixels, of any size. It stays in the batch of its record's orientation."""
         size, original_size = tf.shape(pixels)[:2], self.original_size
         if original_size is not None:
             original_size = tf.where(tf.reduce_all(tf.equal(size, self.size)), original_size, size)
-        return self._replace(pixels=pixels, size=size, jpeg=None, original_size=original_size)
+        return self._replace(pixels=pixels, size=size, jpeg=None, original_size=original_size, kept_size=None)

@@ -15,10 +15,10 @@ from tfinput.ingest.model.annotations import Item
 from tfinput.ingest.model.values import Size, show
 from tfinput.ingest.objects import MaskPolicy, read_objects
 from tfinput.ingest.parallel import ordered_map
-from tfinput.ingest.progress import progress_bar
 from tfinput.ingest.report import Invalid, Kind, Report
 from tfinput.ingest.writing import tfrecord
 from tfinput.ingest.writing.record import encode_record
+from tfinput.progress import progress_bar
 
 _JOB_IMAGES = 16
 _JOB_PIXELS = 16_000_000

@@ -34,6 +34,7 @@ class Request:
     few_shapes: bool = False  # For a consumer that compiles its step again for each shape.
     parts: int = 1  # The consumer cuts each batch into this many before it finishes them.
     may_skip: bool = True  # False overrides `skip_bad_records`.
+    brief: bool = False  # Only a batch or two are read, which is no reason to fill a cache.
 
 
 class InputFn(abc.ABC):
@@ -103,7 +104,7 @@ class InputFn(abc.ABC):
         self, step: int = 0, mode: str = "train", *, images: int = 16, anchors: bool = True
     ) -> Preview | None:
         """Shows the first `images` rows of a step's batch, or returns None if their task cannot."""
-        request = Request(as_mode(mode), start_step=whole_number("step", step, 0))
+        request = Request(as_mode(mode), start_step=whole_number("step", step, 0), brief=True)
         count = whole_number("images", images, 1)
         batch = next(iter(self.batches(request)), None)
         if batch is None:

@@ -24,6 +24,7 @@ class Feed:
         own_step: From a step as the config counts it to one of this stream. They differ in a mixture.
         partner_group: The worker reads whole groups of this many consecutive rows.
         parts: The consumer cuts each replica's batch into this many before it finishes them.
+        brief: Only a batch or two are read.
     """
 
     source: Source
@@ -35,6 +36,7 @@ class Feed:
     own_step: Callable[[int], int] = int
     partner_group: int = 1
     parts: int = 1
+    brief: bool = False
 
     @property
     def batch_size(self) -> int | None:

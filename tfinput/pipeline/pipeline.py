@@ -134,8 +134,8 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
 
     def prepare(self) -> Iterator[str]:
         for mode in map(as_mode, self.config.files.model_dump(exclude_none=True)):
-            self.splits.bound(mode)
-            yield f"{mode}: {self.splits.source(mode).summary()}"
+            prepared = self.splits.bound(mode).prepare()
+            yield ", ".join([f"{mode}: {self.splits.source(mode).summary()}", *prepared])
 
     def preview_batch(self, mode: Mode, features: Batch, labels: Batch) -> Preview | None:
         return self.splits.bound(mode).preview(features, labels)
@@ -191,6 +191,7 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
             config,
             self._own_step,
             parts=request.parts,
+            brief=request.brief,
         )
         bound = (
             self.task.with_few_shapes(mode, self.splits) if request.few_shapes else self.splits.bound(mode)

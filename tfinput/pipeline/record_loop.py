@@ -5,7 +5,7 @@ A failure stays a value until its batch is whole, since an error in the middle o
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Generic, TypeAlias
+from typing import Any, Generic, Protocol, TypeAlias
 
 import tensorflow as tf
 
@@ -27,6 +27,16 @@ Dataset: TypeAlias = tf.data.Dataset
 _ROWS_PER_FETCH = 64
 
 
+class Store(Protocol):
+    """Holds what a loop's `decode` gives for its records."""
+
+    def with_handles(self, runs: Dataset) -> Dataset:
+        """Turns runs of Rows into (Rows, handles)."""
+
+    def read(self, handle: Any) -> Any:
+        """It raises for a record that it lacks, which is then read and decoded."""
+
+
 @dataclasses.dataclass(frozen=True)
 class RecordLoop(Generic[RecordT]):
     """`parse` and `diagnose` are graph functions of a record, its seed, int64 [2], and its number in the source.
@@ -35,12 +45,22 @@ class RecordLoop(Generic[RecordT]):
         parse: Gives (features, labels), or with `partners` any tensors that those then combine.
         padding: How to pad them. Padding while stacking writes a large tensor once, and not twice.
         diagnose: Gives the reason why `parse` failed, as a scalar string that is empty if it cannot tell.
+        decode: From a record and its number to what `parse` then takes in its place.
+        store: Opens a store, if it can, that spares reading and `decode`. The stream is the same without it.
     """
 
     parse: Callable[[RecordT, tf.Tensor, tf.Tensor], Any]
     padding: Paddings
     diagnose: Callable[[RecordT, tf.Tensor, tf.Tensor], tf.Tensor]
     partners: Partners | None = None
+    decode: Callable[[RecordT, tf.Tensor], Any] | None = None
+    store: Callable[[], Store | None] | None = None
+
+    def after(self, decode: Callable[[Any, tf.Tensor], Any]) -> "RecordLoop":
+        """Returns the loop with `decode` as a part of `parse`."""
+        return dataclasses.replace(
+            self, parse=lambda record, seed, number: self.parse(decode(record, number), seed, number)
+        )
 
     def stages(self, feed: Feed) -> Stages:
         reader, specs, partners = feed.source.reader(), [], self.partners
@@ -54,26 +74,36 @@ class RecordLoop(Generic[RecordT]):
             specs.append(spec)
             return result
 
+        decode, store = self.decode, self.store() if self.store and not feed.brief else None
+        from_record = (
+            traced_once(lambda record, row: parse(decode(record, row.record), row)) if decode else parse
+        )
+
+        def parsed() -> Dataset:
+            return _attempts(feed, reader, parse if store else from_record, store)
+
         def batches() -> Dataset:
-            results, spec = self._whole_steps(feed, reader, parse), specs[0]
+            results, spec = self._whole_steps(feed, reader, from_record, parsed()), specs[0]
             if partners:
                 results, spec = partners.combined(feed, results, spec)
             else:
                 results = results.map(lambda results, span: results)
             return stack_variants(results, spec, feed.batch_size, self.padding, feed.config.threads)
 
-        def results_of(function: Callable[[RecordT, Rows], tf.Tensor]) -> Dataset:
-            return _attempts(feed, reader, function).map(lambda attempts: attempts.result)
+        def results_of(attempts: Dataset) -> Dataset:
+            return attempts.map(lambda attempts: attempts.result)
 
         stages: Stages = {
-            "read": lambda: results_of(lambda record, row: as_variant(record)[0]),
-            "parse": lambda: results_of(parse),
+            "read": lambda: results_of(
+                _attempts(feed, reader, lambda record, row: as_variant(record)[0], store)
+            ),
+            "parse": lambda: results_of(parsed()),
             "batch": batches,
         }
         return {name: without_autograph(build) for name, build in stages.items()}
 
     def _whole_steps(
-        self, feed: Feed, reader: Reader, parse: Callable[[RecordT, Rows], tf.Tensor]
+        self, feed: Feed, reader: Reader, parse: Callable[[RecordT, Rows], tf.Tensor], attempts: Dataset
     ) -> Dataset:
         """Returns (results, span) for each batch, or one error in its place.
 
@@ -97,12 +127,20 @@ class RecordLoop(Generic[RecordT]):
             span = tf.stack([first_row, batch.row.replica_batch_size[0]])
             return Dataset.zip((results, single(span)))
 
-        batches = covering_batches(_attempts(feed, reader, parse), feed)
+        batches = covering_batches(attempts, feed)
         return (mark_first_failures(batches) if skips else batches).flat_map(whole)
 
 
-def _attempts(feed: Feed, reader: Reader, function: Callable[..., tf.Tensor]) -> Dataset:
-    if feed.source.streams(feed.config.streaming):
+def _attempts(feed: Feed, reader: Reader, function: Callable[..., tf.Tensor], store: Store | None) -> Dataset:
+    streams = feed.source.streams(feed.config.streaming)
+    if store:
+        # Streaming has an order of its own.
+        rows = (
+            streamed_runs(feed, reader).map(lambda rows, _: rows) if streams else feed.rows(_ROWS_PER_FETCH)
+        )
+        stored = dataclasses.replace(reader, open=single, complete=store.read)
+        return attempted(store.with_handles(rows), stored, function, feed)
+    if streams:
         return attempted(streamed_runs(feed, reader), streamed_reader(reader), function, feed)
     runs = feed.rows(_ROWS_PER_FETCH).map(lambda rows: (rows, reader.fetch(rows.record)))
     return attempted(runs, reader, function, feed)

@@ -68,6 +68,10 @@ class BoundTask(abc.ABC):
         """About how large `finish` makes an example, or 0 if that is no concern."""
         return 0
 
+    def prepare(self) -> list[str]:
+        """Fills any cache that a stream would, and says what that holds."""
+        return []
+
     def preview(self, features: Batch, labels: Batch) -> Preview | None:
         """Shows some rows of a finished batch, none of them filler. None means that the task cannot."""
         return None
@@ -137,7 +141,7 @@ class Splits(Generic[SourceT, BoundT]):
     """
 
     def __init__(self, task: UnboundTask[SourceT, BoundT], config: StreamConfig) -> None:
-        self._task, self._config, self.patterns = task, config, config.files
+        self._task, self.config, self.patterns = task, config, config.files
         self.opened: dict[Mode, SourceT] = {}
         self._bound: dict[Mode, BoundT] = {}
         self._paths: dict[tuple[tuple[str, ...], WantedSplit], list[str]] = {}
@@ -145,14 +149,14 @@ class Splits(Generic[SourceT, BoundT]):
 
     def side(self, mode: Mode) -> Side | None:
         """Returns the mode's side of the holdout, if it has one."""
-        config = self._config
+        config = self.config
         if config.holdout is None or (mode == "predict" and not self._predicts_evaluation):
             return None
         return Side(config.holdout, config.holdout_by, held_out=mode != "train")
 
     def wanted(self, mode: Mode) -> WantedSplit:
         """Returns which of a data set's own splits the mode reads. Both sides of a holdout read training's."""
-        names = self._config.splits
+        names = self.config.splits
         if self.side(mode):
             return WantedSplit("train", names.train)
         follows = mode == "predict" and self._predicts_evaluation
@@ -205,7 +209,7 @@ class Splits(Generic[SourceT, BoundT]):
 
     @property
     def _predicts_evaluation(self) -> bool:
-        return not (self.patterns.predict or self._config.splits.predict)
+        return not (self.patterns.predict or self.config.splits.predict)
 
 
 @contextlib.contextmanager

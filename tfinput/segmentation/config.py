@@ -9,6 +9,7 @@ import pydantic
 
 from tfinput.classes import ClassName, ClassOptions
 from tfinput.conversion.options import ConversionOptions
+from tfinput.image.cache.pixels import CachingConfig
 from tfinput.image.options import (
     UNAUGMENTED,
     AugmentationOptions,
@@ -19,7 +20,6 @@ from tfinput.image.options import (
     part_of,
 )
 from tfinput.ingest.label_maps.schema import LARGEST_VALUE, VALUES, colour_code, spelled
-from tfinput.pipeline.config import StreamConfig
 from tfinput.segmentation.hook import SegmentationSample
 from tfinput.settings import FilePath, Mode, Settings
 
@@ -85,7 +85,7 @@ class ValueOptions(ClassOptions):
         return self
 
 
-class SegmentationConfig(ImageOptions, AugmentationOptions, ValueOptions, ConversionOptions, StreamConfig):
+class SegmentationConfig(ImageOptions, AugmentationOptions, ValueOptions, ConversionOptions, CachingConfig):
     image_size: Size = (512, 512)
     scale_range: tuple[Positive, Positive] = (0.5, 2.0)
     max_class_share: Annotated[float, pydantic.Field(gt=0, le=1)] = 1.0

@@ -151,6 +151,12 @@ class LabelledRecords(Records):
     def image_path(self, record: Tensors, number: tf.Tensor) -> tf.Tensor:
         return tf.gather(self._folders, tf.gather(self.origins, number)) + record[detection.FILENAME]
 
+    def other_files(self) -> list[str]:
+        """Returns the manifests, and the images that stayed in their own files."""
+        folders = list(map(os.fsdecode, self._folders))
+        images = zip(self.origins.tolist(), self._listed("names"), strict=True)
+        return [*self.contents, *(folders[origin] + name for origin, name in images if folders[origin])]
+
     def label_map(self, record: Tensors) -> StoredMap:
         if detection.LABEL not in record:
             return _decoded(record)

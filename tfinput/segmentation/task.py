@@ -12,17 +12,18 @@ import tensorflow as tf
 from tfinput.consumers.keras import Keys
 from tfinput.errors import ConfigError
 from tfinput.image.augment import Fit
+from tfinput.image.cache.pixels import PixelCache
 from tfinput.image.canvas import Canvas
 from tfinput.image.composer import Composer
 from tfinput.image.files.decoding import HIGH_BYTE
 from tfinput.image.files.photos import Photos, is_photo
-from tfinput.image.input_fn import ImageTask
+from tfinput.image.input_fn import BoundImageTask, ImageTask
 from tfinput.image.label_map import CANVAS, render_labels
 from tfinput.image.options import UNAUGMENTED, AugmentationOptions, Frame
 from tfinput.image.preprocess import PhotoStage
 from tfinput.image.rendering.render import PENDING, compiled, render
 from tfinput.pipeline.record_loop import RecordLoop
-from tfinput.pipeline.task import Batch, BoundTask, Finish, Preview, Splits
+from tfinput.pipeline.task import Batch, Finish, Preview, Splits
 from tfinput.segmentation import folders, report
 from tfinput.segmentation.config import SegmentationConfig
 from tfinput.segmentation.hook import Hook
@@ -38,7 +39,7 @@ LABELS = "labels"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class BoundSegmentation(BoundTask):
+class BoundSegmentation(BoundImageTask):
     """`stage` is None where it is bound to no data, and `label` is the spec of one example's."""
 
     frame: Frame
@@ -46,8 +47,10 @@ class BoundSegmentation(BoundTask):
     label: tf.TensorSpec | None = None
 
     def loop(self) -> RecordLoop:
-        assert self.stage
-        return self.stage.loop()
+        if isinstance(self.stage, PhotoStage):
+            return self.stage.loop()
+        assert self.stage and self.pixels
+        return self.stage.loop(self.pixels)
 
     def spec(self, rows: int | None) -> ExampleSpec:
         features = {
@@ -117,7 +120,8 @@ class SegmentationTask(ImageTask[LabelledRecords | Photos, BoundSegmentation]):
         )
         composer = Composer(Fit(frame, augmentation), canvas)
         if mode == "predict":
-            return BoundSegmentation(frame, Parser(composer, source, None))
+            parser = Parser(composer, source, None)
+            return BoundSegmentation(frame, parser, pixels=PixelCache(parser.decoding, source, mode, splits))
         meanings = self.meanings(splits, mode)
         _warn_of_losses(meanings, source, mode, splits)
         parser = Parser(
@@ -131,7 +135,8 @@ class SegmentationTask(ImageTask[LabelledRecords | Photos, BoundSegmentation]):
         label = tf.TensorSpec(frame.padded_size, tf.int32)
         if config.one_hot:
             label = tf.TensorSpec([*frame.padded_size, meanings.num_classes], tf.float32)
-        return BoundSegmentation(frame, parser, label, class_names=meanings.names)
+        pixels = PixelCache(parser.decoding, source, mode, splits)
+        return BoundSegmentation(frame, parser, label, pixels=pixels, class_names=meanings.names)
 
     def meanings(self, splits: SegmentationSplits, mode: Mode) -> Meanings:
         """Returns the classes of training and evaluation together. Only the files of `mode` need be at hand."""

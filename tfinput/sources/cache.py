@@ -168,8 +168,12 @@ def _identities(files: Sequence[str]) -> list[_Identity]:
         if is_remote(path):
             remote = tf.io.gfile.stat(path)
             return _Identity(path, remote.length, (remote.mtime_nsec,))
-        (folder, name), local = os.path.split(path), os.stat(path)
+        folder, name = os.path.split(path)
         real = os.path.join(real_folder(folder), name)
+        try:
+            local = os.stat(path)
+        except OSError:
+            return _Identity(real, -1, ())  # Whoever reads it says why it is not there.
         return _Identity(real, local.st_size, (local.st_mtime_ns, local.st_ctime_ns))
 
     return list(map(identity, files))

@@ -6,6 +6,7 @@ import glob
 import os
 import posixpath
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,6 +22,16 @@ _MOST_SHARDS = 1_000_000
 
 def is_remote(path: str) -> bool:
     return "://" in path
+
+
+def mapped(path: Path, dtype: tf.DType, shape: Sequence[int]) -> tf.Tensor:
+    """Maps a local file into memory each time that this runs, so only the pages that are touched are read."""
+    values = tf.raw_ops.ImmutableConst(dtype=dtype, shape=shape, memory_region_name=str(path))
+    if not tf.executing_eagerly():
+        # Constant folding would copy the whole file into memory. It leaves alone an op with this attribute,
+        # which asks for nothing when its list is empty.
+        values.op._set_attr("_scoped_allocator", tf.compat.v1.AttrValue(list={}))
+    return values
 
 
 def open_binary(path: str) -> BinaryIO:

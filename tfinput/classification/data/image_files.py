@@ -15,8 +15,8 @@ from tfinput.errors import DataError, escaped
 from tfinput.image.files.photos import NEEDS_PILLOW
 from tfinput.ingest.images.pictures import PictureOptions
 from tfinput.ingest.parallel import ordered_map
-from tfinput.ingest.progress import progress_bar
 from tfinput.ingest.writing.class_records import as_decodable
+from tfinput.progress import progress_bar
 from tfinput.sources import cache, files
 from tfinput.sources.holdout import Side, text_key
 from tfinput.sources.raw import RawFiles, content_keys

@@ -1,6 +1,7 @@
 """One serialised record to an image and its objects."""
 
 import dataclasses
+from contextlib import AbstractContextManager
 
 import tensorflow as tf
 
@@ -56,7 +57,22 @@ class Decoder:
         return (self.num_classes or 0) >= self.labels.stated_classes
 
     def __call__(self, serialized: tf.Tensor, number: tf.Tensor) -> tuple[LazyImage, Objects]:
-        record = (self._read_converted if self.converted else self._read_checked)(serialized, number)
+        image, objects = self.stored(serialized, number)
+        return image, self.usable(objects, image.source_id, number)
+
+    @property
+    def settings(self) -> object:
+        """All that decides `stored`, besides the records and their manifests."""
+        options, pixels = self.options, self.image_options
+        reading = self.converted, self._reads_masks, self.num_keypoints, options.label_offset or 0
+        return reading, options.regenerate_source_id, pixels.exif == "ignore", pixels.value_range
+
+    def stored(self, serialized: tf.Tensor, number: tf.Tensor) -> tuple[LazyImage, Objects]:
+        """Returns the image, and all objects as the record has them."""
+        record = self._read(serialized, self.converted)
+        if not self.converted:
+            with _unless(record.problem, record.source_id):
+                record = record._replace(encoded=tf.identity(record.encoded))
         turn, value_range = None, self.image_options.value_range or HIGH_BYTE
         if self.source is None or self.source.findings.turned:
             turn = decoding.read_turn(serialized, record.encoded, self.image_options.exif != "ignore")
@@ -68,18 +84,22 @@ class Decoder:
             image = image._replace(original_size=tf.where(stated > 0, tf.cast(stated, tf.int32), image.size))
         return image, record.objects
 
+    def usable(self, objects: Objects, source_id: tf.Tensor, number: tf.Tensor) -> Objects:
+        """Returns those of the `stored` objects that the config wants, under its labels, checked and mended."""
+        if not self.reads_objects:
+            return objects
+        objects = self._wanted(objects, number)
+        if self.converted:
+            return objects
+        with _unless(decoding.object_problem(objects, self.num_classes, self._reads_masks), source_id):
+            return faults.mend(objects)
+
     def read(self, serialized: tf.Tensor, number: tf.Tensor) -> Record:
         """Returns the record, whose `problem` says if it cannot be used with these options. It is not mended."""
-        record = decoding.read_record(
-            serialized,
-            masks=self._reads_masks,
-            flags=self.source is None or self.source.has_flags,
-            tfds=None if self.source is None else self.source.tfds,
-            label_offset=self.options.label_offset or 0,
-        )
+        record = self._read(serialized, converted=False)
         if not self.reads_objects:
             return record
-        objects = self._wanted(record.objects, serialized, number)
+        objects = self._wanted(record.objects, number)
         problem = decoding.object_problem(objects, self.num_classes, self._reads_masks)
         return record._replace(
             objects=objects, problem=tf.where(tf.equal(record.problem, ""), problem, record.problem)
@@ -98,25 +118,26 @@ class Decoder:
     def _reads_masks(self) -> bool:
         return self.options.use_instance_mask and self.reads_objects
 
-    def _read_checked(self, serialized: tf.Tensor, number: tf.Tensor) -> Record:
-        record = self.read(serialized, number)
-        check = tf.debugging.Assert(tf.equal(record.problem, ""), ["Image", record.source_id, record.problem])
-        with tf.control_dependencies([check]):
-            return record._replace(encoded=tf.identity(record.encoded), objects=faults.mend(record.objects))
+    def _read(self, serialized: tf.Tensor, converted: bool) -> Record:
+        source, masks = self.source, self._reads_masks
+        if source is not None and converted:
+            record = decoding.read_converted(
+                serialized, masks=masks, flags=source.has_flags, original_size=source.may_be_shrunk
+            )
+        else:
+            record = decoding.read_record(
+                serialized,
+                masks=masks,
+                flags=source is None or source.has_flags,
+                tfds=None if source is None else source.tfds,
+                label_offset=self.options.label_offset or 0,
+            )
+        if not self.num_keypoints:
+            return record
+        keypoints = decoding.read_keypoints(serialized, self.num_keypoints)
+        return record._replace(objects=record.objects._replace(keypoints=keypoints))
 
-    def _read_converted(self, serialized: tf.Tensor, number: tf.Tensor) -> Record:
-        assert self.source is not None
-        record = decoding.read_converted(
-            serialized,
-            masks=self._reads_masks,
-            flags=self.source.has_flags,
-            original_size=self.source.may_be_shrunk,
-        )
-        return record._replace(objects=self._wanted(record.objects, serialized, number))
-
-    def _wanted(self, objects: Objects, serialized: tf.Tensor, number: tf.Tensor) -> Objects:
-        if self.num_keypoints:
-            objects = objects._replace(keypoints=decoding.read_keypoints(serialized, self.num_keypoints))
+    def _wanted(self, objects: Objects, number: tf.Tensor) -> Objects:
         if not self.marks_difficult:
             objects = objects._replace(difficult=None)
         if not self.keeps_crowds:
@@ -128,3 +149,10 @@ class Decoder:
         return (
             objects if self.options.use_category else objects._replace(labels=tf.minimum(objects.labels, 1))
         )
+
+
+def _unless(problem: tf.Tensor, source_id: tf.Tensor) -> AbstractContextManager:
+    """The ops that are made within raise `problem`, unless it is empty."""
+    return tf.control_dependencies(
+        [tf.debugging.Assert(tf.equal(problem, ""), ["Image", source_id, problem])]
+    )

@@ -8,9 +8,10 @@ from typing import Generic, NamedTuple, TypeVar
 import tensorflow as tf
 
 from tfinput.image.augment import colour_factors, partner_place, warp_matrix
+from tfinput.image.canvas import reduced
 from tfinput.image.crops import mixing, operations, windows
 from tfinput.image.crops.policies import DRAWS_PER_STEP, Policy
-from tfinput.image.crops.resizing import Filter, flipped, resized
+from tfinput.image.crops.resizing import DCT_METHOD, Filter, flipped, resized
 from tfinput.image.options import MOST_POLICY_STEPS, CropOptions, Frame
 from tfinput.image.rendering import packed
 from tfinput.image.rendering.colour import jitter_colour
@@ -130,6 +131,32 @@ class Cropper:
     def alone(self, image: LazyImage, annotations: AnnotationsT, seed: tf.Tensor) -> Crop[AnnotationsT]:
         return Crop(self._features(self._member(image, seed)), annotations)
 
+    @property
+    def limits(self) -> object:
+        options = self.options
+        crop = (options.crop_area[0], options.crop_ratio) if options.augment_input_data else options.eval_crop
+        return self.frame.image_size, self.frame.antialias, crop
+
+    def kept_size(self, size: tf.Tensor) -> tf.Tensor:
+        """Returns the int32 [..., 2] size at which the smallest crop has the output's pixels."""
+        options, exact = self.options, tf.cast(size, tf.float32)
+        if options.augment_input_data:
+            smallest = windows.smallest_crop(exact, options.crop_area, options.crop_ratio)
+        else:
+            # Its filter blends what lies within two pixels of the output.
+            smallest = exact * options.eval_crop / 2
+        scale = tf.reduce_max(self.frame.image_size / smallest, -1, keepdims=True)
+        return tf.minimum(tf.cast(tf.math.ceil(exact * scale), tf.int32), size)
+
+    def reduced(self, image: LazyImage) -> LazyImage:
+        size = self.kept_size(image.size)
+        pixels = tf.cond(
+            tf.reduce_all(tf.equal(size, image.size)),
+            lambda: image.decoded(DCT_METHOD),
+            lambda: reduced(image, size, self.frame.antialias),
+        )
+        return image.kept_as(pixels)
+
     def _member(self, image: LazyImage, seed: tf.Tensor) -> _Member:
         options, drawn = self.options, tf.random.stateless_uniform([sum(_DRAW_COUNTS)], seed)
         draws = _Draws.of(drawn)
@@ -153,7 +180,7 @@ class Cropper:
                 window = windows.random_crop(size, draws.window, options.crop_area, options.crop_ratio)
             else:
                 window = windows.centre_crop(size, output, options.eval_crop)
-            return resized(image, window, flip, output, weigh, blends_outside=not training)
+            return resized(*_as_kept(image, window), flip, output, weigh, blends_outside=not training)
 
         ratio = output[1] / output[0]
         if not (training and options.crop_area == (1, 1) and options.crop_ratio == (ratio, ratio)):
@@ -219,6 +246,15 @@ class Cropper:
             features["noise"] = tf.cast(draws.noise < self.options.noise_probability, tf.float32)
             features["noise_seeds"] = tf.bitcast(draws.noise_seed, tf.int32)
         return features
+
+
+def _as_kept(image: LazyImage, window: windows.Window) -> tuple[LazyImage, windows.Window]:
+    """Returns both in the pixels that the image has."""
+    if image.kept_size is None:
+        return image, window
+    # The inset keeps a rounded end inside them.
+    scale = tf.where(image.kept_size < image.size, tf.cast(image.kept_size / image.size, tf.float32) * 0.99999, 1.0)
+    return image._replace(size=image.kept_size), windows.Window(window.start * scale, window.size * scale)
 
 
 @functools.lru_cache(maxsize=32)

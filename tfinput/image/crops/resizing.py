@@ -25,6 +25,8 @@ Size = tuple[int, int]
 _REACHES = (1.5, 2, 3, 5)
 # A JPEG's decoder averages squares of pixels, which is sharper than Pillow. So it leaves up to this much to a kernel.
 _LEFT_BY_DECODER = 3
+# The default method is a grey level away from Pillow's on average, and hardly faster.
+DCT_METHOD = "INTEGER_ACCURATE"
 
 
 class Filter(NamedTuple):
@@ -112,9 +114,8 @@ def _decoded(image: LazyImage, first: tf.Tensor, extent: tf.Tensor, choice: tf.T
         return tf.slice(image.pixels, tf.pad(first, [[0, 1]]), tf.concat([extent, [3]], 0))
 
     def of_jpeg(ratio: int) -> tf.Tensor:
-        # The default method is a grey level away from Pillow's on average, and hardly faster.
         return tf.io.decode_and_crop_jpeg(
-            image.jpeg, tf.concat([first, extent], 0), 3, ratio, dct_method="INTEGER_ACCURATE"
+            image.jpeg, tf.concat([first, extent], 0), 3, ratio, dct_method=DCT_METHOD
         )
 
     if image.jpeg is None:

@@ -38,6 +38,12 @@ def random_crop(size: tf.Tensor, drawn: tf.Tensor, area: Range, ratio: Range) ->
     )
 
 
+def smallest_crop(size: tf.Tensor, area: Range, ratio: Range) -> tf.Tensor:
+    """Returns the least height and the least width that `random_crop` gives for float32 [..., 2] sizes."""
+    drawn = tf.sqrt(tf.reduce_prod(size, -1, keepdims=True) * [area[0] / ratio[1], area[0] * ratio[0]])
+    return tf.minimum(tf.minimum(drawn, size), tf.reverse(size, [-1]) * [1 / ratio[0], ratio[1]])
+
+
 def centre_crop(size: tf.Tensor, output: tuple[int, int], share: float) -> Window:
     """What `output` pixels show of the middle of an image that is resized to just cover `output` over `share`.
 

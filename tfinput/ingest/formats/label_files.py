@@ -12,8 +12,8 @@ from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.formats import folders, pairing, text_files
 from tfinput.ingest.model.values import groups, loose, show
 from tfinput.ingest.parallel import ordered_map
-from tfinput.ingest.progress import progress_bar
 from tfinput.ingest.report import Invalid, Kind, Report
+from tfinput.progress import progress_bar
 
 _JOB_FILES = 500
 # Starting a worker takes about as long as this many jobs.

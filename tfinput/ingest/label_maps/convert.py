@@ -24,11 +24,11 @@ from tfinput.ingest.label_maps.pixels import Tally, read_label_image
 from tfinput.ingest.model.options import Options
 from tfinput.ingest.model.values import Size
 from tfinput.ingest.parallel import ordered_map
-from tfinput.ingest.progress import progress_bar
 from tfinput.ingest.report import Finding, Invalid, Kind, Report
 from tfinput.ingest.writing.output import open_output
 from tfinput.ingest.writing.record import image_features
 from tfinput.ingest.writing.tfrecord import bytes_feature, example, frame, int_feature
+from tfinput.progress import progress_bar
 from tfinput.sources.tfrecord.schema import DIGEST_DIGITS, ENCODED
 
 _IMAGES_PER_SHARD = 1000

@@ -16,10 +16,10 @@ from tfinput.ingest.images import depth
 from tfinput.ingest.images.pictures import Picture, PictureOptions, read_picture
 from tfinput.ingest.model.options import Options
 from tfinput.ingest.parallel import ordered_map
-from tfinput.ingest.progress import progress_bar
 from tfinput.ingest.report import Finding, Invalid, Report
 from tfinput.ingest.writing.output import open_output
 from tfinput.ingest.writing.tfrecord import bytes_feature, example, frame, int_feature
+from tfinput.progress import progress_bar
 from tfinput.sources.tfrecord import schema
 
 _IMAGES_PER_SHARD = 1000

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from tfinput.sources.files import mapped
 from tfinput.sources.source import Reader, Source
 from tfinput.sources.tokens.writer import BLOCK, Contents, array_path
 from tfinput.tensors import Tensors
@@ -69,18 +70,8 @@ class TokenRows(Source):
         return fetched | {name: tf.gather(self._mapped(name), rows) for name in others}
 
     def _mapped(self, name: str) -> tf.Tensor:
-        # The op maps the file into memory at each call, so only the pages that a gather touches are read.
         array = self.contents.arrays[name]
-        mapped = tf.raw_ops.ImmutableConst(
-            dtype=tf.as_dtype(array.dtype),
-            shape=array.shape,
-            memory_region_name=str(array_path(self.folder, name)),
-        )
-        if not tf.executing_eagerly():
-            # Constant folding would copy the whole file into memory. It leaves alone an op with this attribute,
-            # which asks for nothing when its list is empty.
-            mapped.op._set_attr("_scoped_allocator", tf.compat.v1.AttrValue(list={}))
-        return mapped
+        return mapped(array_path(self.folder, name), tf.as_dtype(array.dtype), array.shape)
 
 
 class HeldRows(TokenRows):

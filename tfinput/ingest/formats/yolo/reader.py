@@ -15,8 +15,8 @@ from tfinput.ingest.formats.yolo.locations import Finder, Found
 from tfinput.ingest.model.annotations import AnnotationSet, Item
 from tfinput.ingest.model.options import Options
 from tfinput.ingest.model.values import as_whole, loose, show
-from tfinput.ingest.progress import progress_bar
 from tfinput.ingest.report import Invalid, Kind, Report
+from tfinput.progress import progress_bar
 from tfinput.sources.tfrecord.schema import Category
 
 _FEW_BACKGROUNDS = 4

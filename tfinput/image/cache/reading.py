@@ -1,0 +1,61 @@
+"""Passes over a source's records, in whichever way is cheapest for it."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import tensorflow as tf
+
+from tfinput.pipeline.config import usable_cores
+from tfinput.sources.source import Record, Source
+from tfinput.tracing import without_autograph
+
+Dataset: TypeAlias = tf.data.Dataset
+Function = Callable[[Record, tf.Tensor], Any]
+
+
+def results(source: Source, function: Function, numbers: np.ndarray) -> Iterator[tuple[int, Any]]:
+    """Yields (number, `function(record, number)`) for those of `numbers` on which nothing fails."""
+    missed = np.isin(np.arange(len(source)), numbers)
+    if source.reader().sequence:
+        wanted = tf.constant(missed)
+        records = _in_sequence(source).filter(without_autograph(lambda number, _: tf.gather(wanted, number)))
+        for number, result in _applied(records, function):
+            missed[number] = False
+            yield number, result
+    # Reading in sequence gives up a file at its first damaged record.
+    if missed.any():
+        yield from _applied(_by_number(source, np.flatnonzero(missed)), function)
+
+
+def sample(source: Source, function: Function, count: int) -> list[Any]:
+    """Returns the results for `count` evenly spaced records, or for the first of files that cannot seek."""
+    numbers = np.unique(np.arange(count) * len(source) // count)
+    records = _in_sequence(source).take(count) if source.streams(None) else _by_number(source, numbers)
+    return [result for _, result in _applied(records, function)]
+
+
+def _in_sequence(source: Source) -> Dataset:
+    sequence = source.reader().sequence
+    assert sequence
+    files = np.arange(len(source.paths)), source.firsts[:-1], np.diff(source.firsts)
+    return Dataset.from_tensor_slices(files).flat_map(
+        without_autograph(lambda file, first, count: sequence(file, 0 * first, count).enumerate(first))
+    )
+
+
+def _by_number(source: Source, numbers: np.ndarray) -> Dataset:
+    reader, each = source.reader(), Dataset.from_tensor_slices(numbers)
+    if reader.sequence:
+        return each.flat_map(without_autograph(lambda number: reader.record(number).enumerate(number)))
+    read = without_autograph(lambda number: (number, reader.complete(reader.handle(number))))
+    return each.map(read, usable_cores())
+
+
+def _applied(records: Dataset, function: Function) -> Iterator[tuple[int, Any]]:
+    apply = without_autograph(lambda number, record: (number, function(record, number)))
+    # The usual rewrites take longer than a small pass does, and gain nothing here.
+    options = tf.data.Options()
+    options.experimental_optimization.apply_default_optimizations = False
+    options.autotune.enabled = False
+    return records.map(apply, usable_cores() + 1).ignore_errors().with_options(options).as_numpy_iterator()
