@@ -26,3 +26,10 @@ def padding_marks(labels: Any) -> dict[str, Any]:
     if not isinstance(labels, Mapping):
         return {}
     return {key: value for key, value in labels.items() if str(key).endswith(IS_PADDING)}
+
+
+def as_strings(lengths: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    """Cuts a vector of uint8 into strings of these int32 `lengths`."""
+    # No op makes a string of bytes, but a serialised tensor ends in them.
+    text = tf.io.serialize_tensor(values)
+    return tf.strings.substr(text, tf.strings.length(text) - tf.cumsum(lengths, reverse=True), lengths)

@@ -13,6 +13,8 @@ import tfinput
 from tests.classification import photos
 from tests.detection import records
 from tests.segmentation.support import save
+from tfinput.detection.objects import patches
+from tfinput.detection.objects.objects import Objects
 from tfinput.image.cache import pixels, store
 from tfinput.image.cache.store import Layout, Store
 from tfinput.plan.plan import Rows
@@ -171,6 +173,19 @@ def test_each_side_of_a_holdout_gets_its_own_images(data, cache):
     assert len(stores(cache)) == 2
 
 
+def test_a_mask_comes_back_from_its_bits():
+    masks = [np.random.default_rng(width).integers(0, 2, (3, width), np.uint8) for width in (1, 8, 23)]
+    stored = [
+        *(records.png(mask * value) for mask, value in zip(masks, (1, 255, 7), strict=True)),
+        b"",
+        b"GIF",
+    ]
+    objects = patches.as_bitmaps(Objects.none()._replace(masks=tf.constant(stored)))
+    assert patches.are_pngs(objects).numpy().tolist() == [True] * 3 + [False] * 2
+    for mask, bitmap, size in zip(masks, objects.masks, objects.mask_sizes, strict=False):
+        np.testing.assert_array_equal(patches.pixels_of((bitmap, size)), mask)
+
+
 def is_on(input_fn, mode="train"):
     return input_fn.splits.bound(mode).pixels.is_on
 
@@ -180,7 +195,7 @@ def test_auto_goes_by_the_size_of_the_entry(data, cache, task, monkeypatch):
     assert not is_on(load(data, task, service="grpc://localhost:1"))
     assert not is_on(load(data, task), "eval")
     assert not is_on(load(data, task, cache_pixels=True), "predict")
-    input_fn = load(data, task, **({"use_instance_mask": False} if task == "detection" else {}))
+    input_fn = load(data, task)
     list(input_fn.describe("train"))
     assert not stores(cache)
     size = input_fn.splits.bound("train").pixels.open().path.stat().st_size

@@ -26,6 +26,8 @@ from tfinput.tensors import Example, ExampleSpec
 
 # How many images `cache_pixels: auto` judges the others by.
 _SAMPLED_SIZES = 256
+# Larger than any photo. Large ones all keep about as many pixels, whatever their shape.
+_PANORAMA = (20_000, 60_000)
 
 _Stored = tuple[LazyImage, None]
 
@@ -62,6 +64,7 @@ class Parser:
             decode=functools.partial(self._decode, source),
             settings=("classification", self.frame.exif == "ignore", self.frame.value_range),
             sizes=lambda: cached("sampled sizes of images", source.content_files, sizes)["sizes"],
+            costliest=_PANORAMA,
             stage=None if self.transform else self.cropper,
         )
 

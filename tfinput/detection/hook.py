@@ -69,7 +69,9 @@ class Hook:
         fields = {name: _shaped(fields[name], given[name]) for name in given}
         result = _as_objects(fields)
         if with_masks and "masks" not in fields:
-            result = result._replace(masks=objects.masks, mask_origins=objects.mask_origins)
+            result = result._replace(
+                masks=objects.masks, mask_origins=objects.mask_origins, mask_sizes=objects.mask_sizes
+            )
         result = faults.mend(result._replace(difficult=result.crowds) if self.marks_difficult else result)
         return (
             image.with_pixels(fields["image"]),

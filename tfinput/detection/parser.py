@@ -9,7 +9,7 @@ from tfinput.detection.hook import Hook
 from tfinput.detection.objects.labels import MAX_CUT_BOXES, Labeller
 from tfinput.detection.objects.objects import Objects
 from tfinput.detection.objects.options import USUAL_INSTANCES
-from tfinput.detection.objects.patches import cut_to_patches
+from tfinput.detection.objects.patches import as_bitmaps, cut_to_patches
 from tfinput.detection.records.decoder import Decoder
 from tfinput.detection.records.facts import DetectionRecords
 from tfinput.image.augment import Fit
@@ -69,9 +69,12 @@ class Parser:
     def decoding(self, source: DetectionRecords) -> Decoding:
         return Decoding(
             decode=self.decoder.stored,
+            unpack=as_bitmaps if self.decoder.reads_masks else None,
             settings=("detection", self.decoder.settings),
             other_files=lambda: list(source.contents),
             sizes=lambda: source.census.sizes,
+            # Patches cover about as much as their image, and another converter's masks each cover all of it.
+            label_bytes=self.decoder.reads_masks * (1 if source.listed else source.census.objects.mean()) / 8,
             stage=None if self.hook or self.composer.canvas.holds_all else self.composer,
         )
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfinput.detection.objects.patches import Patches, extent_of
+from tfinput.detection.objects.patches import Mask, Patches, extent_of, pixels_of
 from tfinput.detection.objects.placed import Placed, corners_of, enclosing
 from tfinput.detection.objects.rasters import Grids
 
@@ -45,10 +45,10 @@ def _by_slicing(placed: Placed) -> Placed:
     start = tf.clip_by_value(tf.floor(low + _ROUNDING), 0.0, patches.sizes)
     size = tf.clip_by_value(tf.math.ceil(high - _ROUNDING), start, patches.sizes) - start
 
-    def measure(each: tuple[tf.Tensor, tf.Tensor, tf.Tensor]) -> tf.Tensor:
-        return extent_of(tf.slice(tf.squeeze(tf.io.decode_png(each[0], channels=1), 2), *each[1:]))
+    def measure(each: tuple[Mask, tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        return extent_of(tf.slice(pixels_of(each[0]), *each[1:]))
 
-    slices = patches.pngs, tf.cast(start, tf.int32), tf.cast(size, tf.int32)
+    slices = patches.masks, tf.cast(start, tf.int32), tf.cast(size, tf.int32)
     extents = tf.cast(
         tf.map_fn(measure, slices, fn_output_signature=tf.TensorSpec([2, 2], tf.int64)), tf.float32
     )

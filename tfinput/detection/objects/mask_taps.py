@@ -7,7 +7,7 @@ halves repeat the float32 arithmetic of `tf.image.crop_and_resize` on the whole,
 import numpy as np
 import tensorflow as tf
 
-from tfinput.detection.objects.patches import Patches, as_bits
+from tfinput.detection.objects.patches import Patches, rows_of
 from tfinput.detection.objects.placed import Placed
 from tfinput.tensors import Tensors
 from tfinput.xla import dimensions, gatherable
@@ -57,14 +57,12 @@ def pick_taps(placed: Placed, size: int) -> Tensors:
     # Packing the rows leaves few values to pick from each column. Each op is paid for every object, and a
     # transpose, to pick whole columns, is slow under oneDNN.
     def pick(index: tf.Tensor, picked: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-        lines = tf.gather(
-            tf.io.decode_png(tf.gather(patches.pngs, index), channels=1), tf.gather(rows, index)
-        )
-        packed = tf.matmul(bit_values, tf.reshape(tf.cast(as_bits(lines), tf.float32), [_BITS_PER_WORD, -1]))
+        lines = rows_of(tuple(tf.gather(each, index) for each in patches.masks), tf.gather(rows, index))
+        packed = tf.matmul(bit_values, tf.reshape(lines, [_BITS_PER_WORD, -1]))
         sums = tf.gather(tf.reshape(packed, [words, -1]), tf.gather(columns, index), axis=1)
         return index + 1, picked.write(index, sums)
 
-    count = tf.size(patches.pngs)
+    count = tf.size(patches.masks[0])
     empty = tf.TensorArray(tf.float32, count, element_shape=[words, taps])
     sums = tf.while_loop(lambda index, _: index < count, pick, (0, empty), parallel_iterations=1)[1].stack()
     return {

@@ -13,6 +13,7 @@ class Objects(NamedTuple):
     the image, or -1 for a PNG that spans it. `areas` are in source pixels, or -1 if unknown. `keypoints`
     [n, K, 3] are (y, x, visibility), in the units of the boxes, and None unless the recipe uses them.
     `difficult` marks the crowds on which no anchor is a negative. It is None where there are none, or no anchors.
+    With `mask_sizes`, int32 [n, 2], `masks` hold what `patches.as_bitmaps` has made of the PNGs.
     """
 
     boxes: tf.Tensor
@@ -23,6 +24,7 @@ class Objects(NamedTuple):
     mask_origins: tf.Tensor
     keypoints: tf.Tensor | None = None
     difficult: tf.Tensor | None = None
+    mask_sizes: tf.Tensor | None = None
 
     @classmethod
     def none(cls) -> "Objects":

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfinput.detection.objects.patches import Patches, as_bits
+from tfinput.detection.objects.patches import Mask, Patches, pixels_of
 from tfinput.detection.objects.placed import Placed
 from tfinput.image.geometry import Placement
 
@@ -19,7 +19,7 @@ _THREE_CORNERS = np.array([[0, 0], [1, 0], [0, 1]], np.float32)
 class Grids(NamedTuple):
     """Where to sample n masks, or one. `warps` are the arguments of the op that does it."""
 
-    pngs: tf.Tensor
+    masks: Mask
     warps: tf.Tensor
     shapes: tf.Tensor
 
@@ -50,7 +50,7 @@ class Grids(NamedTuple):
                 tf.stack([(beside - start) / columns, (below - start) / rows, start], axis=2), axis=1
             )
             warps = tf.concat([x, y, zeros], axis=1)
-        return cls(patches.pngs, warps[:, None], tf.cast(steps, tf.int32) + 1)
+        return cls(patches.masks, warps[:, None], tf.cast(steps, tf.int32) + 1)
 
     @classmethod
     def within_boxes(cls, placed: Placed) -> tuple["Grids", tf.Tensor]:
@@ -66,8 +66,7 @@ class Grids(NamedTuple):
 
         Nearest neighbours give 0 or 1, at half the cost of rounding bilinear samples.
         """
-        mask = as_bits(tf.squeeze(tf.io.decode_png(self.pngs, channels=1), 2))
-        ringed = tf.pad(mask, [[1, 1], [1, 1]])[None, :, :, None]
+        ringed = tf.pad(pixels_of(self.masks), [[1, 1], [1, 1]])[None, :, :, None]
         if placement.warp is None:
             samples = tf.image.crop_and_resize(ringed, self.warps, [0], self.shapes, method)
         else:

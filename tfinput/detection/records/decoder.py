@@ -64,7 +64,7 @@ class Decoder:
     def settings(self) -> object:
         """All that decides `stored`, besides the records and their manifests."""
         options, pixels = self.options, self.image_options
-        reading = self.converted, self._reads_masks, self.num_keypoints, options.label_offset or 0
+        reading = self.converted, self.reads_masks, self.num_keypoints, options.label_offset or 0
         return reading, options.regenerate_source_id, pixels.exif == "ignore", pixels.value_range
 
     def stored(self, serialized: tf.Tensor, number: tf.Tensor) -> tuple[LazyImage, Objects]:
@@ -91,7 +91,7 @@ class Decoder:
         objects = self._wanted(objects, number)
         if self.converted:
             return objects
-        with _unless(decoding.object_problem(objects, self.num_classes, self._reads_masks), source_id):
+        with _unless(decoding.object_problem(objects, self.num_classes, self.reads_masks), source_id):
             return faults.mend(objects)
 
     def read(self, serialized: tf.Tensor, number: tf.Tensor) -> Record:
@@ -100,7 +100,7 @@ class Decoder:
         if not self.reads_objects:
             return record
         objects = self._wanted(record.objects, number)
-        problem = decoding.object_problem(objects, self.num_classes, self._reads_masks)
+        problem = decoding.object_problem(objects, self.num_classes, self.reads_masks)
         return record._replace(
             objects=objects, problem=tf.where(tf.equal(record.problem, ""), problem, record.problem)
         )
@@ -115,11 +115,11 @@ class Decoder:
         return tf.where(tf.equal(tf.gather(repeated, place), number), own, stated)
 
     @property
-    def _reads_masks(self) -> bool:
+    def reads_masks(self) -> bool:
         return self.options.use_instance_mask and self.reads_objects
 
     def _read(self, serialized: tf.Tensor, converted: bool) -> Record:
-        source, masks = self.source, self._reads_masks
+        source, masks = self.source, self.reads_masks
         if source is not None and converted:
             record = decoding.read_converted(
                 serialized, masks=masks, flags=source.has_flags, original_size=source.may_be_shrunk

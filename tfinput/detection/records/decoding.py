@@ -5,9 +5,10 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfinput.detection.objects.objects import Objects
+from tfinput.detection.objects.patches import are_pngs
 from tfinput.detection.records.tfds_layout import DIFFICULT, TfdsLayout
 from tfinput.image.files import ids
-from tfinput.image.files.decoding import image_size, is_png
+from tfinput.image.files.decoding import image_size
 from tfinput.image.files.exif import turn_of
 from tfinput.sources.tfrecord import schema
 
@@ -233,7 +234,7 @@ def object_problem(objects: Objects, num_classes: int | None, masks: bool) -> tf
             tf.reduce_any(tf.equal(objects.masks, "")) if masks else False,
             "use_instance_mask is set, but one of its objects has no mask. Convert with masks, or turn it off.",
         ),
-        (~tf.reduce_all(is_png(objects.masks)) if masks else False, "one of its masks is not a PNG file."),
+        (~tf.reduce_all(are_pngs(objects)) if masks else False, "one of its masks is not a PNG file."),
     )
 
 

@@ -31,8 +31,6 @@ _VERSION = 1
 _FILE = "pixels"
 # Its row of the table, its small tensors, and the gaps between those.
 _BYTES_PER_RECORD = 768
-# Larger than any photo, and as long as a panorama.
-_HUGE = np.array([[20_000, 60_000]])
 
 
 class CachingConfig(StreamConfig):
@@ -60,17 +58,21 @@ class Decoding:
     Attributes:
         decode: From a record and its number to its image and what hangs on that. It captures no tensor. What a
             config makes of the labels comes after it, so that it costs no new entry.
+        unpack: Decodes more of what hangs on an image, which pays only if that is kept.
         settings: All that decides `decode`, besides the files.
         other_files: Gives what `decode` depends on, besides the source's own files.
         sizes: Gives the [n, 2] sizes of the images, or of a sample.
+        costliest: A size whose image takes as many bytes as any. If all fit at that, `sizes` is spared.
         label_bytes: About how many a source pixel has.
         stage: None keeps every pixel, as a user's transform needs.
     """
 
     decode: Callable[[Record, tf.Tensor], tuple[LazyImage, Any]]
+    unpack: Callable[[Any], Any] | None = None
     settings: object
     other_files: Callable[[], Sequence[str]] = tuple
     sizes: Callable[[], np.ndarray]
+    costliest: tuple[int, int] | None = None
     label_bytes: float = 0
     stage: Stage | None
 
@@ -100,9 +102,9 @@ class PixelCache:
             return False
         if len(self._files) > MOST_FILES or any(map(is_remote, self._files)):
             return False
-        return eagerly(
-            lambda: self._bytes(_HUGE) <= MOST_BYTES or self._bytes(self._decoding.sizes()) <= MOST_BYTES
-        )
+        if (costliest := self._decoding.costliest) and self._fits(np.array([costliest])):
+            return True
+        return self._fits(self._decoding.sizes())
 
     def open(self) -> Store | None:
         """Returns the checked store, or None if the disk has no room for it."""
@@ -141,16 +143,16 @@ class PixelCache:
     def _files(self) -> list[str]:
         return [*self._source.content_files, *self._decoding.other_files()]
 
-    def _bytes(self, sizes: np.ndarray) -> float:
-        """Returns the size of the entry, if all images are like these."""
+    def _fits(self, sizes: np.ndarray) -> bool:
+        """Whether the entry is small enough for `auto`, if all images are like these."""
         if not len(sizes):
-            return np.inf
+            return False
         stage = self._decoding.stage
-        kept = np.asarray(stage.kept_size(tf.constant(sizes, tf.int32))) if stage else sizes
+        kept = eagerly(lambda: stage.kept_size(tf.constant(sizes, tf.int32)).numpy()) if stage else sizes
         each = 3 * kept.prod(axis=1, dtype=float) + self._decoding.label_bytes * sizes.prod(
             axis=1, dtype=float
         )
-        return len(self._source) * (float(each.mean()) + _BYTES_PER_RECORD)
+        return len(self._source) * (float(each.mean()) + _BYTES_PER_RECORD) <= MOST_BYTES
 
     @functools.cached_property
     def _decode(self) -> Any:
@@ -159,6 +161,8 @@ class PixelCache:
 
         def decode(record: Record, number: tf.Tensor) -> tuple[LazyImage, Any]:
             image, annotations = decoding.decode(record, number)
+            if decoding.unpack:
+                annotations = decoding.unpack(annotations)
             if decoding.stage:
                 return decoding.stage.reduced(image), annotations
             return image._replace(pixels=image.decoded(), jpeg=None), annotations

@@ -15,6 +15,7 @@ import tensorflow as tf
 from tfinput.pipeline.rowwise import as_variant, from_variant, nothing
 from tfinput.plan.plan import Rows
 from tfinput.sources.files import mapped
+from tfinput.tensors import as_strings
 from tfinput.tracing import without_autograph
 
 # A slice that starts and ends at multiples of this is no copy.
@@ -41,7 +42,9 @@ class Layout:
     def fields(self) -> list[int]:
         """The lengths of the parts of a row of the table."""
         return [
-            count for array in self.arrays for count in (1, 1, len(_shape_in_bytes(array.shape, array.dtype)))
+            count
+            for array in self.arrays
+            for count in (1, 1, len(_shape_in_bytes(array.shape, array.dtype.size)))
         ]
 
     def flat(self, value: Any) -> tuple[tf.Tensor, ...]:
@@ -61,7 +64,7 @@ class Layout:
         def leaf(spec: tf.TensorSpec | None) -> tf.Tensor | None:
             if spec is None:
                 return None
-            value = _as_strings(next(given), next(given)) if spec.dtype == tf.string else next(given)
+            value = as_strings(next(given), next(given)) if spec.dtype == tf.string else next(given)
             value.set_shape(spec.shape)
             return value
 
@@ -79,7 +82,7 @@ def write(
             row: list[Any] = []
             for array in arrays:
                 end += file.write(bytes(-end % _ALIGNMENT))
-                row += [end, array.nbytes, *_shape_in_bytes(array.shape, tf.as_dtype(array.dtype))]
+                row += [end, array.nbytes, *_shape_in_bytes(array.shape, array.itemsize)]
                 end += file.write(np.ascontiguousarray(array).data)
             table[number] = row
         file.seek(0)
@@ -121,16 +124,9 @@ def _leaves(nest: Any) -> list[Any]:
     return [leaf for leaf in tf.nest.flatten(nest) if leaf is not None]
 
 
-def _shape_in_bytes(shape: Iterable[int | None], dtype: tf.DType) -> list[int | None]:
-    return [*shape, dtype.size] if dtype.size > 1 else list(shape)
+def _shape_in_bytes(shape: Iterable[int | None], item_bytes: int) -> list[int | None]:
+    return [*shape, item_bytes] if item_bytes > 1 else list(shape)
 
 
 def _viewed(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return values if dtype == tf.uint8 else tf.bitcast(values, dtype)
-
-
-def _as_strings(lengths: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-    # No op makes a string of bytes, but a serialised tensor ends in them.
-    text = tf.io.serialize_tensor(values)
-    starts = tf.strings.length(text) - tf.cumsum(lengths, reverse=True)
-    return tf.strings.substr(text, starts, lengths)

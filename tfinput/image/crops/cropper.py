@@ -253,7 +253,9 @@ def _as_kept(image: LazyImage, window: windows.Window) -> tuple[LazyImage, windo
     if image.kept_size is None:
         return image, window
     # The inset keeps a rounded end inside them.
-    scale = tf.where(image.kept_size < image.size, tf.cast(image.kept_size / image.size, tf.float32) * 0.99999, 1.0)
+    scale = tf.where(
+        image.kept_size < image.size, tf.cast(image.kept_size / image.size, tf.float32) * 0.99999, 1.0
+    )
     return image._replace(size=image.kept_size), windows.Window(window.start * scale, window.size * scale)
 
 
