@@ -198,6 +198,7 @@ def test_odd_photos_come_out_as_a_viewer_shows_them(tmp_path):
     assert len(errors) == len(photos) and {name: error for name, error in errors.items() if error > 2} == {}
 
 
+@pytest.mark.integration
 def test_a_photo_that_cannot_be_decoded_is_named(tmp_path):
     write_folder(tmp_path, {"red": 3})
     (tmp_path / "red" / "cut.jpg").write_bytes(photo("red", kind="JPEG")[:100])

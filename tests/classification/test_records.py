@@ -29,6 +29,7 @@ def write_records(path, rows, named=True):
 
 
 @pytest.mark.oldest_too
+@pytest.mark.integration
 def test_records_that_count_from_one_need_label_offset(tmp_path):
     write_records(tmp_path / "train-0", [("red", 1), ("blue", 3)])
     write_records(tmp_path / "train-1", [("green", 2), ("red", 1)])

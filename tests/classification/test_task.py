@@ -128,6 +128,7 @@ def test_serving_needs_no_files_and_gives_what_evaluation_does(root):
         load({}).postprocess({}, chances)
 
 
+@pytest.mark.integration
 def test_inspect_preview_and_keras_show_the_classes(root):
     input_fn = load(root, classes=["red", "green", "blue"], image_size=16)
     report = "\n".join(input_fn.describe("eval"))
