@@ -108,7 +108,7 @@ def draw_label_images(folder: str | os.PathLike[str], *, images: int, seed: int 
                 left, top, width, height = each["bbox"]
                 labels[top : top + height, left : left + width] = 255
             else:
-                mask = masks.decode(masks.draw(each["segmentation"], len(labels), labels.shape[1]))
+                mask = masks.decode(masks.draw(each["segmentation"], len(labels), len(labels[0])))
                 labels[mask] = each["category_id"]
         Image.fromarray(pixels).save(Path(folder, "images", f"{index + 1:06d}.jpg"), quality=90)
         Image.fromarray(labels).save(Path(folder, "masks", f"{index + 1:06d}.png"))

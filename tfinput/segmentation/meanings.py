@@ -71,10 +71,8 @@ class Meanings:
                 own[path] = _Own({label: label for label in names}, names)
         # LabelMe spells it _background_, which must not become a second one beside another set's.
         if any(BACKGROUND in map(plain, each.names.values()) for each in own.values()):
-            for each in own.values():
-                each.names.update(
-                    {label: BACKGROUND for label, name in each.names.items() if name == "_background_"}
-                )
+            for _, names in own.values():
+                names.update({label: BACKGROUND for label, name in names.items() if name == "_background_"})
         # Objects have no meaning without what lies between them.
         background = options.rename_classes.get(BACKGROUND, BACKGROUND)
         if options.classes and not maps and plain(background) not in map(plain, options.classes):
