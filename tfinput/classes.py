@@ -32,6 +32,11 @@ class ClassOptions(Settings):
     def changes_classes(self) -> bool:
         return bool(self.rename_classes or self.classes)
 
+    @property
+    def stated_names(self) -> set[str]:
+        """Each of them is a class, whatever it looks like, and must be believed where training's files are not here."""
+        return {*self.rename_classes, *self.rename_classes.values(), *(self.classes or ())}
+
 
 class Classes(NamedTuple):
     """The `names` by label, and for each origin the `changes` from those of its own labels that differ."""

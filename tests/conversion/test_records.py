@@ -2,11 +2,14 @@ import json
 import os
 import re
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from tests.commands import ROOT
 from tests.ingest.support import (
     Sample,
     annotation,
@@ -18,6 +21,7 @@ from tests.ingest.support import (
     read_records,
     write_files,
 )
+from tests.pipeline.test_cache import end_job
 from tfinput.conversion import records
 from tfinput.conversion.messages import in_config_terms
 from tfinput.conversion.options import ConversionOptions
@@ -210,6 +214,33 @@ def test_workers_that_start_together_convert_once(tmp_path, conversions):
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(find, [tmp_path / "data.yaml"] * 4))
     assert len(conversions) == 1 and found == [found[0]] * 4
+
+
+@pytest.mark.integration
+def test_processes_that_start_together_convert_once(tmp_path):
+    write_files(tmp_path, YOLO)
+    program = (
+        "import sys; from tests.conversion.test_records import labels; print(flush=True); input(); "
+        "print(labels(sys.argv[1]))"
+    )
+    command = [sys.executable, "-c", program, tmp_path / "data.yaml"]
+    jobs = [subprocess.Popen(command, stdin=-1, stdout=-1, stderr=-1, text=True, cwd=ROOT) for _ in range(2)]
+    for job in jobs:
+        job.stdout.readline()
+    for job in jobs:
+        print(file=job.stdin, flush=True)
+    found, said = zip(*(job.communicate() for job in jobs), strict=True)
+    assert found == ("{'a.jpg': [1]}\n",) * 2 and "".join(said).count("into the cache") == 1
+
+
+@pytest.mark.filterwarnings("ignore:Converting")
+def test_records_are_replaced_when_an_image_with_no_labels_joins(tmp_path):
+    write_files(tmp_path, YOLO | {"images/train/m.jpg": None})
+    [old] = find(tmp_path)
+    write_files(tmp_path, {"images/train/n.jpg": None})
+    [new] = find(tmp_path)
+    end_job()
+    assert os.path.exists(new) and not os.path.exists(old)
 
 
 def test_moved_data_gives_the_same_bytes(tmp_path):

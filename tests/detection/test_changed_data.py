@@ -262,7 +262,7 @@ def test_an_input_fn_scores_as_pycocotools(data, drawn, request, tmp_path):
         folder, records = request.getfixturevalue("reference") / "coco", tmp_path / "val"
         annotations = folder / "annotations/instances_val2017.json"
         convert(annotations, folder / "val2017", records, contiguous=True)
-    input_fn, rng = load(records, layout="sagemaker"), np.random.default_rng(0)
+    input_fn, rng = load(records, layout="sagemaker", max_num_instances=None), np.random.default_rng(0)
     examples = [perfect(each, with_masks=True) for each in read_records(input_fn.splits.paths("eval"))]
     for each in examples:
         each["detection_boxes"] += rng.normal(0, 12, each["detection_boxes"].shape)
@@ -285,3 +285,27 @@ def test_shrunk_records_and_difficult_objects_score_as_their_annotations(tmp_pat
     example = in_pixels(1, [[40, 10, 4, 4], [35, 5, 20, 30], [10, 5, 20, 10]], scores=[0.9, 0.8, 0.7])
     scores = tfinput.evaluate_coco(example, input_fn)
     assert scores == tfinput.evaluate_coco(example, path) and scores["AP50"] == pytest.approx(0.5)
+
+
+def test_a_set_with_no_splits_among_others_is_trainings_alone(pets, tmp_path):
+    files = {f"{split}/{split}.{kind}": text for split in ("train", "val") for kind, text in
+             (("jpg", None), ("txt", "0 0.5 0.5 0.2 0.2"))}  # fmt: skip
+    write_files(tmp_path, files | {"classes.txt": "cat"})
+    merged = load([tmp_path, pets[1]])
+    assert sorted(merged.file_names("train").values()) == ["1.jpg", "2.jpg", "train.jpg"]
+    assert [*merged.file_names("eval").values()] == [*merged.file_names("predict").values()] == ["val.jpg"]
+    assert len(load({"train": tmp_path, "eval": [tmp_path, pets[1]]}).file_names("eval")) == 3
+
+
+def test_annotations_are_not_numbered_without_training(pets, tmp_path):
+    files = {"train": tmp_path / "gone.json", "eval": pets[1]}
+    with pytest.raises(ConfigError, match="are not here"):
+        load(files).steps("eval")
+    assert load(files, classes=["cat", "owl"]).steps("eval") == 1
+
+
+def test_training_records_with_no_names_take_evaluations(pets, tmp_path):
+    path = write(tmp_path, [record(noise_image(40, 60), [[0, 0, 20, 20], [20, 20, 40, 40]], [1, 2])])
+    input_fn = load({"train": path, "eval": pets[0]}, classes=["dog"])
+    lines = [" ".join(line.split()) for line in input_fn.describe("train")]
+    assert "1 label 1 dog" in lines

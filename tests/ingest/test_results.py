@@ -312,3 +312,28 @@ def test_repeated_rows_and_missing_keys_are_refused(drawn):
         tfinput.evaluate_coco(examples[:1] * 2, annotations)
     with pytest.raises(ConfigError, match="lack image_info"):
         tfinput.evaluate_coco({k: v for k, v in examples[0].items() if k != "image_info"}, annotations)
+
+
+@pytest.mark.parametrize(
+    ("guessed", "is_refused"),
+    [
+        ([2, 1, 3, 4, 5], True),
+        ([2, 3, 1, 4, 5], True),
+        ([4, 5, 1, 0, 0], True),
+        # Weak models: one label for all, and two classes taken for others.
+        ([2, 2, 2, 2, 2], False),
+        ([2, 2, 4, 4, 5], False),
+        ([2, 0, 3, 4, 5], False),
+    ],
+)
+def test_a_file_that_numbers_its_classes_otherwise_is_refused(tmp_path, guessed, is_refused):
+    """The objects of class n are all predicted as `guessed[n - 1]`."""
+    ids, box = range(25), [10, 5, 20, 10]
+    objects = [annotation(id + 1, image_id=id, category_id=id % 5 + 1, bbox=box) for id in ids]
+    sections = {"images": [image(id) for id in ids], "categories": categories(1, 2, 3, 4, 5)}
+    path = Sample(tmp_path, annotations=objects, **sections).annotations
+    examples = [in_pixels(id, box, guessed[id % 5]) for id in ids]
+    if is_refused:
+        with pytest.raises(DataError, match=r"number its classes otherwise than training did.* the input_fn"):
+            tfinput.evaluate_coco(examples, path)
+    assert tfinput.evaluate_coco(examples, path, contiguous=False if is_refused else None)["AP"] < 0.7

@@ -66,6 +66,9 @@ def test_holdout_by_keeps_groups_together(tmp_path, kind, by):
     keys = write(kind, tmp_path / "data", range(200))
     held = numbers_in(load(**keys, holdout_by=by)("eval"))
     assert held == [n for n in range(200) if n // 5 * 5 in held] and 15 < len(held) < 90
+    # A patient has one side in every kind of file.
+    sides = Side(0.25, by, held_out=True).keeps(b"patient%d" % (n // 5) for n in range(200))
+    assert held == sides.nonzero()[0].tolist()
     with pytest.raises(ValueError, match="clinic"):
         load(**keys, holdout_by="clinic").steps("eval")
 
@@ -122,3 +125,10 @@ def test_a_class_that_a_side_lacks_is_named():
         side.report_missing([])
     with pytest.warns(UserWarning, match="leaves training with no example of 'yak'"):
         side.report_missing(["yak"])
+
+
+def test_a_mixture_weighs_its_tasks_by_their_training_sides(tmp_path):
+    a, b = (write("table" if n else "records", tmp_path / str(n), range(n, n + 100)) for n in (0, 100))
+    tasks = {"a": load(**a, holdout=0.5), "b": load(**b, holdout=None)}
+    trained = len(numbers_in(tasks["a"]("train")))
+    assert tfinput.mix(tasks, temperature=1).shares()[0].share == pytest.approx(trained / (trained + 100))

@@ -60,6 +60,12 @@ def test_slices_of_one_shard_train_and_evaluate_apart_and_resume(builder, scheme
     assert valid_numbers(input_fn("eval")) == own_numbers(builder, "train[90%:]")
 
 
+def test_merged_sets_keep_the_shards_that_their_slices_share(builder, tmp_path):
+    copy, split = shutil.copytree(builder.data_dir, tmp_path / "copy"), "train[90%:]+extra"
+    input_fn = load([builder.data_dir, copy], "train[:90%]", split)
+    assert input_fn.splits.count("eval") == 2 * len(own_numbers(builder, split))
+
+
 def test_slices_that_overlap_are_refused_and_counted(builder):
     input_fn = load(builder.data_dir, "train[:90%]", "train[80%:]")
     input_fn()

@@ -373,6 +373,9 @@ def test_changed_classes_are_kept_with_the_dictionaries(write, tmp_path):
     with pytest.raises(DataError, match="was fitted with classes"):
         documents.build(path, dictionaries=tmp_path / "d.json", classes=["x", "c"])
     assert found(documents.build(path, classes=["r", "p"])) == "ap b cr dp b"
+    other = write("b.jsonl", jsonl(*({"text": "w", "genre": genre, "topics": ["p"]} for genre in "ex")))
+    changes = {"rename_classes": {"e": "c", "a": "x"}, "classes": ["c", "x"]}
+    assert found(documents.build({"train": path, "eval": other}, **changes)) == "cp xp"
     with pytest.raises(ConfigError, match="there is no class 'z'"):
         documents.build(path, classes=["z"])
 

@@ -135,9 +135,8 @@ class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]
         has_training = bool(splits.paths_at_hand("train"))
         if has_training:
             deciding = _labelled("train", splits)
-        is_away = not has_training and splits.patterns.train not in (None, splits.patterns.eval)
         unnumbered = [each.origin for each in own.sets if not each.numbered]
-        if is_away and unnumbered and not self.data.classes:
+        if unnumbered and not self.data.classes and splits.lacks_training(mode):
             raise DataError(
                 f"{escaped(unnumbered[0])} names its classes, but the training files, which settle their numbers, "
                 "are not here. Set `classes` to the class_names of training."
@@ -147,7 +146,7 @@ class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]
 
         def elsewhere() -> Sequence[str]:
             if not has_training:
-                return [*(self.data.classes or ()), *self.data.rename_classes]
+                return list(self.data.stated_names)
             with contextlib.suppress(ConfigError, DataError):
                 return [
                     name for each in _labelled("eval", splits).sets for name in (each.classes or {}).values()

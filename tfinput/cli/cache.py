@@ -1,5 +1,6 @@
 """`tfinput cache`."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -59,5 +60,6 @@ def _made_of(entry: Path) -> str:
     origin = upkeep.origin_of(entry)
     if not (origin and origin.files):
         return "unfinished, or from another release"
-    first, *others = origin.files
+    # It also lists the files that would have counted if they had been there.
+    first, *others = list(filter(os.path.exists, origin.files)) or origin.files
     return escaped(first) + f" and {len(others):,} more" * bool(others)

@@ -1,9 +1,12 @@
 """Rewords the converter's messages, which name command-line flags, for someone who writes a config."""
 
+import contextlib
 import dataclasses
 import re
+from collections.abc import Iterator
 from typing import get_args
 
+from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.model.options import CHOICES, Options
 from tfinput.settings import Mode
 
@@ -39,3 +42,11 @@ def in_config_terms(message: str, mode: Mode = "train") -> str:
     message = message.replace("} convert: {", ", ")
     before_key = r" (?=(one |that )?(convert:|splits:|label_images|value_range))"
     return re.sub(rf"\b([Pp])ass{before_key}", lambda found: "Set " if found[1] == "P" else "set ", message)
+
+
+@contextlib.contextmanager
+def errors_in_config_terms(mode: Mode) -> Iterator[None]:
+    try:
+        yield
+    except (ConfigError, DataError) as error:
+        raise type(error)(in_config_terms(str(error), mode)) from None

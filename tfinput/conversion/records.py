@@ -2,15 +2,14 @@
 
 import dataclasses
 import glob
-import itertools
 import os
 import re
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tfinput.conversion.messages import in_config_terms
+from tfinput.conversion.messages import errors_in_config_terms, in_config_terms
 from tfinput.conversion.options import ConversionOptions
 from tfinput.errors import ConfigError, DataError, InvalidAnnotations, escaped
 from tfinput.image.options import ImageOptions
@@ -48,14 +47,14 @@ def find_records(
         return otherwise(patterns, split)
     flags = dict(options.convert)
     skip_invalid = flags.pop("skip_invalid", False)
-    try:
+    with errors_in_config_terms(split.mode):
         sets = [
             _AnnotationFiles.at(pattern, images, flags, pixels) if is_chosen else None
             for pattern, images, is_chosen in zip(
                 patterns, options.images.of(split.mode, len(patterns)), chosen, strict=True
             )
         ]
-        # Among sets that have splits, one that has none is taken whole.
+        # Among sets that have splits, one that has none is taken whole. `Splits` leaves it to training.
         whole = WantedSplit(split.mode) if any(each and each.splits for each in sets) else split
         found = []
         for pattern, each in zip(patterns, sets, strict=True):
@@ -63,8 +62,6 @@ def find_records(
                 found += otherwise([pattern], split if tfds.is_data_set(pattern) else whole)
             else:
                 found += each.records(split if each.splits else whole, skip_invalid)
-    except (ConfigError, DataError) as error:
-        raise type(error)(in_config_terms(str(error), split.mode)) from None
     return files.distinct(found)
 
 
@@ -111,50 +108,60 @@ class _AnnotationFiles:
     def records(self, split: WantedSplit, skip_invalid: bool) -> list[str]:
         options = dataclasses.replace(self.options, split=self._split_name(split))
         options = inputs.with_usual_images(self.path, options)
-        # Messages about a record name its shard, so that should tell where it came from.
-        name = re.sub(r"[^\w.-]+", "_", "-".join(filter(None, [self.path.stem, options.split]))).lstrip(".")[
-            -80:
-        ]
         title = escaped(self.path) + (f" ({escaped(options.split)})" if options.split else "")
-        summaries = []
 
-        def build(folder: Path) -> None:
-            print(f"tfinput: converting {title} into the cache.", file=sys.stderr, flush=True)
+        def write(prefix: Path) -> list[Finding]:
             flags = {**vars(options), "progress": True}
-            summaries.append(
-                convert(self.path, output_prefix=folder / name, skip_invalid=skip_invalid, **flags)
-            )
+            return convert(self.path, output_prefix=prefix, skip_invalid=skip_invalid, **flags).findings
 
-        read = dict.fromkeys(inputs.input_files(self.path, options))
-        missing = set(itertools.filterfalse(os.path.exists, read))
-        settings = str(self.path), options, skip_invalid, sorted(missing)
-        present = [path for path in read if path not in missing]
-        try:
-            folder = cache.entry("records", _VERSION, settings, present, build, unread="*.tfrecord")
-        except (ConfigError, DataError) as error:
-            raise InvalidAnnotations(str(error)) from None
-        for summary in summaries:
-            warn_of(summary.findings, title)
-        return files.resolve([str(folder / name)], WantedSplit(split.mode))
+        settings, read = (str(self.path), options, skip_invalid), inputs.input_files(self.path, options)
+        return cached_records(
+            "records", _VERSION, settings, read, write, (self.path.stem, options.split), title
+        )
 
     def _split_name(self, split: WantedSplit) -> str | None:
-        if split.name:
-            # A folder may have lists and subfolders of any name.
-            if not (self.splits or self.path.is_dir() or self.options.format == "yolo"):
-                split.check_unnamed(str(self.path))
-            return split.name
-        if not self.splits:
-            return None
-        # What is predicted is what is scored, so prediction takes a test split only when `splits` says so.
-        wanted = WantedSplit("train" if split.mode == "train" else "eval")
-        usual = inputs.by_usual_name(self.splits)
-        return usual[wanted.choose(str(self.path), list(usual))]
+        # A folder may have lists and subfolders of any name.
+        if not (self.splits or self.path.is_dir() or self.options.format == "yolo"):
+            split.check_unnamed(str(self.path))
+        return chosen_split(split, self.path, self.splits)
 
 
-def warn_of(findings: list[Finding], title: str) -> None:
-    findings = [each for each in findings if each.level != "note"]
-    if lines := [line for each in findings for line in each.lines(skipped=True)]:
+def chosen_split(split: WantedSplit, origin: Path, present: list[str]) -> str | None:
+    """Returns the converter's --split for a data set whose usual splits are `present`."""
+    if split.name or not present:
+        return split.name
+    # What is predicted is what is scored, so prediction takes a test split only when `splits` says so.
+    usual = inputs.by_usual_name(present)
+    return usual[WantedSplit("train" if split.mode == "train" else "eval").choose(str(origin), list(usual))]
+
+
+def cached_records(
+    kind: str,
+    version: int,
+    settings: object,
+    read: Sequence[str],
+    write: Callable[[Path], list[Finding]],
+    name_parts: Sequence[str | None],
+    title: str,
+) -> list[str]:
+    """Returns the shards that `write(prefix)` makes of the files `read`, from a `cache.entry`.
+
+    Messages about a record name its shard, so `name_parts` should tell where it came from.
+    """
+    name = re.sub(r"[^\w-]+", "_", "-".join(filter(None, name_parts)))[-80:] or "data"
+    findings: list[Finding] = []
+
+    def build(folder: Path) -> None:
+        print(f"tfinput: converting {title} into the cache.", file=sys.stderr, flush=True)
+        findings.extend(write(folder / name))
+
+    try:
+        folder = cache.entry(kind, version, settings, list(dict.fromkeys(read)), build, unread="*.tfrecord")
+    except (ConfigError, DataError) as error:
+        raise InvalidAnnotations(str(error)) from None
+    if lines := [line for each in findings if each.level != "note" for line in each.lines(skipped=True)]:
         warnings.warn(in_config_terms("\n".join([f"Converting {title}:", *lines])), stacklevel=1)
+    return files.resolve([str(folder / name)], WantedSplit("train"))
 
 
 def _local(pattern: str) -> str:

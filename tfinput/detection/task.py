@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfinput.classes import ClassOptions
 from tfinput.consumers.keras import Keys
 from tfinput.conversion.options import ConversionOptions
-from tfinput.conversion.records import find_records
+from tfinput.conversion.records import find_records, is_annotations
 from tfinput.detection import binding
 from tfinput.detection.config import Recipe
 from tfinput.detection.finish import compiled_finish
@@ -180,12 +180,18 @@ class DetectionTask(ImageTask[DetectionRecords | Photos, BoundDetection]):
         return source
 
     def labels(self, mode: Mode, splits: DetectionSplits) -> Labels:
-        """Other modes' labels become those of training, unless this machine has no training files."""
+        """Other modes' labels become those of training. Only records, as they were stored, do without its files."""
         sources = [self.records(mode, splits)]
+        is_away = splits.lacks_training(mode)
+        needs_numbers = is_away and self.recipe.objects.use_category and not self.classes.classes
+        if needs_numbers and (
+            self.classes.rename_classes or any(map(is_annotations, splits.patterns.of(mode)))
+        ):
+            splits.require_training(mode)
         if mode != "train" and splits.paths_at_hand("train"):
             sources.insert(0, self.records("train", splits))
 
         def evaluated() -> list[DetectionRecords]:
             return [self.records("eval", splits)] if splits.paths_at_hand("eval") else []
 
-        return Labels.of(sources, self.recipe.objects, self.classes, elsewhere=evaluated)
+        return Labels.of(sources, self.recipe.objects, self.classes, evaluated, lacks_training=is_away)

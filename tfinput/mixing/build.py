@@ -5,6 +5,7 @@ from typing import Literal
 
 import tensorflow as tf
 
+from tfinput.classes import ClassOptions
 from tfinput.errors import ConfigError, nearest_hint
 from tfinput.mixing.by_example import join
 from tfinput.mixing.config import Entry, MixConfig, Placeholders
@@ -86,7 +87,8 @@ def build_mixture(
     known = MixConfig.model_fields.keys() | _PASSED_DOWN
     for key in keys:
         if key not in known:
-            hint = "Each task has its own." if key == "files" else nearest_hint(str(key), known)
+            is_own = key == "files" or key in ClassOptions.model_fields
+            hint = "Each task has its own." if is_own else nearest_hint(str(key), known)
             raise ConfigError(f"{origin}: unknown key {key!r}. {hint}")
     tasks = keys.get("tasks")
     if not (isinstance(tasks, Mapping) and all(isinstance(task, Mapping) for task in tasks.values())):

@@ -410,11 +410,11 @@ def _steps_of(task: Member, request: Request) -> int:
 
 
 def _examples(task: Member) -> int:
-    return len(task.splits.source("train")) if isinstance(task, Pipeline) else task.examples()
+    return task.splits.count("train") if isinstance(task, Pipeline) else task.examples()
 
 
 def _evaluated_rows(task: Member) -> int:
-    return len(task.splits.source("eval")) if isinstance(task, Pipeline) else task.count_rows()
+    return task.splits.count("eval") if isinstance(task, Pipeline) else task.count_rows()
 
 
 def _passes(task: Member, first_step: int, steps: float) -> float | None:

@@ -6,6 +6,6 @@ from tfinput.sources.tables.classes import LabelFiles
 
 
 def label_files(splits: Splits[Source, BoundTask]) -> LabelFiles:
-    training, patterns = splits.paths_at_hand("train"), splits.patterns
-    is_absent = not training and patterns.train not in (None, patterns.eval)
-    return LabelFiles(training, splits.paths_at_hand("eval"), is_absent)
+    return LabelFiles(
+        splits.paths_at_hand("train"), splits.paths_at_hand("eval"), splits.lacks_training("eval")
+    )

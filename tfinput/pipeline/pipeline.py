@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Generic
 
-import numpy as np
 import tensorflow as tf
 
 from tfinput.consumers.continuity import StreamIdentity
@@ -124,8 +123,7 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
 
     def describe(self, mode: Mode, *, configured: bool = True) -> Iterator[str]:
         source = self.splits.source(mode)
-        kept = self.splits.kept(mode)
-        yield f"Records for {mode}: {len(source) if kept is None else np.count_nonzero(kept):,}"
+        yield f"Records for {mode}: {self.splits.count(mode):,}"
         if source.skipped:
             yield f"Bad rows skipped: {source.skipped:,}"
         yield from self.task.describe(mode, self.splits, configured=configured)

@@ -19,6 +19,7 @@ from tfinput.sources import files
 from tfinput.sources.holdout import Side
 from tfinput.sources.source import Source
 from tfinput.sources.splits import WantedSplit
+from tfinput.sources.tfrecord import tfds
 from tfinput.tensors import IS_PADDING, Example, ExampleSpec, Tensors, padding_marks
 
 Finish = Callable[[Tensors, Tensors], Example]
@@ -167,8 +168,21 @@ class Splits(Generic[SourceT, BoundT]):
         # Modes that read the same files share the search, which may walk a million of them.
         key = tuple(self.patterns.of(mode)), self.wanted(mode)
         if key not in self._paths:
-            self._paths[key] = self._found(mode)
+            self._paths[key] = self._without_trainings(self._found(mode), mode)
         return self._paths[key]
+
+    def _without_trainings(self, paths: list[str], mode: Mode) -> list[str]:
+        """In a list of sets of which some have splits, those that have none are training's alone."""
+        patterns = [] if mode == "predict" and self.patterns.predict else self.patterns.of(mode)
+        is_shared_list = len(patterns) > 1 and set(patterns) <= set(self.patterns.train or ())
+        if not is_shared_list or self.wanted(mode).mode == "train":
+            return paths
+        shared = list(set(paths).intersection(self.paths_at_hand("train")))
+        if len(shared) == len(paths):
+            return paths
+        # Slices of a TensorFlow Datasets split share its shards.
+        whole = {path for path, listed in zip(shared, tfds.sets_of(shared), strict=True) if not listed}
+        return [path for path in paths if path not in whole]
 
     def _found(self, mode: Mode) -> list[str]:
         patterns, start, now = self.patterns.of(mode), self.patterns.start, working_directory()
@@ -185,6 +199,19 @@ class Splits(Generic[SourceT, BoundT]):
         with _unless_absent(ConfigError, DataError):
             return self.paths(mode)
         return []
+
+    def lacks_training(self, mode: Mode) -> bool:
+        """Whether training, which numbers the classes, has other files than the mode, and they are not here."""
+        own = getattr(self.patterns, mode) or self.patterns.eval
+        return self.patterns.train not in (None, own) and not self.paths_at_hand("train")
+
+    def require_training(self, mode: Mode) -> None:
+        if self.lacks_training(mode):
+            raise ConfigError(
+                f"The training files ({', '.join(self.patterns.of('train'))}) say what the labels mean, and are not "
+                "here. Restore them, or train and evaluate with `classes`. Or, if evaluation numbers its classes as "
+                "they do, leave train out of files."
+            )
 
     def source(self, mode: Mode) -> SourceT:
         if mode not in self.opened:
@@ -206,6 +233,11 @@ class Splits(Generic[SourceT, BoundT]):
                 kept = on_side if kept is None else kept & on_side
             self._kept[mode] = kept
         return self._kept[mode]
+
+    def count(self, mode: Mode) -> int:
+        """Returns how many records belong to the mode."""
+        kept = self.kept(mode)
+        return len(self.source(mode)) if kept is None else int(kept.sum())
 
     @property
     def _predicts_evaluation(self) -> bool:

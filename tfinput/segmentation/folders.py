@@ -1,25 +1,20 @@
 """From the entries of `files` to records. A folder of label images is checked once, into small records in the cache."""
 
-import contextlib
-import itertools
 import os
-import re
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 
-from tfinput.conversion.messages import in_config_terms
+from tfinput.conversion.messages import errors_in_config_terms
 from tfinput.conversion.options import ConversionOptions
-from tfinput.conversion.records import find_records, warn_of
-from tfinput.errors import ConfigError, DataError, InvalidAnnotations, escaped
+from tfinput.conversion.records import cached_records, chosen_split, find_records
+from tfinput.errors import DataError, escaped
 from tfinput.image.files.photos import find_photos
-from tfinput.ingest.formats import inputs, readers
+from tfinput.ingest.formats import readers
 from tfinput.ingest.label_maps.convert import LabelledFolder
 from tfinput.ingest.label_maps.layout import Layout, find_layout
 from tfinput.ingest.model.options import Options
+from tfinput.ingest.report import Finding
 from tfinput.segmentation.config import SegmentationConfig
-from tfinput.settings import Mode
-from tfinput.sources import cache, files, manifest
+from tfinput.sources import files, manifest
 from tfinput.sources.splits import WantedSplit
 
 # Raise it whenever the same files would give other records.
@@ -33,7 +28,7 @@ def find(patterns: list[str], split: WantedSplit, config: SegmentationConfig) ->
     label_images = None if config.files.predict and as_photos else config.label_images.of(split.mode)
     otherwise = find_photos if split.mode == "predict" else files.resolve
     places = list(zip(patterns, config.images.of(split.mode, len(patterns)), strict=True))
-    with _in_config_terms(split.mode):
+    with errors_in_config_terms(split.mode):
         layouts = [_layout(pattern, images, label_images, as_photos) for pattern, images in places]
     if not any(layouts):
         return find_records(patterns, split, config, config, otherwise)
@@ -45,22 +40,18 @@ def find(patterns: list[str], split: WantedSplit, config: SegmentationConfig) ->
             )
             found += find_records([pattern], split, options, config, otherwise)
             continue
-        with _in_config_terms(split.mode):
+        with errors_in_config_terms(split.mode):
             # Among sets that have splits, one that has none is taken whole.
-            name = None if has_splits and not layout.splits else _split_name(layout, split)
+            name = (
+                None
+                if has_splits and not layout.splits
+                else chosen_split(split, layout.folder, layout.splits)
+            )
             if as_photos:
                 found += [str(layout.root / image) for image in layout.of_split(name).images]
             else:
                 found += _records(layout, name, config)
     return files.distinct(found)
-
-
-@contextlib.contextmanager
-def _in_config_terms(mode: Mode) -> Iterator[None]:
-    try:
-        yield
-    except (ConfigError, DataError) as error:
-        raise type(error)(in_config_terms(str(error), mode)) from None
 
 
 def _layout(
@@ -80,37 +71,18 @@ def _layout(
     return layout
 
 
-def _split_name(layout: Layout, split: WantedSplit) -> str | None:
-    if split.name or not layout.splits:
-        return split.name
-    # What is predicted is what is scored, so prediction takes a test split only when `splits` says so.
-    usual = inputs.by_usual_name(layout.splits)
-    return usual[
-        WantedSplit("train" if split.mode == "train" else "eval").choose(str(layout.folder), list(usual))
-    ]
-
-
 def _records(layout: Layout, split: str | None, config: SegmentationConfig) -> list[str]:
     skip_invalid, max_side = config.convert.get("skip_invalid", False), config.convert.get("max_side")
     options = Options(
         split=split, exif=config.exif, value_range=config.value_range, max_side=max_side, progress=True
     )
     data = LabelledFolder.of(layout, options)
-    # Messages about a record name its shard, so that should tell where it came from.
-    name = re.sub(r"[^\w-]+", "_", "-".join(filter(None, [layout.folder.name, split])))[-80:] or "data"
 
-    def build(folder: Path) -> None:
-        print(
-            f"tfinput: checking the label images of {escaped(data.title)}, once.", file=sys.stderr, flush=True
-        )
-        warn_of(data.convert(str(folder / name), skip_invalid=skip_invalid, links=True).findings, data.title)
+    def write(prefix: Path) -> list[Finding]:
+        return data.convert(str(prefix), skip_invalid=skip_invalid, links=True).findings
 
-    # A link may lead nowhere, which the pass reports.
-    missing = set(itertools.filterfalse(os.path.exists, data.input_files))
-    present = [path for path in data.input_files if path not in missing]
-    settings = str(layout.folder), config.label_images, options, skip_invalid, sorted(missing)
-    try:
-        folder = cache.entry("labels", _VERSION, settings, present, build, unread="*.tfrecord")
-    except (ConfigError, DataError) as error:
-        raise InvalidAnnotations(str(error)) from None
-    return files.resolve([str(folder / name)], WantedSplit("train"))
+    settings, name = (
+        (str(layout.folder), config.label_images, options, skip_invalid),
+        (layout.folder.name, split),
+    )
+    return cached_records("labels", _VERSION, settings, data.input_files, write, name, escaped(data.title))

@@ -78,7 +78,10 @@ class Meanings:
         if options.classes and not maps and plain(background) not in map(plain, options.classes):
             kept = (background,) * (0 not in options.ignore_values)
             options = options.model_copy(update={"classes": kept + options.classes})
-        names, changes = unify({path: own[path].names for path in contents}, options)
+        believed = () if training else options.stated_names
+        names, changes = unify(
+            {path: own[path].names for path in contents}, options, elsewhere=lambda: believed
+        )
         labels = {
             path: {code: changes[path].get(label, label) for code, label in each.labels.items()}
             for path, each in own.items()

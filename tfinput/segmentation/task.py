@@ -27,7 +27,7 @@ from tfinput.pipeline.task import Batch, Finish, Preview, Splits
 from tfinput.segmentation import folders, report
 from tfinput.segmentation.config import SegmentationConfig
 from tfinput.segmentation.hook import Hook
-from tfinput.segmentation.meanings import Meanings
+from tfinput.segmentation.meanings import BACKGROUND, Meanings
 from tfinput.segmentation.parser import ONE_HOT, Parser, canvas_for, photo_features
 from tfinput.segmentation.records import LabelledRecords
 from tfinput.settings import Mode
@@ -145,7 +145,12 @@ class SegmentationTask(ImageTask[LabelledRecords | Photos, BoundSegmentation]):
             for each in ("train", "eval")
         )
         others = self.records(mode, splits).contents if mode == "predict" else evaluation
-        return Meanings.of(training, others, self.config)
+        meanings = Meanings.of(training, others, self.config)
+        # Values with no names, and those that the config names, are the same in any files.
+        is_by_name = any(not name.isdigit() for name in meanings.names.values() if name != BACKGROUND)
+        if is_by_name and not (self.config.classes or self.config.label_values):
+            splits.require_training(mode)
+        return meanings
 
     def records(self, mode: Mode, splits: SegmentationSplits) -> LabelledRecords:
         source = splits.source(mode)

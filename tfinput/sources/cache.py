@@ -119,7 +119,7 @@ def entry(
         kind: The cache's folder for such entries, such as "tokens".
         version: That of their format.
         settings: All that decides the entry, besides `files`. Its repr is part of the key.
-        files: What `build` reads. Their paths and contents are part of the key.
+        files: What `build` reads, or would if they were there. Their paths and contents are part of the key.
         build: Fills an empty folder. It runs eagerly.
         unread: A pattern for the entry's files that hold checksums of their own. Only their sizes are checked.
     """

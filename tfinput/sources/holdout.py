@@ -53,7 +53,8 @@ class Side:
                 f"holdout_by: {self.by!r} matches nothing in the file name '{escaped(path)}'. Give a regular "
                 r"expression that finds what must stay together, such as 'patient_\d+'."
             )
-        return content_key(os.fsencode("\0".join(filter(None, found.groups())) or found[0]))
+        # As in a column, so that a patient has one side in every task of a mixture.
+        return text_key(list(filter(None, found.groups())) or [found[0]])
 
     def report_missing(self, class_names: Iterable[str]) -> None:
         """Warns of the classes that the files have and this side has not."""

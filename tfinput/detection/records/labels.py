@@ -1,6 +1,7 @@
 """What the labels of some records stand for, and the lookup that makes them those of training."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Sequence
 
@@ -45,21 +46,22 @@ class Labels:
         options: ObjectOptions,
         changed: ClassOptions = ClassOptions(),  # noqa: B008
         elsewhere: Callable[[], Sequence[DetectionRecords]] = tuple,
+        *,
+        lacks_training: bool = False,
     ) -> "Labels":
         """Returns those of the last source. Earlier ones, such as training's, decide the numbers.
 
-        `elsewhere` gives the other sources whose classes `changed` may name.
+        `elsewhere` gives the other sources whose classes `changed` may name. Without training's, it may name any.
         """
         source, maps = sources[-1], [_label_maps(each, options) for each in sources]
+
+        def other_names() -> set[str]:
+            if lacks_training:
+                return changed.stated_names
+            return {name for own in _all_named(elsewhere(), options).values() for name in own.values()}
+
         if changed.changes_classes:
-            classes = unify(
-                _all_named(sources, options),
-                changed,
-                first=1,
-                elsewhere=lambda: (
-                    name for own in _all_named(elsewhere(), options).values() for name in own.values()
-                ),
-            )
+            classes = unify(_all_named(sources, options, elsewhere), changed, first=1, elsewhere=other_names)
         else:
             classes = unify(
                 {origin: own for files in maps for origin, own in files} if options.use_category else {}
@@ -125,18 +127,29 @@ def _check_related(
         )
 
 
-def _all_named(sources: Sequence[DetectionRecords], options: ObjectOptions) -> dict[str, dict[int, str]]:
+def _all_named(
+    sources: Sequence[DetectionRecords],
+    options: ObjectOptions,
+    elsewhere: Callable[[], Sequence[DetectionRecords]] = tuple,
+) -> dict[str, dict[int, str]]:
     """Returns each origin's names. A label that has none gets the one that it has in another, or else its number."""
     maps = [_label_maps(source, options) for source in sources]
     named = {origin: dict(own) for files in maps for origin, own in files}
-    known = {label: name for own in reversed(named.values()) for label, name in own.items()}
+
+    @functools.cache
+    def known() -> dict[int, str]:
+        # Training must get the names that evaluation's view of it has.
+        others = [own for source in elsewhere() for _, own in _label_maps(source, options)]
+        return {label: name for own in reversed([*named.values(), *others]) for label, name in own.items()}
+
     for source, files in zip(sources, maps, strict=True):
         if not source.listed:
             records, stored = np.concatenate([source.census.labels, source.census.crowd_labels]).T
             file = source.file_of(records)
             labels = stored + source.label_offsets(options.label_offset)[file]
             for number, label in np.unique(np.stack([file, labels], axis=1)[labels > 0], axis=0).tolist():
-                named[files[number][0]].setdefault(label, known.get(label, str(label)))
+                if label not in (own := named[files[number][0]]):
+                    own[label] = known().get(label, str(label))
     return named
 
 

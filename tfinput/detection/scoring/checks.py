@@ -4,7 +4,7 @@ They would score near 0, which looks like a bad model.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from pycocotools import mask as coco_mask
@@ -22,6 +22,8 @@ _LARGEST_FRACTION = 2
 _HIT_IOU, _CLOSE_IOU = 0.5, 0.8
 # At the closer one it hits under this share of many objects, and at most this number or half of a few.
 _CHANCE, _CHANCE_HITS = 0.05, 5
+# A label stands for a class if they meet on this many objects, and on two more for each that has only one of them.
+_LEAD = 4
 _PASS_MANIFEST = (
     'Pass the input_fn in place of the annotations, or manifest="PREFIX.manifest.json" of the records that the model '
     "was trained on"
@@ -76,6 +78,15 @@ def check_labels(dataset: Dataset, images: Sequence[ScoredImage], *, is_settled:
             f"Label {label} is category {show(known[label])} of {dataset.path}, or category {show(other[label])} in "
             f"records made with --contiguous. {_PASS_MANIFEST}, or contiguous=False or True."
         )
+    if not is_settled and (moved := _moved_labels(images)):
+        names = {category.label: show(category.name) for category in dataset.labels.classes}
+        found = ", and ".join(
+            f"the label {label} on its {names[own]}, which is {own}" for label, own in moved
+        )
+        raise DataError(
+            f"{dataset.path} seems to number its classes otherwise than training did: the predictions put {found}. "
+            f"{_PASS_MANIFEST}, or contiguous=False if its own numbers are meant."
+        )
     # A model has an output for each gap between the ids, too.
     count = sum(predicted[label] for label in unknown)
     return (
@@ -96,21 +107,49 @@ def _rules_out(images: Sequence[ScoredImage], known: _Ids, other: _Ids, differin
     return objects > 0 and (as_other == 0 or 2 * as_other < as_known)
 
 
+def _moved_labels(images: Sequence[ScoredImage]) -> list[tuple[int, int]]:
+    """Returns two (predicted, true) labels that show another numbering, or none.
+
+    A weak model takes one class for another. It does not also keep that class's label for a third, or mistake
+    most objects while it tells them apart.
+    """
+    pairs: Counter[tuple[int, int]] = Counter()
+    for predicted, true, ious in _overlaps(images):
+        is_hit = ious.max(axis=0) >= _HIT_IOU
+        pairs.update(zip(predicted[ious.argmax(axis=0)[is_hit]].tolist(), true[is_hit].tolist(), strict=True))
+    by_label, by_class = (Counter(pair[side] for pair in pairs.elements()) for side in (0, 1))
+    moved = {
+        label: own
+        for (label, own), count in pairs.most_common()
+        if label != own and count >= _LEAD + 2 * (max(by_label[label], by_class[own]) - count)
+    }
+    is_most = 2 * sum(pairs[each] for each in moved.items()) > pairs.total()
+    return list(moved.items())[:2] if len(moved) > 1 and (is_most or moved.keys() & moved.values()) else []
+
+
 def _hits(
     images: Sequence[ScoredImage], iou: float, *, swapped: bool = False, ids: Mapping[int, int] | None = None
 ) -> int:
     """Counts the objects that one of the surest boxes overlaps well. With `ids`, its label must map to theirs."""
     hits = 0
-    for _, objects, found in images:
-        if not found or not found.labels or not objects:
-            continue
-        # Among a hundred unsure boxes, some hit however they are read.
-        surest = np.argsort(found.scores)[::-1][: len(objects)]
-        boxes = (found.swapped_boxes if swapped else found.boxes)[surest].tolist()
-        ours, theirs = list(map(as_xywh, boxes)), [each.xywh for each in objects]
-        overlaps = coco_mask.iou(ours, theirs, [0] * len(objects)) >= iou
+    for predicted, true, ious in _overlaps(images, swapped=swapped):
+        overlaps = ious >= iou
         if ids is not None:
-            meant = np.array([ids.get(found.labels[index], 0) for index in surest])
-            overlaps &= meant[:, None] == [each.label for each in objects]
+            overlaps &= np.array([ids.get(label, 0) for label in predicted])[:, None] == true
         hits += int(overlaps.any(axis=0).sum())
     return hits
+
+
+def _overlaps(
+    images: Sequence[ScoredImage], *, swapped: bool = False
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yields for each image the labels of its n surest boxes, those of its m objects, and their [n, m] IoUs."""
+    for _, objects, found in images:
+        if found and found.labels and objects:
+            # Among a hundred unsure boxes, some hit however they are read.
+            surest = np.argsort(found.scores)[::-1][: len(objects)]
+            boxes = (found.swapped_boxes if swapped else found.boxes)[surest].tolist()
+            ious = coco_mask.iou(
+                list(map(as_xywh, boxes)), [each.xywh for each in objects], [0] * len(objects)
+            )
+            yield np.array(found.labels)[surest], np.array([each.label for each in objects]), ious

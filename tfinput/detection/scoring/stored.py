@@ -17,7 +17,7 @@ from tfinput.detection.records.keypoints import keypoints_of
 from tfinput.detection.records.labels import Labels
 from tfinput.detection.scoring.predictions import Detections
 from tfinput.detection.scoring.truth import ScoredImage, TrueImage, TrueObject, Truth, as_xywh
-from tfinput.errors import ConfigError, DataError, escaped
+from tfinput.errors import DataError, escaped
 from tfinput.ingest.images.masks import Rle
 from tfinput.ingest.model.values import Size, as_whole, show
 from tfinput.settings import Mode
@@ -113,14 +113,9 @@ class StoredTruth(Truth):
 
 def labels_of(input_fn: DetectionInputFn, mode: Mode) -> Labels:
     """Returns the labels of a mode, which must be known to be those that the model was trained with."""
-    files, splits = input_fn.config.files, input_fn.splits
-    is_settled = input_fn.task.classes.classes or files.train in (None, files.of(mode))
-    if not (is_settled or splits.paths_at_hand("train")):
-        raise ConfigError(
-            f"The training files ({', '.join(files.of('train'))}) say what the model's labels mean, and are not here. "
-            "Restore them. Or, if evaluation numbers its classes as they do, leave train out of files."
-        )
-    return input_fn.task.labels(mode, splits)
+    if not input_fn.task.classes.classes:
+        input_fn.splits.require_training(mode)
+    return input_fn.task.labels(mode, input_fn.splits)
 
 
 def _read(decoder: Decoder, kept: np.ndarray | None, skip_invalid: bool) -> Arrays:

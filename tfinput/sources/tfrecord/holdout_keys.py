@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from tfinput.errors import ConfigError
+from tfinput.errors import ConfigError, DataError
 from tfinput.sources.cache import Arrays, cached
-from tfinput.sources.holdout import KEY_DTYPE, Side, content_fields, content_key
+from tfinput.sources.holdout import Side, content_fields, content_key, text_key
 from tfinput.sources.source import Source
 from tfinput.sources.tfrecord import schema
 from tfinput.tracing import without_autograph
@@ -20,11 +20,11 @@ _IMAGES, _NAMES = (schema.ENCODED, "image"), (schema.FILENAME, "file_name")
 
 def record_keys(source: Source, side: Side) -> list[bytes]:
     """Takes one cached pass. A damaged record has the key b"", and the stream of its side names it."""
-    return cached(f"holdout keys {side.by!r}", source.paths, lambda: _read(source, side))["keys"].tolist()
+    return cached(f"holdout keys by {side.by!r}", source.paths, lambda: _read(source, side))["keys"].tolist()
 
 
 def _read(source: Source, side: Side) -> Arrays:
-    reader, keys = source.reader(), np.zeros(len(source), KEY_DTYPE)
+    reader, keys = source.reader(), np.full(len(source), b"", object)
 
     @without_autograph
     def of_file(file: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> tf.data.Dataset:
@@ -41,7 +41,7 @@ def _read(source: Source, side: Side) -> Arrays:
     if (missed := np.flatnonzero(keys == b"")).size:
         one = without_autograph(lambda number: reader.record(number).enumerate(number))
         fill(tf.data.Dataset.from_tensor_slices(missed).flat_map(one))
-    return {"keys": keys}
+    return {"keys": keys.astype("S")}
 
 
 def _key(record: bytes, side: Side) -> bytes:
@@ -50,7 +50,7 @@ def _key(record: bytes, side: Side) -> bytes:
     except DecodeError:
         features = {}
     if side.by and side.by in features:
-        return _of_values(features, [side.by])
+        return _group_key(features[side.by], side.by)
     name, image = (_first_bytes(features, usual) for usual in (_NAMES, _IMAGES))
     if side.by and not name:
         raise ConfigError(
@@ -61,13 +61,18 @@ def _key(record: bytes, side: Side) -> bytes:
         return key
     if image or not features:
         return content_key(image or record)
-    return _of_values(features, content_fields(list(features)))
+    # Writers put a record's features in any order.
+    return content_key(
+        b"\0".join(features[each].SerializeToString() for each in content_fields(list(features)))
+    )
 
 
 def _first_bytes(features: Mapping[str, tf.train.Feature], names: tuple[str, ...]) -> bytes:
     return next((each for name in names if name in features for each in features[name].bytes_list.value), b"")
 
 
-def _of_values(features: Mapping[str, tf.train.Feature], names: list[str]) -> bytes:
-    # Writers put a record's features in any order.
-    return content_key(b"\0".join(features[name].SerializeToString() for name in names))
+def _group_key(feature: tf.train.Feature, name: str) -> bytes:
+    numbers = [*feature.int64_list.value, *feature.float_list.value]
+    if key := text_key([[*map(os.fsdecode, feature.bytes_list.value), *numbers]]):
+        return key
+    raise DataError(f"A record's {name!r} is empty, and holdout_by needs it. Fill it in.")

@@ -14,7 +14,6 @@ from tfinput.sources.tables.labels.marks import (
     marks_of_no_label,
     settled_marks,
 )
-from tfinput.sources.tables.labels.options import stated_classes
 from tfinput.sources.tables.lines import Lines
 from tfinput.sources.tables.options import Wanted
 from tfinput.sources.tables.rows import Cell
@@ -88,5 +87,5 @@ def _marks(labels: Collection[str], paths: Sequence[str], config: DocumentsConfi
     blanks = (
         set(words) if numbers and all(map(is_blank_among_numbers, words)) else set(filter(is_blank, words))
     )
-    blanks -= stated_classes(config) | ({"-"} if "+" in words else set())
+    blanks -= config.stated_names | ({"-"} if "+" in words else set())
     return [*map(str, settled_marks(marks_of_no_label(numbers), config, paths, "classes")), *blanks]

@@ -1,6 +1,7 @@
 """`task: documents`: several fields of a document, each through a processor, into one model."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import warnings
@@ -10,7 +11,7 @@ import msgspec
 import numpy as np
 import tensorflow as tf
 
-from tfinput.classes import ClassOptions
+from tfinput.classes import ClassOptions, plain
 from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.pipeline.chunk_loop import ChunkLoop
 from tfinput.pipeline.task import Batch, BoundTask, Splits
@@ -91,11 +92,11 @@ class DocumentsTask(TextTask[Table, "BoundDocuments"]):
 
     def _relabellings(self, splits: DocumentsSplits) -> dict[str, Relabelling]:
         """Returns the classes of all the training files, if the rows that training reads may not show them."""
-        config, paths = self.config, splits.paths("train")
+        config = self.config
         if not (config.changes_classes or (splits.side("train") and config.class_outputs)):
             return {}
 
-        def look() -> dict[str, np.ndarray]:
+        def look(paths: list[str]) -> dict[str, np.ndarray]:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 table = Table(self._scan(paths, "train", splits, {}))
@@ -106,9 +107,20 @@ class DocumentsTask(TextTask[Table, "BoundDocuments"]):
             }
             return {"json": np.frombuffer(msgspec.json.encode(found), np.uint8)}
 
-        return relabelled(
-            msgspec.json.decode(cached(f"classes {self._cache_key}", paths, look)["json"].tobytes()), config
-        )
+        def terms_in(paths: list[str]) -> dict[str, set[str]]:
+            found = cached(f"classes {self._cache_key}", paths, lambda: look(paths))["json"].tobytes()
+            return {name: set(counts) for name, counts in msgspec.json.decode(found).items()}
+
+        terms = terms_in(splits.paths("train"))
+        # The config may name a class that only evaluation has.
+        unseen = set(map(plain, config.stated_names)) - {
+            plain(term) for each in terms.values() for term in each
+        }
+        if unseen and (evaluated := splits.paths_at_hand("eval")):
+            with contextlib.suppress(DataError):  # Evaluation names its own faults.
+                for name, each in terms_in(evaluated).items():
+                    terms[name] |= {term for term in each if plain(term) in unseen}
+        return relabelled(terms, config)
 
     def preprocess(self, texts: Sequence[object], splits: DocumentsSplits) -> Tensors:
         columns, check = self.columns("predict", self.fitted_readings(splits), {}, {})

@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 
 from tfinput.classes import ClassOptions
 from tfinput.errors import ConfigError
-from tfinput.sources.tables.labels.options import stated_classes
 
 # SNLI and the test sets of GLUE write -1. PyTorch's losses ignore -100.
 NO_LABEL = (-1, -100)
@@ -38,7 +37,7 @@ def settled_marks(
     marks: Collection[int] | None, options: ClassOptions, paths: Sequence[str], key: str
 ) -> list[int]:
     """Returns those of `marks_of_no_label` that the config does not call classes. An error offers its `key`."""
-    stated = stated_classes(options)
+    stated = options.stated_names
     if marks is None and not (options.classes or "-1" in stated):
         raise ConfigError(
             f"{', '.join(paths)}: the label -1 beside 0 may be a class, or may mean that a row has no label. "

@@ -48,8 +48,3 @@ class LabelOptions(TableOptions, ClassOptions):
         if len(set(columns)) < len(columns):
             raise ValueError("label_columns names a column twice. Keep one.")
         return self
-
-
-def stated_classes(options: ClassOptions) -> set[str]:
-    """Returns the names that `rename_classes` and `classes` hold. Each is a class, whatever it looks like."""
-    return {*options.rename_classes, *options.rename_classes.values(), *(options.classes or ())}

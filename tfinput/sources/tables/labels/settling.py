@@ -21,7 +21,7 @@ from tfinput.sources.tables.labels.marks import (
     is_blank_among_numbers,
     settled_marks,
 )
-from tfinput.sources.tables.labels.options import LABEL, LabelOptions, class_names, stated_classes
+from tfinput.sources.tables.labels.options import LABEL, LabelOptions, class_names
 from tfinput.sources.tables.labels.survey import Survey, survey, with_columns
 from tfinput.sources.tables.table import Column, GoodRows, Scan
 
@@ -179,7 +179,7 @@ def _own_classes(
 
 def _sorted_names(options: LabelOptions, files: LabelFiles, found: Survey) -> dict[str, int]:
     """Returns the label of each name, or nothing if the labels are numbers."""
-    stated, origin = stated_classes(options), ", ".join(files.deciding)
+    stated, origin = options.stated_names, ", ".join(files.deciding)
     are_signs = {"+", "-"} <= set(found.words)
     if not (found.mostly_words or are_signs or stated.intersection(found.words)):
         return {}
@@ -234,9 +234,7 @@ def _changed(
         )
     )
     # Only the training files could show that a name is misspelt.
-    elsewhere = (
-        () if files.training or options.label_map or options.label_columns else stated_classes(options)
-    )
+    elsewhere = () if files.training or options.label_map or options.label_columns else options.stated_names
     names, changes = unify(
         {"": {places[label]: own[label] for label in own}}, options, elsewhere=lambda: elsewhere
     )
