@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tfinput
-from tfinput.sources.holdout import Side
+from tfinput.sources.holdout import Side, text_key
 
 
 def number_of(record, mode, seed):
@@ -80,6 +80,10 @@ def test_roboflow_copies_and_folders_of_patients_share_a_key():
     assert first == second != other and plain is None
     side = Side(0.5, r"p(\d+)", held_out=True)
     assert side.name_key("/tmp1/p7/a.png") == side.name_key("/tmp2/p7/b.png") == side.name_key("p7_c.png")
+
+
+def test_a_text_has_one_key_as_words_and_as_half_of_no_pair():
+    assert text_key(["a  cat", ""]) == text_key([["a", "cat"]]) != text_key(["a", "cat"])
 
 
 def test_the_sides_of_known_keys_never_change():

@@ -79,6 +79,6 @@ def content_fields(names: Sequence[str]) -> list[str]:
 
 
 def text_key(cells: Iterable[object]) -> bytes:
-    """Returns the key of a row's texts, or lists of them. Spacing makes no difference."""
+    """Returns the key of a row's texts, or lists of them. Spacing and empty last cells make no difference."""
     texts = (" ".join(map(str, cell)) if isinstance(cell, list) else str(cell or "") for cell in cells)
-    return "\0".join(" ".join(text.split()) for text in texts).encode(errors="surrogatepass")
+    return "\0".join(" ".join(text.split()) for text in texts).rstrip("\0").encode(errors="surrogatepass")
