@@ -219,7 +219,7 @@ def test_one_error_lists_every_bad_pair_and_the_rest_can_be_used(tmp_path):
 def test_the_pass_is_cached_until_a_file_changes_and_copies_no_image(tmp_path, capsys):
     write_set(tmp_path, stripes([0, 1]))
     [shard] = load(tmp_path).splits.paths("train")
-    assert "checking" in capsys.readouterr().err and os.path.getsize(shard) < photo(0).size / 2
+    assert "converting" in capsys.readouterr().err and os.path.getsize(shard) < photo(0).size / 2
     assert load(tmp_path).num_classes == 2 and not capsys.readouterr().err
     write_set(tmp_path, stripes([0, 1]), stripes([2]))
     assert load(tmp_path).num_classes == 3
