@@ -108,7 +108,15 @@ def models(left, printed):
     np.testing.assert_allclose(
         np.float32(box.strip("[]").split()), np.multiply([8, 8, 64, 40], shrunk_by), atol=1
     )
-    assert name == "block" and sorted(left.names.values()) == [f"{n:06d}.jpg" for n in range(1, 13)]
+    assert name == "block"
+
+
+def images(left, printed):
+    assert sorted(left.input_fn.file_names("predict").values()) == [f"{n:06d}.jpg" for n in range(1, 13)]
+    photos = tf.io.read_file("tfinput-demo/images/000001.jpg")[None]
+    np.testing.assert_array_equal(
+        tf.saved_model.load("exported").serve(photos)["images"][0], left.features["images"][0]
+    )
 
 
 def storage(left, printed):
@@ -187,7 +195,7 @@ def your_own_task(left, printed):
 
 CHECKS = {
     check.__name__.replace("_", "-"): check
-    for check in (augmentation, detection, documents, language_models, long_runs, mixing, models, storage,
+    for check in (augmentation, detection, documents, images, language_models, long_runs, mixing, models, storage,
                   seq2seq, tables, tagging, text, tokenizers, training, your_own_task)
 }  # fmt: skip
 

@@ -3,7 +3,9 @@ import re
 import pytest
 
 from tests.manual.pages import PAGES
+from tfinput.classification.config import ClassificationConfig
 from tfinput.detection.config import DetectionConfig
+from tfinput.segmentation.config import SegmentationConfig
 
 
 def anchors(page):
@@ -12,9 +14,10 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def test_every_detection_key_is_documented():
+@pytest.mark.parametrize("config", [ClassificationConfig, DetectionConfig, SegmentationConfig])
+def test_every_key_is_documented(config):
     page = "".join(each.read_text(encoding="utf-8") for each in PAGES)
-    assert [key for key in DetectionConfig.model_fields if f"`{key}`" not in page] == []
+    assert [key for key in config.model_fields if f"`{key}`" not in page] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

@@ -1,4 +1,4 @@
-"""The flat keys of `task: detection`, and the recipe that hands each part its own. docs/config.md explains each."""
+"""The flat keys of `task: detection`, and the recipe that hands each part its own. docs/detection.md explains each."""
 
 import dataclasses
 from collections.abc import Callable, Mapping

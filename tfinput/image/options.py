@@ -1,4 +1,4 @@
-"""The config keys that the image engine reads. docs/config.md explains each."""
+"""The config keys that the image engine reads. docs/images.md explains each."""
 
 from numbers import Real
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""The keys of `task: detection` that say how to read objects, and which to keep. docs/config.md explains each."""
+"""The keys of `task: detection` that say how to read objects, and which to keep. docs/detection.md explains each."""
 
 from typing import Annotated
 

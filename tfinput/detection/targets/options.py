@@ -1,4 +1,4 @@
-"""The keys of `task: detection` for anchors and their targets. docs/config.md explains each."""
+"""The keys of `task: detection` for anchors and their targets. docs/detection.md explains each."""
 
 from numbers import Real
 from typing import Annotated, Literal
