@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +27,9 @@ ROOM = {"image_size": 32, "dtype": "uint8", "batch_size": 6, "allow_overlap": Tr
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("TFINPUT_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
+    folder = tmp_path / "cache [1]*"
+    monkeypatch.setenv("TFINPUT_CACHE", str(folder))
+    return folder
 
 
 def stores(cache):
@@ -125,6 +127,7 @@ def test_a_full_disk_or_a_damaged_entry_changes_no_batch(data, cache, task, monk
     assert stored.read_bytes() == whole
 
 
+@pytest.mark.oldest_too
 def test_a_stream_reads_no_image_and_a_changed_one_is_decoded_again(tmp_path, cache):
     folder = photos.write_folder(tmp_path / "set", {"blue": 2, "red": 2})
     dataset = photos.load(folder, cache_pixels=True)("train")
@@ -135,6 +138,9 @@ def test_a_stream_reads_no_image_and_a_changed_one_is_decoded_again(tmp_path, ca
         ("blue", "blue"),
         ("green", "red"),
     }
+    shutil.rmtree(cache / "pixels")
+    # As on a worker that has the data and no cache.
+    assert set(photos.colours_of(next(iter(dataset))[0]["images"])) == {"blue", "green"}
 
 
 @pytest.mark.integration
@@ -149,6 +155,24 @@ def test_a_transform_gets_every_pixel(data, cache, task):
     cached, plain = (batches(load(data, task, transform=transform, cache_pixels=on)) for on in (True, False))
     assert_same(cached, plain)
     assert stores(cache)[0].stat().st_size > 3 * sum(map(np.prod, SIZES))
+
+
+@pytest.mark.integration
+def test_streaming_keeps_its_order_and_skips_a_damaged_record(tmp_path, cache):
+    written = [records.record(records.noise_image(8, 8, each), source_id=str(each)) for each in range(12)]
+    file = records.write(tmp_path, written)
+    damaged = bytearray(file.read_bytes())
+    damaged[len(damaged) // 4 + 60] ^= 1
+    file.write_bytes(damaged)
+    keys = {
+        "streaming": True,
+        "shuffle": True,
+        "skip_bad_records": True,
+        "finish_on": "device",
+        "batch_size": 4,
+    }
+    assert_same(*(batches(records.load(file, cache_pixels=on, **keys), 5) for on in (True, False)))
+    assert stores(cache)
 
 
 def test_a_bad_record_costs_its_own_step_and_is_named(tmp_path, cache):
@@ -202,7 +226,7 @@ def test_auto_goes_by_the_size_of_the_entry(data, cache, task, monkeypatch):
     for share in (0.8, 1.25):
         monkeypatch.setattr(pixels, "MOST_BYTES", share * size)
         assert is_on(load(data, task)) == (share > 1)
-    monkeypatch.setattr(pixels, "MOST_FILES", 0)
+    monkeypatch.setattr(pixels, "MOST_IMAGES", 0)
     assert not is_on(load(data, task))
 
 

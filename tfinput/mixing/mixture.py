@@ -54,7 +54,7 @@ class Mixture(InputFn):
     @property
     def element_spec(self) -> ExampleSpec:
         """The (features, labels) of a finished training batch. Finding it decodes no record."""
-        features, labels = self.batches(Request("train")).element_spec
+        features, labels = self.batches(Request("train", brief=True)).element_spec
         return features, visible(labels)
 
     def usual_prefetch(self, request: Request) -> int:
@@ -170,7 +170,7 @@ class Mixture(InputFn):
             raise ConfigError("finish takes a whole compact batch of this mixture, and this is not one.")
         if not self._compact_specs:
             with tf.init_scope():
-                self._streams(Request("train", finished=False))
+                self._streams(Request("train", finished=False, brief=True))
         joint = self._joint(self._specs())
 
         def finish_as(name: str) -> Example:

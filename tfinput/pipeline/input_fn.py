@@ -34,7 +34,7 @@ class Request:
     few_shapes: bool = False  # For a consumer that compiles its step again for each shape.
     parts: int = 1  # The consumer cuts each batch into this many before it finishes them.
     may_skip: bool = True  # False overrides `skip_bad_records`.
-    brief: bool = False  # Only a batch or two are read, which is no reason to fill a cache.
+    brief: bool = False  # At most a batch or two are read, which is no reason to fill a cache.
 
 
 class InputFn(abc.ABC):

@@ -24,7 +24,7 @@ class Feed:
         own_step: From a step as the config counts it to one of this stream. They differ in a mixture.
         partner_group: The worker reads whole groups of this many consecutive rows.
         parts: The consumer cuts each replica's batch into this many before it finishes them.
-        brief: Only a batch or two are read.
+        brief: At most a batch or two are read.
     """
 
     source: Source

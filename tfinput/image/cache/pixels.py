@@ -25,8 +25,8 @@ from tfinput.sources.source import Record, Source
 from tfinput.sources.tfrecord.records import Records
 from tfinput.tracing import eagerly
 
-# The limits of `auto`. Every start asks each file whether it has changed.
-MOST_BYTES, MOST_FILES = 4 << 30, 200_000
+# The limits of `auto`. More images would hold up the first start for minutes, however small they are.
+MOST_BYTES, MOST_IMAGES = 4 << 30, 200_000
 _VERSION = 1
 _FILE = "pixels"
 # Its row of the table, its small tensors, and the gaps between those.
@@ -98,9 +98,9 @@ class PixelCache:
         wanted, source = self._config.cache_pixels, self._source
         if wanted != "auto":
             return bool(wanted) and self._mode != "predict"
-        if self._mode != "train" or self._config.service or len(source.content_files) > MOST_FILES:
+        if self._mode != "train" or self._config.service or len(source) > MOST_IMAGES:
             return False
-        if len(self._files) > MOST_FILES or any(map(is_remote, self._files)):
+        if any(map(is_remote, self._files)):
             return False
         if (costliest := self._decoding.costliest) and self._fits(np.array([costliest])):
             return True

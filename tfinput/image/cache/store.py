@@ -5,6 +5,7 @@ shape, or -1 throughout for a record that is not there.
 """
 
 import dataclasses
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -98,12 +99,15 @@ class Store:
         """Turns runs of Rows into (Rows, handles). An iterator maps the file once, so a page faults once."""
         size, row_bytes = self.path.stat().st_size, _WORD * sum(self.layout.fields)
 
-        def handles(held: tf.Tensor, rows: Rows) -> tuple[tf.Tensor, Any]:
-            held = tf.cond(
-                tf.raw_ops.OptionalHasValue(optional=held),
-                lambda: held,
-                lambda: as_variant(mapped(self.path, tf.uint8, [size]))[0],
+        def opened() -> tf.Tensor:
+            # The worker of a service or a strategy may have no such file. It then decodes every record.
+            found = tf.io.matching_files(re.sub(r"[*?\[\\]", r"\\\g<0>", str(self.path)))
+            return tf.cond(
+                tf.size(found) > 0, lambda: as_variant(mapped(self.path, tf.uint8, [size]))[0], nothing
             )
+
+        def handles(held: tf.Tensor, rows: Rows) -> tuple[tf.Tensor, Any]:
+            held = tf.cond(tf.raw_ops.OptionalHasValue(optional=held), lambda: held, opened)
             return held, (rows, (tf.gather(held[None], 0 * rows.record), row_bytes * rows.record[:, None]))
 
         return runs.scan(nothing(), without_autograph(handles))
