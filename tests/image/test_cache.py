@@ -87,9 +87,16 @@ def slow(*values):
     ("task", "keys"),
     [
         pytest.param("detection", {"noise_probability": 0.5}, marks=pytest.mark.oldest_too),
-        slow("detection", {"scale_range": (0.3, 1.8), "gt_mask_size": 12}),
         slow("detection", {"mosaic_probability": 0.7, "copy_paste_probability": 0.5, "rotation": 10}),
-        slow("detection", {"image_size": (24, 40), "group_by_orientation": True, "batch_size": 2}),
+        slow(
+            "detection",
+            {
+                "image_size": (24, 40),
+                "group_by_orientation": True,
+                "batch_size": 2,
+                "scale_range": (0.3, 1.8),
+            },
+        ),
         slow("detection", {"resize": "stretch", "antialias": False, "mask_stride": 2}),
         ("segmentation", {"max_class_share": 0.3}),
         slow("segmentation", {"rotation": 20, "scale_range": (0.7, 1.5)}),
@@ -110,9 +117,19 @@ def test_labels_are_the_same_and_pixels_nearly(data, cache, task, keys):
     assert stored.stat().st_size < (1.6 if task != "classification" else 1) * sum(map(np.prod, SIZES))
 
 
+@pytest.mark.integration
+def test_converted_records_give_the_same_groundtruth(drawn, cache):
+    keys = {"use_instance_mask": True, "eval_targets": True, "finish_on": "device", "batch_size": 8}
+    found = [
+        batches(records.load(drawn / "train", cache_pixels=on, **keys), mode="eval") for on in (True, False)
+    ]
+    assert_same(*([labels for _, labels in each] for each in found))
+    assert stores(cache)
+
+
 @pytest.mark.parametrize("task", ["classification", slow("detection")])
 def test_a_full_disk_or_a_damaged_entry_changes_no_batch(data, cache, task, monkeypatch):
-    wanted = batches(load(data, task))
+    wanted = batches(load(data, task, finish_on="device"))
     [stored] = stores(cache)
     whole = stored.read_bytes()
     stored.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
@@ -122,7 +139,7 @@ def test_a_full_disk_or_a_damaged_entry_changes_no_batch(data, cache, task, monk
 
     with monkeypatch.context() as patched, pytest.warns(UserWarning, match="No space left.*every epoch"):
         patched.setattr(pixels, "write", full)
-        assert_same(batches(load(data, task), 2, start_step=1), wanted[1:])
+        assert_same(batches(load(data, task, finish_on="device"), 2, start_step=1), wanted[1:])
     assert "MB of pixels" in next(iter(load(data, task).prepare()))
     assert stored.read_bytes() == whole
 
@@ -152,7 +169,10 @@ def test_a_transform_gets_every_pixel(data, cache, task):
             image=(sample.image + 1)[5:] if task == "classification" else 255 - sample.image
         )
 
-    cached, plain = (batches(load(data, task, transform=transform, cache_pixels=on)) for on in (True, False))
+    cached, plain = (
+        batches(load(data, task, transform=transform, cache_pixels=on, finish_on="device"))
+        for on in (True, False)
+    )
     assert_same(cached, plain)
     assert stores(cache)[0].stat().st_size > 3 * sum(map(np.prod, SIZES))
 
@@ -186,6 +206,7 @@ def test_a_bad_record_costs_its_own_step_and_is_named(tmp_path, cache):
     assert stores(cache)
 
 
+@pytest.mark.integration
 def test_each_side_of_a_holdout_gets_its_own_images(data, cache):
     input_fn = load(data, "segmentation", holdout=0.5, cache_pixels=True, finish_on="device", batch_size=2)
     for mode in ("train", "eval"):

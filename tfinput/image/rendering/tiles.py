@@ -20,7 +20,16 @@ class _Axis(NamedTuple):
 
 def resample(sources: tf.Tensor, scenes: Scenes, size: tuple[int, int]) -> tf.Tensor:
     """Returns packed [B, H, W] of packed [sources, h, w]."""
-    return (_separable if scenes.unwarp is None else _affine)(sources, scenes, size)
+    if scenes.unwarp is not None:
+        return _affine(sources, scenes, size)
+    if scenes.source.shape[1] == 1:
+        return _separable(sources, scenes, size)
+
+    def one(fields: tuple[tf.Tensor, ...]) -> tf.Tensor:
+        return _separable(sources, Scenes._make([*(each[None] for each in fields), None]), size)[0]
+
+    # What lies between the passes of one mosaic stays in a CPU's cache, and that of a batch does not.
+    return tf.map_fn(one, scenes[:-1], fn_output_signature=tf.TensorSpec(size, tf.int32))
 
 
 def _separable(sources: tf.Tensor, scenes: Scenes, size: tuple[int, int]) -> tf.Tensor:
