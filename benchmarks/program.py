@@ -4,7 +4,6 @@
 """
 
 import argparse
-import atexit
 import os
 import sys
 import tempfile
@@ -52,15 +51,13 @@ def versions(inputs: Inputs, args: argparse.Namespace) -> None:
 
 
 def first_batch(keys: dict, cache: str) -> Side:
-    """From after TensorFlow's import. What a program does as it exits is done too, but not timed."""
+    """From after TensorFlow's import."""
     import tensorflow  # noqa: F401
 
     os.environ["TFINPUT_CACHE"] = cache or os.environ["TFINPUT_CACHE"]
     elapsed = stopwatch()
     next(iter(load(keys)()))
-    cost = elapsed()
-    atexit._run_exitfuncs()
-    yield cost
+    yield elapsed()
 
 
 def start(inputs: Inputs, args: argparse.Namespace) -> None:

@@ -12,7 +12,6 @@ from tfinput.consumers.continuity import StreamIdentity
 from tfinput.datasets import guarded, with_length
 from tfinput.errors import DataError
 from tfinput.pipeline.config import StreamConfig
-from tfinput.pipeline.executables import call_kept, keep_executables
 from tfinput.pipeline.identity import stream_identity
 from tfinput.pipeline.input_fn import InputFn, Request
 from tfinput.pipeline.joined import Joined, Share, describe_shares
@@ -46,8 +45,6 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
         self.finishes_on_device = config.finish_on == "device" and task.finish is not None
         self._plans: dict[tuple[Mode, int | None], Plan] = {}
         self._own_step: Callable[[int], int] = int
-        if task.finish and not self.finishes_on_device:
-            keep_executables()
 
     def plan(self, mode: Mode, batch_size: int | None = None) -> Plan:
         if (mode, batch_size) not in self._plans:
@@ -210,8 +207,7 @@ class Pipeline(InputFn, Generic[SourceT, BoundT]):
 
     def _finished(self, compact: tf.data.Dataset, request: Request) -> tf.data.Dataset:
         calls = self._finish_calls(self._room(request) if self.prefetch is None else None)
-        finish = without_autograph(lambda *batch: call_kept(self.finish_batch, *batch))
-        return compact.map(finish, num_parallel_calls=calls or None)
+        return compact.map(self.finish_batch, num_parallel_calls=calls or None)
 
     def _finish_calls(self, room: int | None) -> int:
         """Parallel calls get the room first, since each also keeps its batch ready."""
