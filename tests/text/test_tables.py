@@ -97,6 +97,7 @@ BAD = {
     "encoding": ("a.tsv", TSV.encode() + b"1\tcaf\xe9\tb\n", "line 5 has bytes that are not utf-8"),
     "utf-16": ("a.tsv", TSV.encode("utf-16"), "line 1 has bytes that are not utf-8"),
     "two headers": ("a.tsv", TSV + TSV, "line 5 repeats the header"),
+    "header after a BOM": ("a.tsv", TSV + "\ufeff" + TSV, "line 5 repeats the header"),
     "row above header": ("a.tsv", "1\ta\tb\n" + TSV, "line 1 looks like a row"),
     "commas in tsv": ("a.tsv", as_csv(ROWS), "separated by ','.*file_format: csv"),
     "no header": ("a.tsv", BODY, "no column 'text_a'.*give `columns` as a list"),

@@ -66,7 +66,7 @@ def delimited_rows(lines: Lines, wanted: Wanted, options: TableOptions, *, keep_
             row = lines.file.not_decoded()
         elif len(fields) < dialect.least if options.ignore_extra_fields else len(fields) != width:
             row = _wrong_width(fields, dialect, quoted)
-        elif fields == header and width > 1:
+        elif header and fields[-1] == header[-1] and _repeats(header, fields):
             row = BadRow("repeats the header. Remove it.")
         else:
             if dialect.separator == ";" and "," in text:
@@ -77,6 +77,12 @@ def delimited_rows(lines: Lines, wanted: Wanted, options: TableOptions, *, keep_
         waiting, last_fields = (number, row), fields
     if waiting:
         yield waiting[0], (None if keep_empty else _as_totals(last_fields)) or waiting[1]
+
+
+def _repeats(header: list[str], fields: list[str]) -> bool:
+    """In files that were joined end to end, each one's header may follow its BOM."""
+    first = fields[0].removeprefix("\ufeff").strip('"')
+    return len(header) > 1 and first == header[0].strip('"') and fields[1:] == header[1:]
 
 
 def _as_totals(fields: list[str]) -> BadRow | None:
