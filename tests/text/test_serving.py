@@ -71,7 +71,7 @@ def test_pairs_need_no_files_and_take_nothing_but_texts(load):
     for texts, message in [
         ("a", "in a list"),
         ([], "empty"),
-        ([None], "not None"),
+        ([None], "item 0 is None"),
         (["a", "\ud800"], "item 1 has half"),
     ]:
         with pytest.raises((ConfigError, DataError), match=message):

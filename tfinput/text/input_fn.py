@@ -90,8 +90,14 @@ class TextInputFn(Pipeline[SourceT, BoundT]):
 def listed(texts: Iterable[object]) -> list[object]:
     if isinstance(texts, str | bytes | Mapping):
         raise ConfigError("Pass a list of texts. Put a single one in a list.")
+    if hasattr(texts, "columns"):
+        raise ConfigError("Pass a list of texts, not a whole table. Take its column, or its rows as a list.")
     if not (items := list(texts.numpy() if tf.is_tensor(texts) else texts)):  # type: ignore[attr-defined]
         raise ConfigError("The list of texts is empty.")
+    for number, item in enumerate(items):
+        # A data frame has NaN for a gap, which would be read as the word "nan".
+        if item is None or isinstance(item, float):
+            raise DataError(f"preprocess: item {number} is {item}, which is no text. Fill it in.")
     return [item.tolist() if isinstance(item, np.ndarray) else item for item in items]
 
 
