@@ -4,6 +4,7 @@ import json
 import warnings
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import tfinput
@@ -44,6 +45,11 @@ def stored(input_fn, mode="eval"):
         ("b - a N/A -1 nan", {}, [1, 0], "a b", 2),
         ("b - a None", {"label_map": ["b", "a"]}, [0, 1], "b a", 2),
         ("+ - +", {}, [0, 1, 0], "+ -", 2),
+        ("-- - + ++ ?", {}, [3, 2, 0, 1], "+ ++ - --", 4),
+        ("? ! #REF! -", {}, [1, 0], "! ?", 2),
+        ("a A b", {"classes": ["a", "b"], "rename_classes": {"A": "other"}}, [0, 1], "a b", 2),
+        ([[0, 1], [1], []], {}, [[1, 1], [0, 1], [0, 0]], "", 2),
+        ([[0, 1, 1], [0, -100, 1]], {}, [[0, 1, 1]], "", 3),
         ("none spam", {}, [0, 1], "none spam", 2),
         ([True, False], {}, [1, 0], "false true", 2),
         (["é", "e\u0301 ", "a"], {}, [1, 1, 0], "a é", 2),
@@ -84,6 +90,8 @@ def test_labels_and_their_names(load, table, labels, keys, expected, names, coun
         ("EU NA", {}, "'NA' may be a class.*`classes`"),
         ("pos Pos", {}, r"rename_classes: \{pos: Pos\}"),
         ("pos ｐｏｓ.", {}, "another spelling"),
+        ("pos \u200bpos", {}, "another spelling"),
+        ("pos 'pos'", {}, "another spelling"),
         ("a b a;b", {}, 'label_separator: ";"'),
         ("a b 1", {}, "line 3 .*a number among names"),
         ("0 1 l", {}, "line 3 .*not a number"),
@@ -91,6 +99,10 @@ def test_labels_and_their_names(load, table, labels, keys, expected, names, coun
         ("0.5 1", {"classes": [1]}, "these labels are scores"),
         ([["a"], None], {}, r"line 2 has no label.*\[\]"),
         ([[0, 1, 1]], {"label_map": ["a", "b"]}, "for 3 classes"),
+        ([[0, 1, 1], [1, 0, 0], [0, 1]], {}, "line 3 has 2 labels"),
+        ([[0, 1, 1], [], []], {}, "line 2 has 0 labels"),
+        ([[0, 1, 2], [2, 2, 0]], {}, "line 2 has a number twice"),
+        ("pos Pos neg", {"classes": ["pos", "neg"]}, "'Pos' may be another spelling of 'pos'"),
         ([[10**12]], {}, "each number is a place"),
         ("a", {"label_columns": ["a"], "label_map": ["a"]}, "Keep one"),
     ],
@@ -131,6 +143,35 @@ def test_the_label_of_a_row_without_text_is_no_class_and_no_fault(load, write):
     input_fn = load(write("a.csv", "text,label\n,a\nx,b\n"))
     with pytest.warns(UserWarning, match="line 2 has no text"):
         assert (stored(input_fn), input_fn.class_names, len(input_fn.origins("eval"))) == ([0], {0: "b"}, 1)
+
+
+def test_classes_does_not_drop_what_belongs_to_a_kept_class(load, table, write):
+    features = {
+        "inputs": [{"field": "text", "processor": "bow"}],
+        "outputs": [{"field": "label", "processor": "label"}],
+    }
+    with pytest.raises(DataError, match=r"'1\.0' may be another spelling of '1'"):
+        tfinput.load(
+            task="documents", files=table("1 1.0 2"), classes=[1, 2], batch_size=4, **features
+        ).steps()
+    files = {"train": table("a b c"), "eval": table("a z A", "b.jsonl")}
+    with pytest.raises(DataError, match="line 3 has the label 'A'"):
+        tfinput.load(task="documents", files=files, classes=["a", "b"], batch_size=4, **features).steps(
+            "eval"
+        )
+    with pytest.raises(DataError, match=r"no (record|row)"):
+        load({"train": table("a b"), "eval": table("0 1", "c.jsonl")}, classes=["a", "b"])("eval")
+    files = {"train": write("a.conll", "a B-LOC\nb O\n"), "eval": write("b.conll", "a B-LOC\nb I-LOC\n")}
+    with pytest.raises(DataError, match="lack the tag 'I-LOC', but `classes` keeps 'B-LOC'"):
+        load(files, task="tagging", classes=["LOC"])("eval")
+
+
+def test_preprocess_refuses_a_whole_table_and_its_gaps(load, table):
+    input_fn = load(table("a b"))
+    with pytest.raises(ConfigError, match="not a whole table"):
+        input_fn.preprocess(pa.table({"text": ["a"]}))
+    with pytest.raises(DataError, match="item 1 is nan"):
+        input_fn.preprocess(["a", np.nan])
 
 
 def test_label_columns_feed_keras(load, write):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tfinput.errors import escaped, nearest
 from tfinput.sources.tables.conll import SPACE, cells
+from tfinput.sources.tables.labels.cells import loosely
 from tfinput.sources.tables.labels.lists import CLASS_LIST, spelled_list
 from tfinput.sources.tables.rows import BadRow, Cell, NoExample, NotWanted
 from tfinput.sources.tables.table import TextLists
@@ -32,11 +33,20 @@ class Field(TextLists):
 
 
 class Classes(NamedTuple):
-    """The labels that an output may have, or None for any. With `only`, the others are left out and no fault."""
+    """The labels that an output may have, or None for any.
+
+    With `only`, the others are left out and no fault, except a known one in a spelling that is not `stated`.
+    """
 
     known: Collection[str] | None
     means_none: Callable[[str], bool]
     only: bool = False
+    stated: Collection[str] = ()
+
+    def drops(self, label: str) -> bool:
+        if not self.only or label in (known := self.known or ()):
+            return False
+        return label in self.stated or loosely(label) not in map(loosely, known)
 
 
 class DocumentCheck:
@@ -94,7 +104,7 @@ def _check_single_label(feature: Feature, elements: list[str], classes: Classes 
         return
     if classes.means_none(labels[0].removesuffix(".0")):
         raise NoExample(f"has the label {labels[0]} in {field!r}, which means that it has none.")
-    if classes.only and labels[0] not in (classes.known or ()):
+    if classes.drops(labels[0]):
         raise NotWanted
     if classes.known is not None:
         _check_known(field, labels, classes.known)

@@ -6,6 +6,7 @@ import msgspec
 
 from tfinput.classes import DROPPED, ClassOptions, unify
 from tfinput.errors import ConfigError, escaped
+from tfinput.sources.tables.labels.settling import check_dropped
 from tfinput.text.documents.config import DocumentsConfig
 from tfinput.text.tagging.tag_set import OUTSIDE, as_tags
 
@@ -45,6 +46,8 @@ def relabelled(terms: Mapping[str, Collection[str]], config: DocumentsConfig) ->
     found = {}
     for output, each in terms.items():
         names = {term: new for term in each if (new := (kept if shares[output] else renamed).get(term))}
+        if shares[output]:
+            check_dropped(set(each) - names.keys() - config.stated_names, names, config, output)
         found[output] = Relabelling(
             names, [name for name in order if name in names.values()] if shares[output] else None
         )

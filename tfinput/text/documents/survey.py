@@ -13,6 +13,7 @@ from tfinput.sources.tables.labels.marks import (
     is_blank_among_numbers,
     marks_of_no_label,
     settled_marks,
+    signs_in,
 )
 from tfinput.sources.tables.lines import Lines
 from tfinput.sources.tables.options import Wanted
@@ -87,5 +88,5 @@ def _marks(labels: Collection[str], paths: Sequence[str], config: DocumentsConfi
     blanks = (
         set(words) if numbers and all(map(is_blank_among_numbers, words)) else set(filter(is_blank, words))
     )
-    blanks -= config.stated_names | ({"-"} if "+" in words else set())
+    blanks -= config.stated_names | signs_in(words)
     return [*map(str, settled_marks(marks_of_no_label(numbers), config, paths, "classes")), *blanks]

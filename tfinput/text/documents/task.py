@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -37,7 +37,7 @@ DocumentsSplits = Splits[Table, "BoundDocuments"]
 
 _MOST_TERMS_SHOWN = 12
 # Raise it when the same files give other documents, so that cached dictionaries are fitted again.
-_READING_VERSION = 4
+_READING_VERSION = 5
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -70,15 +70,20 @@ class DocumentsTask(TextTask[Table, "BoundDocuments"]):
         fields = [each.field for each in labels.values()]
         carried = carried_classes([*splits.paths_at_hand("train"), *paths], config, fields)
         names = {field: own.names for field, own in carried.items()}
+        stated = config.stated_names
         if self._fits_on(mode):
             readings, marks = survey(paths, config, names)
             classes = {}
             for name, each in config.class_outputs.items():
                 kept = changes[name].names if name in changes and changes[name].order else None
-                classes[each] = Classes(kept, marks.get(each.field, []).__contains__, only=kept is not None)
+                classes[each] = Classes(
+                    kept, marks.get(each.field, []).__contains__, kept is not None, stated
+                )
         else:
             readings, vectorizers = self.fitted_readings(splits), self.vectorizers(splits)
-            classes = {each: _classes(vectorizers[name]) for name, each in config.class_outputs.items()}
+            classes = {
+                each: _classes(vectorizers[name], stated) for name, each in config.class_outputs.items()
+            }
             for name, each in labels.items():
                 dictionary = vectorizers[name].dictionary
                 spelled = dictionary.renamed.keys() | set(dictionary.entries[1:]).difference(
@@ -282,7 +287,7 @@ def _term_counts(table: Table, feature: Feature, reading: Reading, config: Docum
     return {term.decode(): count for term, count in counts.items()}
 
 
-def _classes(vectorizer: Vectorizer) -> Classes:
+def _classes(vectorizer: Vectorizer, stated: Collection[str]) -> Classes:
     dictionary = vectorizer.dictionary
     known = set(dictionary.indices)
     wholes = {term.removesuffix(".0") for term in known}
@@ -293,7 +298,7 @@ def _classes(vectorizer: Vectorizer) -> Classes:
 
     # A dictionary that max_size has cut stands for the other classes by its unknown entry.
     is_whole = vectorizer.size < vectorizer.feature.max_size if dictionary.cut is None else not dictionary.cut
-    return Classes(known if is_whole else None, means_none, dictionary.only)
+    return Classes(known if is_whole else None, means_none, dictionary.only, stated)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

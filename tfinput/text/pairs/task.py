@@ -120,15 +120,9 @@ class PairsTask(BucketedTask["BoundPairs"]):
         return labels.added_to(texts) if labels else texts
 
     def open(self, paths: list[str], mode: Mode, splits: PairsSplits) -> TokenRows:
-        texts, labels = self._texts(paths, mode), self.labels(mode, splits)
-        scan = labels.added_to(texts) if labels else texts
-        return self.stored(
-            paths,
-            (mode, self._has_negatives(mode), labels),
-            lambda: scan,
-            self._fill(labels),
-            splits.side(mode),
-        )
+        labels, scan = self.labels(mode, splits), functools.partial(self.scan, paths, mode, splits)
+        settings = mode, self._has_negatives(mode), labels
+        return self.stored(paths, settings, scan, self._fill(labels), splits.side(mode))
 
     def preprocess(self, texts: Sequence[object], splits: PairsSplits) -> Tensors:
         rows = held_rows(self._texts([], "predict").given(list(map(_as_row, texts))), self._fill(None))

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from tfinput.classes import DROPPED, ClassOptions, plain, unify
+from tfinput.errors import DataError, escaped
 
 OUTSIDE = "O"
 # The prefixes of IOB, IOBES and BILOU.
@@ -25,7 +26,15 @@ class TagSet(NamedTuple):
     def target(self, tag: str) -> int:
         if tag in self.targets:
             return self.targets[tag]
-        return int(tag) if self.other is None or re.fullmatch(r"-[0-9]+", tag) else self.other
+        if self.other is None or re.fullmatch(r"-[0-9]+", tag):
+            return int(tag)
+        for kept, target in self.targets.items():
+            if target not in (self.other, UNTAGGED) and _entity(kept) == _entity(tag):
+                raise DataError(
+                    f"The training files lack the tag '{escaped(tag)}', but `classes` keeps '{escaped(kept)}', so it "
+                    "cannot be left out. Correct it, or list every tag in label_map."
+                )
+        return self.other
 
 
 def changed(tags: TagSet, options: ClassOptions, elsewhere: Collection[str] = ()) -> TagSet:
@@ -60,8 +69,10 @@ def are_whole_tags(names: Collection[str]) -> bool:
     return OUTSIDE in names and all(name == OUTSIDE or PREFIXED.fullmatch(name) for name in names)
 
 
+def _entity(tag: str) -> str:
+    return plain(found["entity"] if (found := PREFIXED.fullmatch(tag)) else tag)
+
+
 def _tags_of(name: str, tags: Collection[str]) -> list[str]:
-    own = [
-        tag for tag in tags if (found := PREFIXED.fullmatch(tag)) and plain(found["entity"]) == plain(name)
-    ]
+    own = [tag for tag in tags if PREFIXED.fullmatch(tag) and _entity(tag) == plain(name)]
     return own if own and name not in tags else [name]

@@ -1,6 +1,7 @@
 """Reads the cells that hold a row's labels."""
 
 import dataclasses
+import functools
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
@@ -21,7 +22,7 @@ FLAGS = {"0": 0, "0.0": 0, "false": 0, "no": 0, "1": 1, "1.0": 1, "true": 1, "ye
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _LARGEST_EXACT_INTEGER = 2**53
-_REMEMBERED_LABELS = 10_000
+REMEMBERED_LABELS = 10_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,9 +57,11 @@ def cleaned(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
+@functools.lru_cache(REMEMBERED_LABELS)
 def loosely(name: str) -> str:
     """Returns what the spellings of one name have in common."""
-    return plain(unicodedata.normalize("NFKC", name)).removesuffix(".")
+    visible = "".join(each for each in name if unicodedata.category(each) != "Cf").strip("'\"")
+    return plain(unicodedata.normalize("NFKC", visible)).removesuffix(".0").removesuffix(".")
 
 
 def items_of(value: Cell, separator: str | None) -> list[str] | None:
@@ -95,6 +98,11 @@ class Label(Column):
         items = [str(value)] if items is None else items
         if spelling.width is None:
             labels = list(map(self._label, items))
+            if len(set(items)) < len(items) and not spelling.names and all(map(NUMBER.fullmatch, items)):
+                raise BadRow(
+                    "has a number twice in its list, which may then hold ratings or counts. If the numbers are "
+                    "classes, list them in label_map."
+                )
         elif len(items) == spelling.width:
             labels = [self._changed(place, "") for place, item in enumerate(items) if Flag().convert(item)]
         else:
@@ -112,7 +120,7 @@ class Label(Column):
         if text in self._known:
             return self._known[text]
         label = self._parse(cleaned(text))
-        if len(self._known) < _REMEMBERED_LABELS:
+        if len(self._known) < REMEMBERED_LABELS:
             self._known[text] = label
         return label
 

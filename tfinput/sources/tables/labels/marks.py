@@ -8,7 +8,10 @@ from tfinput.errors import ConfigError
 # SNLI and the test sets of GLUE write -1. PyTorch's losses ignore -100.
 NO_LABEL = (-1, -100)
 # SNLI's own files write "-". The others are those of spreadsheets, data frames and databases.
-_BLANKS = frozenset(["-", "--", "–", "—", "?", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"])
+_BLANKS = {"-", "--", "–", "—", "?", "n/a", "n.a.", "<na>", "nan", "null", "\\n"}
+_BLANKS |= {"#n/a", "#value!", "#ref!", "#name?", "#div/0!", "#num!", "#null!"}
+# Beside its counterpart, such a sign is a class: a sentiment, or the mark that ends a sentence.
+_COUNTERPARTS = {"-": "+", "--": "++", "?": "!"}
 # Among names these may be classes, as North America and a severity of None are. R and Python write them for a gap.
 MAYBE_BLANK = frozenset(["NA", "na", "None"])
 
@@ -20,6 +23,11 @@ def is_blank(label: str) -> bool:
 
 def is_blank_among_numbers(label: str) -> bool:
     return label.lower() in _BLANKS or label.lower() in ("na", "none")
+
+
+def signs_in(labels: Collection[str]) -> set[str]:
+    """Returns those of training's distinct labels that look like none, but are classes."""
+    return {sign for sign, other in _COUNTERPARTS.items() if sign in labels and other in labels}
 
 
 def marks_of_no_label(labels: Collection[float]) -> Collection[int] | None:

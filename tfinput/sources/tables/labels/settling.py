@@ -2,14 +2,13 @@
 
 import contextlib
 import dataclasses
-import itertools
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from tfinput.classes import DROPPED, unify
+from tfinput.classes import DROPPED, ClassOptions, unify
 from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.sources.holdout import Side
 from tfinput.sources.tables.classes import Carried, LabelFiles
@@ -20,6 +19,7 @@ from tfinput.sources.tables.labels.marks import (
     is_blank,
     is_blank_among_numbers,
     settled_marks,
+    signs_in,
 )
 from tfinput.sources.tables.labels.options import LABEL, LabelOptions, class_names
 from tfinput.sources.tables.labels.survey import Survey, survey, with_columns
@@ -155,12 +155,8 @@ def _own_classes(
     carried = files.carried(options, LABEL, reordered=bool(options.classes))
     if carried.cells.keys() & set(files.deciding):
         names = {name: label for label, name in enumerate(carried.names)}
-        return (
-            dict(enumerate(carried.names)),
-            True,
-            replaced(spelling, names=names, marks=NO_LABEL, width=None),
-            carried,
-        )
+        spelling = replaced(spelling, names=names, marks=NO_LABEL, width=None)
+        return dict(enumerate(carried.names)), True, spelling, carried
     if found.width:
         return {label: str(label) for label in range(found.width)}, False, spelling, Carried([], {})
     if spelling.label_type != "float" and (label_map := _sorted_names(options, files, found)):
@@ -179,22 +175,37 @@ def _own_classes(
 
 def _sorted_names(options: LabelOptions, files: LabelFiles, found: Survey) -> dict[str, int]:
     """Returns the label of each name, or nothing if the labels are numbers."""
-    stated, origin = options.stated_names, ", ".join(files.deciding)
-    are_signs = {"+", "-"} <= set(found.words)
-    if not (found.mostly_words or are_signs or stated.intersection(found.words)):
+    stated = options.stated_names | signs_in(found.words)
+    if not (found.mostly_words or stated.intersection(found.words)):
         return {}
     if not options.classes:
         files.require_training("has names for labels")
     is_mixed = options.classes or not found.mostly_words or stated.intersection(found.wholes)
-    blank = is_blank if found.mostly_words or are_signs else is_blank_among_numbers
+    blank = is_blank if found.mostly_words else is_blank_among_numbers
     names = sorted(
         name
         for name in [*found.words, *(found.wholes if is_mixed else ())]
-        if name in stated or (are_signs and name == "-") or not (blank(name) or is_blank(name))
+        if name in stated or not (blank(name) or is_blank(name))
     )
-    if not options.classes:
-        _check_names([name for name in names if name not in stated], names, origin, found.lists)
+    unstated, origin = [name for name in names if name not in stated], ", ".join(files.deciding)
+    if options.classes:
+        check_dropped(unstated, stated.intersection(names), options, origin)
+    else:
+        _check_names(unstated, names, origin, found.lists)
     return {name: label for label, name in enumerate(names)}
+
+
+def check_dropped(unstated: Iterable[str], stated: Iterable[str], options: ClassOptions, origin: str) -> None:
+    """Stops before `classes` drops a label that is only another spelling of one that the config names."""
+    by_spelling = {loosely(name): name for name in sorted(stated)}
+    for name in sorted(unstated):
+        if twin := by_spelling.get(loosely(name)):
+            into = escaped(options.rename_classes.get(twin, twin))
+            raise DataError(
+                f"{origin}: the label '{escaped(name)}' may be another spelling of '{escaped(twin)}', and `classes` "
+                f"would leave it out. Set rename_classes: {{'{escaped(name)}': '{into}'}} or, to leave it out, rename "
+                "it to something else."
+            )
 
 
 def _check_names(unstated: Sequence[str], names: Collection[str], origin: str, lists: bool) -> None:
@@ -226,13 +237,8 @@ def _changed(
 ) -> tuple[dict[int, str], dict[int, int]]:
     """Returns the classes after `rename_classes` and `classes`, and what each of the `own` labels becomes."""
     # A negative label could not be told from DROPPED.
-    places = dict(
-        zip(
-            own,
-            itertools.count() if min(own, default=0) < 0 and options.changes_classes else own,
-            strict=False,
-        )
-    )
+    renumbers = min(own, default=0) < 0 and options.changes_classes
+    places = {label: place if renumbers else label for place, label in enumerate(own)}
     # Only the training files could show that a name is misspelt.
     elsewhere = () if files.training or options.label_map or options.label_columns else options.stated_names
     names, changes = unify(

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import warnings
 from collections.abc import Mapping
 
@@ -10,16 +11,24 @@ import numpy as np
 
 from tfinput.sources.cache import cached
 from tfinput.sources.tables.classes import LABEL_ALIASES
-from tfinput.sources.tables.labels.cells import COMMA_NUMBER, FLAGS, INTEGER, NUMBER, cleaned, items_of
+from tfinput.sources.tables.labels.cells import (
+    COMMA_NUMBER,
+    FLAGS,
+    INTEGER,
+    NUMBER,
+    REMEMBERED_LABELS,
+    cleaned,
+    items_of,
+)
 from tfinput.sources.tables.labels.lists import CLASS_LIST
-from tfinput.sources.tables.labels.marks import is_blank_among_numbers, marks_of_no_label
+from tfinput.sources.tables.labels.marks import is_blank, is_blank_among_numbers, marks_of_no_label
 from tfinput.sources.tables.labels.options import LABEL, LabelOptions
 from tfinput.sources.tables.options import TableOptions
 from tfinput.sources.tables.rows import BadRow, Cell, SemicolonCell
 from tfinput.sources.tables.table import Column, Scan
 
 # Raise it when the same files give another survey.
-_VERSION = 1
+_VERSION = 2
 
 
 class Survey(msgspec.Struct):
@@ -27,7 +36,7 @@ class Survey(msgspec.Struct):
 
     Attributes:
         lists: Whether some row has a list.
-        width: Their length, if all have one length and hold only 0 and 1.
+        width: Their usual length, if they have a 0 or a 1 for each class.
         words: The distinct labels that are no numbers.
         wholes: The distinct labels that are whole numbers, as they are spelled.
         mostly_words: Whether more labels are words than numbers. Words such as N/A do not count.
@@ -51,8 +60,12 @@ class _Spelled(Column):
 
     def __init__(self, options: LabelOptions, decimal_comma: bool) -> None:
         self._options, self._decimal_comma = options, decimal_comma
+        self._remembered = functools.lru_cache(REMEMBERED_LABELS, typed=True)(self._spelled)
 
     def convert(self, value: Cell) -> str | tuple[str, ...]:
+        return self._spelled(value) if isinstance(value, list) else self._remembered(value)
+
+    def _spelled(self, value: Cell) -> str | tuple[str, ...]:
         if isinstance(value, str) and value.strip() in (self._options.label_map or ()):
             return value.strip()
         try:
@@ -94,8 +107,20 @@ def survey(scan: Scan, options: LabelOptions, decimal_comma: bool) -> Survey:
     return msgspec.json.decode(found["json"].tobytes(), type=Survey)
 
 
+def _flag_width(lists: Mapping[tuple[str, ...], int]) -> int | None:
+    """Lists of 0 and 1 are flags if all have one length, or if one repeats a value, as no list of classes does."""
+    widths, items = collections.Counter[int](), {item.lower() for own in lists for item in own}
+    for own, count in lists.items():
+        widths[len(own)] += count
+    if not items & FLAGS.keys() or not all(not item or is_blank(item) for item in items - FLAGS.keys()):
+        return None
+    if len(widths) > 1 and all(len(set(own)) == len(own) for own in lists):
+        return None
+    return max((width for width in widths if width > 1), key=widths.__getitem__, default=None)
+
+
 def _summed_up(cells: Mapping[str | tuple[str, ...], int]) -> Survey:
-    lists = [cell for cell in cells if isinstance(cell, tuple)]
+    lists = {cell: count for cell, count in cells.items() if isinstance(cell, tuple)}
     counts = collections.Counter[str]()
     for cell, count in cells.items():
         for label in filter(None, cell if isinstance(cell, tuple) else [cell]):
@@ -109,13 +134,10 @@ def _summed_up(cells: Mapping[str | tuple[str, ...], int]) -> Survey:
     }
     in_words = sum(counts[word] for word in words if not is_blank_among_numbers(word))
     in_numbers = sum(counts[label] for label in counts.keys() - words if numbers.get(label) not in (-1, -100))
-    marks, widths = marks_of_no_label(set(numbers.values())), set(map(len, lists))
-    are_flags = (
-        len(widths) == 1 and min(widths) > 1 and all(each.lower() in FLAGS for own in lists for each in own)
-    )
+    marks = marks_of_no_label(set(numbers.values()))
     return Survey(
         lists=bool(lists),
-        width=min(widths) if are_flags else None,
+        width=_flag_width(lists),
         words=sorted(words),
         wholes=sorted(label for label, number in numbers.items() if number.is_integer()),
         mostly_words=in_words > in_numbers,
