@@ -67,7 +67,8 @@ class TaggingTask(TokenTask["BoundTagging"]):
         if not splits.paths_at_hand("train"):
             raise ConfigError(
                 "Tags are numbered from the training files, which are not here. Set label_map to the class_names of "
-                "training (with rename_classes, set `classes` to them), or give those files as files: {train: ...}."
+                "training, or give those files as files: {train: ...}. If training changed its classes, set `classes` "
+                "to its class_names, and list in label_map every tag that its files had."
             )
         modes: list[Mode] = ["train", "eval"] if splits.side("train") else ["train"]
         return _tags_in(splits, modes)
