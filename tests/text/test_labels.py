@@ -129,6 +129,17 @@ def test_evaluation_takes_its_numbers_from_training_or_the_config(load, table):
         load({"train": train, "eval": table("A b", "d.jsonl")}, classes=["a", "b"]).steps("eval")
 
 
+def test_the_config_may_name_a_class_that_only_evaluation_has(load, table):
+    files = {"train": table("dog cat"), "eval": table("bobcat dog", "b.jsonl")}
+    merged = load(files, rename_classes={"bobcat": "cat"})
+    assert (stored(merged), stored(merged, "train"), merged.class_names) == (
+        [0, 1],
+        [1, 0],
+        {0: "cat", 1: "dog"},
+    )
+    assert stored(load(files, classes=["dog", "bobcat"])) == [1, 0]
+
+
 def test_names_that_a_file_carries_meet_those_of_plain_files(load, table, named):  # noqa: F811
     carrying = named("b.parquet", ["pos", "neg", "mid"], [0, 1, 2])
     assert stored(load({"train": table("neg pos mid"), "eval": carrying})) == [2, 1, 0]

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
@@ -117,10 +118,12 @@ def settle_labels(
         width=found.width,
         drops_others=bool(options.classes and not options.label_map),
     )
-    own, named, spelling, carried = _own_classes(options, files, found, spelling)
+    evaluated = functools.partial(_evaluation_survey, options, files, scan, decimal_comma)
+    own, named, spelling, carried = _own_classes(options, files, found, evaluated, spelling)
     are_floats = label_type == "float"
     if label_type is None and not (named or found.lists or options.changes_classes):
-        are_floats = found.has_floats or _evaluates_floats(options, files, scan, decimal_comma)
+        # One model takes both splits.
+        are_floats = found.has_floats or evaluated().has_floats
     if are_floats and not options.changes_classes:
         return Labels(own if named else {}, named, "float32", spelling, carried, {})
     if options.changes_classes and not named and (are_floats or found.has_fractions):
@@ -141,7 +144,11 @@ def settle_labels(
 
 
 def _own_classes(
-    options: LabelOptions, files: LabelFiles, found: Survey, spelling: Spelling
+    options: LabelOptions,
+    files: LabelFiles,
+    found: Survey,
+    evaluated: Callable[[], Survey],
+    spelling: Spelling,
 ) -> tuple[dict[int, str], bool, Spelling, Carried]:
     """Returns the classes before `rename_classes` and `classes`, whether they have names, and how to read them."""
     replaced, label_map = dataclasses.replace, options.label_map
@@ -160,6 +167,11 @@ def _own_classes(
     if found.width:
         return {label: str(label) for label in range(found.width)}, False, spelling, Carried([], {})
     if spelling.label_type != "float" and (label_map := _sorted_names(options, files, found)):
+        # The config may name a class that only evaluation has. It comes last, so that the others keep their numbers.
+        seen = set(map(loosely, label_map))
+        if unseen := {name for name in options.stated_names if loosely(name) not in seen}:
+            for name in sorted(unseen.intersection(evaluated().words)):
+                label_map[name] = len(label_map)
         spelling = replaced(spelling, names=label_map, names_from="the training data")
         return class_names(label_map), True, spelling, files.carried(options, LABEL, label_map)
     key = "classes" if options.rename_classes else "label_map"
@@ -247,11 +259,11 @@ def _changed(
     return names, {label: changes[""].get(place, place) for label, place in places.items()}
 
 
-def _evaluates_floats(
+def _evaluation_survey(
     options: LabelOptions, files: LabelFiles, scan: Callable[[Sequence[str]], Scan], decimal_comma: bool
-) -> bool:
-    """One model takes both splits. The faults of evaluation's files are reported when those are used."""
+) -> Survey:
+    """The faults of evaluation's files are reported when those are used."""
     with contextlib.suppress(ConfigError, DataError, OSError, tf.errors.OpError):
         if files.evaluation not in ([], files.deciding):
-            return survey(scan(files.evaluation), options, decimal_comma).has_floats
-    return False
+            return survey(scan(files.evaluation), options, decimal_comma)
+    return Survey()
