@@ -53,10 +53,12 @@ def test_every_layout_gives_the_same_box(tmp_path, text, box_format):
         ("a.jpg,1,2,8,9,cat\na.jpg,2,2,8,9,cat", "needs a header"),
         ("file,species,xmin,ymin,xmax,ymax\na.jpg,cat,1,2,8,9", r"unless it is one of \['species'\]"),
         (table("a.jpg,cat,1,2,8,9,dog", header=f"{HEADER},label"), "only one can be the class"),
+        ("file,type,category_id,xmin,ymin,xmax,ymax\na.jpg,box,3,1,2,8,9", "only one can be the class"),
+        ("file,class,width,height,xmin,ymin,xmax,y_end\na.jpg,cat,60,40,1,2,8,9", "may be the image's size"),
         (table("a.jpg,cat,1,2,8,9,False", header=f"{HEADER},is_valid"), "may mark the validation rows"),
         (table("a.jpg,cat,1,2,8,9,val", "a.jpg,cat,1,2,8,9,train", header=f"{HEADER},split"), "Choose one"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_what_is_ambiguous_stops_even_with_skip_invalid(tmp_path, text, message):
     write_files(tmp_path, {"boxes.csv": text, "a.jpg": None})
@@ -100,13 +102,35 @@ CAT, DOG = "1.jpg,cat,1,2,8,9", "1.jpg,dog,1,2,8,9"
     [
         {"train_labels.csv": table(CAT), "val_labels.csv": table(DOG)},
         {"train/_annotations.csv": table(CAT), "val/_annotations.csv": table(DOG)},
+        {"train/train.csv": table(CAT), "val/val.csv": table(DOG)},
         {"boxes.csv": table(f"{CAT},train", f"{DOG},val", header=f"{HEADER},split")},
+        {"train_val.csv": table(f"{CAT},train", f"{DOG},val", header=f"{HEADER},split")},
     ],
-    ids=["tables", "folders", "a column"],
+    ids=["tables", "folders", "both", "a column", "a column and a name"],
 )
 def test_splits_have_the_same_labels_and_their_own_images(tmp_path, files):
     write_files(tmp_path, files | {"1.jpg": b"not this", "train/1.jpg": b"nor this", "val/1.jpg": None})
     assert labels_by_name(convert_files(tmp_path, split="valid")[1]) == {"1.jpg": [2]}
+
+
+def test_a_split_has_the_rows_of_all_its_spellings(tmp_path):
+    splits = {"a.jpg": "train", "b.jpg": "val", "c.jpg": "Val", "d.jpg": "validation"}
+    rows = [f"{name},cat,1,2,8,9,{split}" for name, split in splits.items()]
+    write_files(tmp_path, {"boxes.csv": table(*rows, header=f"{HEADER},split"), **dict.fromkeys(splits)})
+    assert list(labels_by_name(convert_files(tmp_path, split="val")[1])) == ["b.jpg", "c.jpg", "d.jpg"]
+
+
+def test_an_image_with_rows_in_two_splits_is_an_error(tmp_path):
+    text = table(f"{CAT},train", f"{DOG},val", header=f"{HEADER},split")
+    write_files(tmp_path, {"boxes.csv": text, "1.jpg": None})
+    with pytest.raises(DataError, match="jpg also has line 3 in the split 'val'"):
+        convert_files(tmp_path, split="train")
+
+
+def test_fractions_are_not_taken_for_the_pixels_of_a_given_format(tmp_path):
+    write_files(tmp_path, {"boxes.csv": "file,class,x,y,w,h\na.jpg,cat,0.1,0.1,0.5,0.5", "a.jpg": None})
+    with pytest.raises(DataError, match="fractions"):
+        convert_files(tmp_path, box_format="xywh")
 
 
 def test_a_real_table_equals_its_voc_twin(reference, tmp_path):

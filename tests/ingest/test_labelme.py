@@ -21,6 +21,7 @@ from tests.ingest.support import (
     write_files,
 )
 from tfinput.ingest.checks import check
+from tfinput.ingest.formats.inputs import split_names
 from tfinput.ingest.model.options import Options
 
 SQUARE = [[10, 5], [30, 5], [30, 25], [10, 25]]
@@ -117,6 +118,15 @@ def test_splits_have_the_same_labels(tmp_path, listed, label):
     files = {"train/a.json": document(), "val/a.json": document(shape(label="dog")), **listed}
     write_files(tmp_path, files | {"train/a.jpg": None, "val/a.jpg": None})
     assert labels_by_name(convert_files(tmp_path, split="val")[1]) == {"a.jpg": [label]}
+
+
+@pytest.mark.parametrize("top", ["labels", "images", "json"])
+def test_splits_are_found_within_the_folder_of_the_label_files(tmp_path, top):
+    for split, label in (("train", "cat"), ("val", "dog")):
+        text = document(shape(label=label), imagePath=f"../../images/{split}/a.jpg")
+        write_files(tmp_path, {f"{top}/{split}/a.json": text, f"images/{split}/a.jpg": None})
+    assert labels_by_name(convert_files(tmp_path, split="val")[1]) == {"a.jpg": [2]}
+    assert split_names(tmp_path, Options(format="labelme")) == ["train", "val"]
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def convert(
         ),
     ],
     images: Annotated[
-        Path | None, typer.Option(help="The folder of the images. YOLO and VOC have a usual place for it.")
+        Path | None, typer.Option(help="The folder of the images. Only a COCO file has no usual one.")
     ] = None,
     *,
     shards: Annotated[

@@ -156,7 +156,7 @@ def choose_split(source: Path, names: Sequence[str], split: str | None, otherwis
         if len(names) == 1:
             return names[0]
         raise ConfigError(f"{source} has the splits {', '.join(names)}. Choose one with --split{otherwise}.")
-    for key in (str, loose, _split_kind):
+    for key in (str, loose, split_kind):
         if len(alike := [name for name in names if key(name) == key(split)]) == 1:
             return alike[0]
     known = f"Its splits are {', '.join(names)}." if names else "It has no splits, so leave --split out."
@@ -169,7 +169,7 @@ def usual_name(name: str) -> str:
     return match[1].lower() if match else name
 
 
-def _split_kind(name: str) -> str:
+def split_kind(name: str) -> str:
     """Returns train for Training, obj_train_data and so on. A year, as in train2017, is kept."""
     match = _SPLIT.fullmatch(name)
     return match[1].lower() + re.sub(r"\D", "", name) if match else name

@@ -3,13 +3,15 @@
 import functools
 import os
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.formats import folders, pairing, text_files
+from tfinput.ingest.model.annotations import Annotation
+from tfinput.ingest.model.options import Options
 from tfinput.ingest.model.values import groups, loose, show
 from tfinput.ingest.parallel import ordered_map
 from tfinput.ingest.report import Invalid, Kind, Report
@@ -19,7 +21,13 @@ _JOB_FILES = 500
 # Starting a worker takes about as long as this many jobs.
 _JOBS_PER_WORKER = 4
 
-Document = TypeVar("Document")
+
+class _HasObjects(Protocol):
+    @property
+    def objects(self) -> Sequence[Annotation]: ...
+
+
+Document = TypeVar("Document", bound=_HasObjects)
 # From a file's path, and the name that messages call it. It raises Invalid.
 Read = Callable[[str, str], Document]
 
@@ -65,9 +73,13 @@ class Split(NamedTuple):
         files = [(f"{self.folder}/{name}", name) for name in self.files]
         return zip(ids, self.files, _read_all(read, files, "Reading labels", progress), strict=True)
 
-    def other_documents(self, read: Read[Document], progress: bool) -> Iterator[Document]:
-        documents = _read_all(read, [(path, "") for path in self.others], "Reading other splits", progress)
-        return (each for each in documents if not isinstance(each, Invalid))
+    def other_classes(self, read: Read[Document], options: Options) -> Iterator[str] | None:
+        """Gives the class of each object in the other splits, or None if the data set is not split."""
+        if not self.others and options.split in (None, folders.ALL):
+            return None
+        files = [(path, "") for path in self.others]
+        documents = _read_all(read, files, "Reading other splits", options.progress)
+        return (each.category for one in documents if not isinstance(one, Invalid) for each in one.objects)
 
     def input_files(self, images: Path | None) -> list[str]:
         class_list = text_files.find_class_list(folders.up_to_root(self.folder))
@@ -87,7 +99,9 @@ def find_splits(folder: Path, format_: LabelFormat, split: str | None) -> dict[s
     # A folder such as Annotations/val is one split already.
     is_one_split = not split and folders.is_split(whole.name)
     lists = {} if is_one_split else folders.split_lists(folders.find_folder(usual) or whole, split)
-    inner = folders.split_folders(whole, ("Annotations",), split)
+    # Splits may lie within the one folder that has all the label files, as labels/train does.
+    tops = {name.partition("/")[0] for name in format_.files_under(whole)}
+    inner = folders.split_folders(whole, [*tops] if len(tops) == 1 else ["Annotations"], split)
     return lists | {name: each for name, each in inner.items() if format_.files_under(each)}
 
 

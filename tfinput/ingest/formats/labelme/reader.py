@@ -5,7 +5,6 @@ import filecmp
 import functools
 import os
 import posixpath
-from collections.abc import Iterator
 from pathlib import Path
 
 from tfinput.ingest.formats import folders, label_files, pairing
@@ -47,16 +46,10 @@ def read_labelme(path: Path, options: Options, report: Report) -> AnnotationSet:
         item.annotations = [each for each in document.objects if not each.meaning.is_left_out]
         items.append(item)
     flags.report(report)
-    is_alone = not split.others and options.split in (None, folders.ALL)
-    if is_alone and path.is_dir():
+    others = split.other_classes(read_document, options)
+    if others is None and path.is_dir():
         for name in images.spare():
             report.add(Kind.UNLABELLED_IMAGE, name)
-
-    def other_names() -> Iterator[str]:
-        for other in split.other_documents(read_document, options.progress):
-            yield from (each.category for each in other.objects)
-
-    others = None if is_alone else other_names()
     return AnnotationSet(
         format="labelme",
         items=items,

@@ -23,8 +23,8 @@ _IMAGE = [
 _CLASS = [
     _joined("class label category object", "name"),
     {"class", "label", "labels", "category", "tag"},
-    {"name", "type"},
-    _joined("class label category", "id"),
+    # Beside a class id, a name or a type may be anything's.
+    {"name", "type"} | _joined("class label category", "id"),
 ]
 _SPLIT = [{"split", "subset", "set", "partition"}]
 _STATED_SIZE = [_joined("image img", side) for side in ("height h", "width w")]
@@ -42,6 +42,7 @@ _BOXES: list[tuple[BoxFormat | None, tuple[str, ...]]] = [
     (None, ("x", "y", *_SIZE)),
     (None, ("bbox box boundingbox",)),
 ]
+_FAR_CORNER = ("xmax", "maxx", "right", "xbr", "x2", "ymax", "maxy", "bottom", "ybr", "y2")
 _EXAMPLE = "filename,class,xmin,ymin,xmax,ymax"
 
 
@@ -82,13 +83,19 @@ def read_header(path: str, header: Sequence[str]) -> Columns:
         raise DataError(
             f"{path} has more than two corners a row. Export turned boxes as YOLO or COCO polygons."
         )
+    free = [title for title in titles if title not in box]
+    far = [title for title in free if _side(title) in _FAR_CORNER]
+    if far and len(box) == 4 and box_format in ("xywh", None):
+        raise DataError(
+            f"{path} has the column {show(far[0])} but no titles for two whole corners, so {show(box[2:])} "
+            f"may be the image's size. Use titles such as {_EXAMPLE}."
+        )
     if "isvalid" in keys:
         raise DataError(
             f"{path} has a column is_valid, which may mark the validation rows or the usable ones. Make it a column "
             "split, of train and val, or a column ignore."
         )
     category, split = _one_of(path, titles, _CLASS, "class"), _one_of(path, titles, _SPLIT, "split")
-    free = [title for title in titles if title not in box]
     stated, plain = (
         [title for names in sides for title in free if letters(title) in names]
         for sides in (_STATED_SIZE, ({"height"}, {"width"}))
@@ -117,12 +124,16 @@ def settle_format(path: str, columns: Columns, given: BoxFormat | None) -> BoxFo
 def _box_columns(titles: Sequence[str]) -> tuple[BoxFormat | None, list[str]] | None:
     # Beside w or box_width, a plain width is the image's.
     ordered = sorted(titles, key=lambda title: letters(title) in ("width", "height"))
-    keys = {title: re.sub("^(bbox|box|bb)(?=[^o])", "", letters(title)) for title in ordered}
+    keys = {title: _side(title) for title in ordered}
     for format_, sides in _BOXES:
         found = [[title for title, key in keys.items() if key in side.split()] for side in sides]
         if all(found):
             return format_, [each[0] for each in found]
     return None
+
+
+def _side(title: str) -> str:
+    return re.sub("^(bbox|box|bb)(?=[^o])", "", letters(title))
 
 
 def _one_of(path: str, titles: Sequence[str], ranks: list[set[str]], what: str) -> str | None:

@@ -1,6 +1,7 @@
 """Finds a split's table, and its images. Splits are tables such as train.csv and val/boxes.csv, or a column."""
 
 import contextlib
+import functools
 import os
 import re
 from pathlib import Path
@@ -9,9 +10,9 @@ from typing import NamedTuple
 from tfinput.errors import ConfigError, DataError
 from tfinput.ingest.formats import folders, text_files
 from tfinput.ingest.formats.table.header import Columns, has_boxes, read_header
-from tfinput.ingest.formats.table.rows import header_of, read_rows
+from tfinput.ingest.formats.table.rows import header_of, read_cells
 from tfinput.ingest.model.options import Options
-from tfinput.ingest.model.values import groups
+from tfinput.ingest.model.values import groups, loose
 from tfinput.ingest.report import Report
 
 EXTENSIONS = (".csv", ".tsv")
@@ -29,19 +30,21 @@ class Table(NamedTuple):
         return cls(path, read_header(str(path), header_of(path)))
 
     def column_splits(self) -> list[str]:
-        rows = read_rows(self.path, self.columns, Report()) if self.columns.split else ()
-        return list(dict.fromkeys(row.split for row in rows if row.split))
+        rows = read_cells(self.path, [self.columns.split], Report()) if self.columns.split else ()
+        names = filter(None, dict.fromkeys(split.strip() for _, [split] in rows))
+        return [spellings[0] for spellings in groups(names, _split_key).values()]
+
+    def has(self, split: str) -> bool:
+        """Whether the rows with this value in the split column are wanted."""
+        return self.split is None or _split_key(split) == _split_key(self.split)
 
     def other_splits(self) -> list[Path]:
         """Returns the tables such as val.csv beside train.csv, or val/a.csv beside train/a.csv."""
         folder = self.path.parent
+        beside = folders.split_folders(folder.parent, ()).values() if folders.is_split(folder.name) else ()
+        tables = [each / name for each in beside if each != folder for name in folders.entries(each)]
         if _split_in(self.path.stem):
-            tables = [folder / name for name in folders.entries(folder) if _split_in(Path(name).stem)]
-        else:
-            beside = (
-                folders.split_folders(folder.parent, ()).values() if folders.is_split(folder.name) else ()
-            )
-            tables = [each / name for each in beside if each != folder for name in folders.entries(each)]
+            tables += [folder / name for name in folders.entries(folder) if _split_in(Path(name).stem)]
         return [path for path in tables if path != self.path and is_box_table(path)]
 
     def image_folder(self, given: Path | None) -> Path | None:
@@ -54,10 +57,10 @@ class Table(NamedTuple):
             tops += [root.parent / name for name in folders.IMAGES]
         usual = [*(top / name for top in tops for name in own), *tops]
         places = [place for path in usual if (place := folders.find_folder([path]))]
-        first = next((row.image for row in read_rows(self.path, self.columns, Report())), "").replace(
-            "\\", "/"
-        )
-        exact = (place for place in places if os.path.isfile(place / first.lstrip("/")))
+        titles = [self.columns.image, *filter(None, [self.columns.split])]
+        rows = (cells for _, cells in read_cells(self.path, titles, Report()) if self.has(cells[-1].strip()))
+        first = next(rows, [""])[0].strip().replace("\\", "/").lstrip("/")
+        exact = (place for place in places if os.path.isfile(place / first))
         return next(exact, None) or next(filter(folders.images_under, places), given)
 
 
@@ -111,8 +114,17 @@ def _tables(path: Path) -> dict[str, list[Path]]:
     names = [name for name in names if is_box_table(path / name)] or names[:1]
     if not names:
         raise DataError(f"{path} holds no CSV file. Give the table of the boxes.")
+    # A split column says more than a name such as train_val.csv.
+    if len(names) == 1 and _split_in(names[0]) and len(Table.at(path / names[0]).column_splits()) > 1:
+        return {"": [path / names[0]]}
     by_split = groups(names, lambda name: _split_in(os.path.splitext(name)[0]))
     return {split: [path / name for name in own] for split, own in by_split.items()}
+
+
+@functools.lru_cache
+def _split_key(name: str) -> str:
+    """Is the same for every spelling of a split, such as val and Validation."""
+    return loose(folders.split_kind(name))
 
 
 def _split_in(name: str) -> str:

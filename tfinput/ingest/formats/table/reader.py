@@ -33,17 +33,20 @@ def read_table(path: Path, options: Options, report: Report) -> AnnotationSet:
         if row.annotation:
             row.annotation.meaning = flags.read(row.other_fields, row.annotation, Meaning(box_format=format_))
     flags.report(report)
-    if options.box_format is None:
-        _check_format(objects, format_, report)
+    _check_format(objects, format_, options.box_format is not None, report)
     has_sizes = bool(table.columns.size) and not (table.columns.size_may_be_the_box and _are_box_sizes(rows))
 
     folder, other_tables = table.image_folder(options.images), table.other_splits()
     present = list(filter(folders.is_image, folders.files_under(folder))) if folder else []
     by_image, unusable = _by_image(rows, folder, present, report)
     ids = pairing.image_ids(list(by_image), list(map(_stem, by_image)))
+    elsewhere = _in_other_splits(every_row, table, folder, options.images)
     items = []
     for id_, (name, own) in zip(ids, by_image.items(), strict=True):
         try:
+            if other := elsewhere.get(own[0].image):
+                cause = f"also has line {other.line} in the split {show(other.split)}: give all its rows one split"
+                raise Invalid(Kind.BAD_IMAGE_ENTRY, cause)
             items.append(_item(id_, name, own, has_sizes))
         except Invalid as invalid:
             report.add(invalid.kind, f"{name} {invalid.cause}")
@@ -73,10 +76,23 @@ def read_table(path: Path, options: Options, report: Report) -> AnnotationSet:
 
 def _of_split(rows: list[TableRow], table: Table, report: Report) -> Iterator[TableRow]:
     for row in rows:
-        if table.split is None or row.split == table.split:
+        if table.has(row.split):
             yield row
         elif not row.split:
             report.add(Kind.BAD_ANNOTATION, f"line {row.line} of {table.path.name} has no split")
+
+
+def _in_other_splits(
+    rows: list[TableRow], table: Table, folder: Path | None, given: Path | None
+) -> dict[str, TableRow]:
+    """Returns a row for each image of another split that shares `folder`.
+
+    An image whose rows were dealt out at random would leak, and have only some of its objects on each side.
+    """
+    others = [row for row in rows if row.split and not table.has(row.split)]
+    splits = {row.split for row in others} if folder else set()
+    sharing = {split for split in splits if table._replace(split=split).image_folder(given) == folder}
+    return {row.image: row for row in others if row.split in sharing}
 
 
 def _by_image(
@@ -131,14 +147,14 @@ def _are_box_sizes(rows: list[TableRow]) -> bool:
     return any(row.annotation for row in rows)
 
 
-def _check_format(objects: list[TableObject], format_: BoxFormat, report: Report) -> None:
-    """Reports numbers that, throughout, are not what their titles say."""
+def _check_format(objects: list[TableObject], format_: BoxFormat, is_given: bool, report: Report) -> None:
+    """Reports numbers that, throughout, are not what `format_` says. The flag `is_given` vouches for backward boxes."""
     boxes = [(each, each.numbers) for each in objects if each.meaning.box_format == format_ and each.numbers]
     sides = [side for _, numbers in boxes for side in numbers]
     backwards = [
         each for each, (x, y, right, bottom) in boxes if format_ == "xyxy" and (right < x or bottom < y)
     ]
-    if any(sides) and are_fractions(sides):
+    if any(sides) and are_fractions(sides) and not format_.startswith("rel_"):
         report.add(Kind.LOOKS_LIKE_FRACTIONS, f"{boxes[0][0]} has {boxes[0][0].quote_box()}", len(boxes))
-    elif len(backwards) > _TELLING_BACKWARDS * len(boxes):
+    elif not is_given and len(backwards) > _TELLING_BACKWARDS * len(boxes):
         report.add(Kind.LOOKS_LIKE_SIZES, f"{backwards[0]} has {backwards[0].quote_box()}", len(backwards))

@@ -93,14 +93,19 @@ def header_of(path: Path) -> list[str]:
 
 
 def read_rows(path: Path, columns: Columns, report: Report) -> Iterator[TableRow]:
-    """Reports the rows that cannot be split."""
     named = [title for title in (columns.image, columns.category, columns.split) if title]
     titles = [*named, *columns.box, *columns.size, *columns.others]
+    for line, cells in read_cells(path, titles, report):
+        yield _row(path.name, line, dict(zip(titles, cells, strict=True)), columns)
+
+
+def read_cells(path: Path, titles: list[str], report: Report) -> Iterator[tuple[int, list[str]]]:
+    """Yields each row's line number and its cells under `titles`. Reports the rows that cannot be split."""
     wanted, options = Wanted(titles, titles, {}), TableOptions(file_format="csv")
     try:
         for line, cells in delimited_rows(_lines(path), wanted, options, keep_empty=False):
             if not isinstance(cells, BadRow):
-                yield _row(path.name, line, dict(zip(titles, cells, strict=True)), columns)  # type: ignore[arg-type]
+                yield line, cells  # type: ignore[misc]
             elif not isinstance(cells, NoExample):
                 report.add(
                     Kind.BAD_ANNOTATION, f"line {line} of {path.name} {_FOR_CONFIGS.sub('', str(cells))}"

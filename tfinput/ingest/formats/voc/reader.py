@@ -1,9 +1,7 @@
 """Reads one split of a Pascal VOC data set."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
-from tfinput.ingest.formats import folders
 from tfinput.ingest.formats.label_files import Images, LabelFormat, Split, find_split
 from tfinput.ingest.formats.named_classes import read_classes
 from tfinput.ingest.formats.voc.document import VocObject, read_document
@@ -23,20 +21,15 @@ def read_voc(path: Path, options: Options, report: Report) -> AnnotationSet:
     images = Images(split, options.images, report)
     items, objects = _read_items(split, images, options, report)
     _check_for_fractions(objects, report)
-    is_alone = not split.others and options.split in (None, folders.ALL)
-    if is_alone and path.is_dir():
+    others = split.other_classes(read_document, options)
+    if others is None and path.is_dir():
         for name in images.spare():
             report.add(Kind.IMAGE_WITHOUT_XML, name)
-
-    def other_names() -> Iterator[str]:
-        for other in split.other_documents(read_document, options.progress):
-            yield from (each.category for each in other.objects)
-
     return AnnotationSet(
         format="voc",
         items=items,
         images=images.folder,
-        categories=read_classes(split.folder, objects, None if is_alone else other_names(), options, report),
+        categories=read_classes(split.folder, objects, others, options, report),
         listed_images=len(split.files) + split.missing,
         listed_objects=len(objects),
         size_source="the XML",
