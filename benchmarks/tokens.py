@@ -17,6 +17,8 @@ import itertools
 import json
 import os
 import random
+import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -212,16 +214,34 @@ def their_chats(processes: int | None = None) -> Callable[[str, str], Epoch]:
     return start
 
 
+def own_peak() -> Callable[[], float]:
+    """Returns a function that gives the peak growth, in MiB, of the memory that is not mapped from files.
+
+    Linux counts the cache's pages as resident once they are read, though it takes them back at need. It keeps no
+    peak without them, so this samples.
+    """
+    peak = before = memory_mib("RssAnon")
+
+    def watch() -> None:
+        nonlocal peak
+        while True:
+            time.sleep(0.05)
+            peak = max(peak, memory_mib("RssAnon"))
+
+    threading.Thread(target=watch, daemon=True).start()
+    return lambda: peak - before
+
+
 def two_epochs(file: str, tokenizer: str, function: str, *arguments: object) -> Side:
     """Yields the first pass's seconds, a later one's ns a token, and the peak memory over the imports'."""
     start = globals()[function](*arguments)
-    before, elapsed = memory_mib(), stopwatch()
+    before, own, elapsed = memory_mib(), own_peak(), stopwatch()
     epoch = start(file, tokenizer)
     sum(ids.size for ids in epoch())
     first, elapsed = elapsed(), stopwatch()
     tokens = sum(ids.size for ids in epoch())
     later = {f"later_{clock}": seconds * 1e9 / tokens for clock, seconds in elapsed().items()}
-    yield first | later | {"peak_mib": memory_mib("VmHWM") - before}
+    yield first | later | {"peak_mib": memory_mib("VmHWM") - before, "own_mib": own()}
 
 
 def corpus(inputs: Inputs, megabytes: float, kind: str) -> Path:
@@ -277,10 +297,9 @@ def main() -> None:
                 for name, turns in costs.items()
             }
             report("A later epoch, ns a token", later, as_speed=True)
-            print(
-                "Peak MiB over the imports':",
-                *(f"{medians(turns)['peak_mib']:.0f}" for turns in costs.values()),
-            )
+            for key, what in ("own_mib", "the process's own"), ("peak_mib", "with mapped files"):
+                peaks = (f"{medians(turns)[key]:.0f}" for turns in costs.values())
+                print(f"Peak MiB over the imports', {what}:", *peaks)
 
 
 if __name__ == "__main__":

@@ -362,6 +362,17 @@ def written(body):
         ),
         (written("{{ m.content if loop.last else m.content | upper }}<|im_end|>"), [" A B$", "c\n\nd$"]),
         (CHAT_ML + "{{ bos_token }}", [" a b$", "c\n\nd$"]),
+        # One token closes the answer and another its turn, and the next turn is always opened.
+        (
+            written("{{ m.content }}{{ '<|image|>' * (m.role != 'user') }}<|im_end|>").replace(
+                "if add_generation_prompt", "if true"
+            ),
+            [" a b<|image|>$", "c\n\nd<|image|>$"],
+        ),
+        (
+            CHAT_ML.replace("<|im_end|>\n", "<|im_end|>").replace("if add_generation_prompt", "if true"),
+            [" a b$", "c\n\nd$"],
+        ),
         (
             "{% for m in messages %}{{ m.role }}:\n{{ m.content + eos_token * (m.role != 'user') }}\n{% endfor %}",
             [" a b$", "c\n\nd$"],
@@ -397,6 +408,7 @@ def test_other_templates(load, template, expected):
             "makes the end of a turn",
         ),
         (CHAT_ML.replace("messages", "messages[-3:]"), said(*"abcd"), "would lose message 1, of the user"),
+        (written("{{ m.content }}{{ '<|im_end|>' * (not loop.last) }}"), said(*"ab"), "no special token"),
         (CHAT_ML, CHATS[3]["messages"], "line 1 has a tool call, which the chat template does not write"),
         (CHAT_ML + "{# tool_calls #}", CHATS[3]["messages"], "has a tool call, which"),
         ("{{ messages.append(1) }}", said(*"ab"), "unsafe"),
@@ -437,6 +449,46 @@ def test_what_a_template_leaves_out_is_counted(load):
     with pytest.warns(UserWarning, match="line 2 loses its system message, and 2 of 3 chats"):
         rows = [said(*"ab"), said(*"ab", system="S"), {"messages": said(*"ab"), "tools": [WEATHER]}]
         assert len(set(texts(load(rows, chat_template=template)))) == 1
+
+
+def test_the_parts_of_answers_that_a_template_leaves_out_are_counted(load):
+    def warned(rows, family, what, **keys):
+        with pytest.warns(UserWarning, match=f"line 1 loses its {what}, and 1 of"):
+            load(rows, family, **keys).steps()
+
+    warned(
+        [[*said("a"), {"role": "assistant", "content": "Wait.", "tool_calls": [CALL]}]], "llama", "text.*call"
+    )
+    warned([[*said("a"), CHATS[3]["messages"][-1]]], "gemma", "last answer's reasoning")
+    forgetful = written("{{ m.content.split('</think>')[-1] }}<|im_end|>")
+    rows = [said("a", THINKING[0]), said("a", THINKING[0], "b", "c")]
+    warned(rows, "qwen", "last answer's reasoning", chat_template=forgetful)
+
+
+def test_each_call_carries_loss_where_a_template_names_it_twice(load):
+    template = written(
+        "{% for c in m.get('tool_calls', [])[:2] %}{{ c.function.name * 2 }}<|im_end|>"
+        "{% else %}{{ m.content }}<|im_end|>{% endfor %}"
+    )
+    two, three = ([[*said("a"), {"role": "assistant", "tool_calls": [CALL] * count}]] for count in (2, 3))
+    assert answers(*texts(load(two, chat_template=template))) == ["weatherweather<|im_end|>" * 2]
+    with pytest.raises(tfinput.DataError, match="has a tool call, which the chat template does not write"):
+        load(three, chat_template=template).steps()
+
+
+def test_prediction_holds_no_turn_of_a_completion(load):
+    question, *completion = CHATS[3]["messages"]
+    whole, asked = texts(load([{"prompt": [question], "completion": completion}, [question]]), "predict")
+    assert whole == asked
+
+
+def test_an_added_token_has_one_name(tmp_path):
+    parts = json.loads((write_model(tmp_path, "qwen") / "tokenizer.json").read_text())
+    (tmp_path / "tokenizer.json").write_text(json.dumps(parts).replace("<|image|>", "<\\uff5cimage\\uff5c>"))
+    tokenizer = tfinput.load(
+        task="language_model", files="none", tokenizer=tmp_path, max_len=9
+    ).task.tokenizer
+    assert len(tokenizer.vocabulary) == len(tokenizer.tokens) and tokenizer.tokens[3] == "<\uff5cimage\uff5c>"
 
 
 def test_where_the_template_comes_from(load, tmp_path, write, samples):

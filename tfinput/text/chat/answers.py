@@ -19,8 +19,10 @@ from tfinput.text.chat.template import ChatTemplate
 from tfinput.text.tokenizers.tokenizer import Tokenizer
 
 ESCAPE = "\udc00"
-_PIN, _START, _END, _CALL = "\ud800\ud801\ud802\ud803"
-_PINS = re.compile(f"{_PIN}([0-9]+)([{_START}{_END}{_CALL}])")
+_PIN, _START, _END = "\ud800\ud801\ud802"
+# The kind of a pin is one of those two, or for a message's call number n the character _FIRST_CALL + n.
+_FIRST_CALL = 0xE000
+_PINS = re.compile(f"{_PIN}([0-9]+)([^0-9])")
 _PLAIN_KEYS = frozenset(["role", "content", "name", "weight"])
 _NO_CALLS = "has a tool call, which the chat template does not write. Set chat_template to one that writes tool_calls."
 
@@ -63,8 +65,8 @@ class ChatRenderer:
         self._writes_tools = bool(re.search(r"\btools\b", template.text))
 
     def __call__(self, chat: Chat, *, prompt: bool) -> Rendered:
-        """With `prompt`, the last answer gives way to the generation prompt."""
-        messages = chat.messages
+        """With `prompt`, the completion or the last answer gives way to the generation prompt."""
+        messages = chat.messages[: chat.given] if prompt and chat.given else chat.messages
         while prompt and messages and messages[-1]["role"] == "assistant":
             messages = messages[:-1]
         if not messages:
@@ -100,21 +102,25 @@ class ChatRenderer:
             verbatim.append(_is_verbatim(message, found, text))
             if not verbatim[-1] and not self._is_written(number, message, found, marks):
                 left_out = "system message"
+        if not prompt:
+            left_out = left_out or _unwritten_part(chat.messages, own, text)
         answers = []
         for number in () if prompt else chat.answers:
             if verbatim[number] and chat.messages[number].keys() <= _PLAIN_KEYS:
-                start = own[number][0].place
+                start, last = own[number][0].place, own[number][1].place
             else:
                 start = self._start(chat._replace(messages=pinned[:number]), pins, text)
-            first_pins = _without_echoes(chat.messages[number], own[number])
-            after = bisect.bisect_left(places, max([start, *(pin.place for pin in first_pins)]))
+                # A template may name a function again where it writes the result.
+                firsts = {pin.kind: pin.place for pin in reversed(own[number])}.values()
+                if min(firsts, default=start) < start:
+                    raise _undecided(number, "writes it before its turn")
+                last = max(firsts, default=start)
+            after = bisect.bisect_left(places, last)
             end = next((at for at in range(after, len(marks)) if marks[at][0] in self.grammar.ends), None)
             if end is None or any(
                 start < place <= places[end] for place, other, _ in pins if other != number
             ):
                 raise _undecided(number, "ends it with no token of its own")
-            if first_pins and first_pins[0].place < start:
-                raise _undecided(number, "writes it before its turn")
             answers.append((start, end))
         return Rendered(chat, text, marks, answers, left_out=left_out)
 
@@ -126,6 +132,8 @@ class ChatRenderer:
             found.append(first[0])
             return self.unescaped.sub(lambda token: ESCAPE.join(token[0]) + ESCAPE, value)
         if isinstance(value, dict):
+            if len(value) == 2 and "content" in value and value.get("role") in ("user", "assistant"):
+                return {**value, "content": self._escaped(value["content"], found)}  # The usual case, sooner.
             return {self._escaped(key, found): self._escaped(inner, found) for key, inner in value.items()}
         return [self._escaped(item, found) for item in value] if isinstance(value, list) else value
 
@@ -149,7 +157,7 @@ class ChatRenderer:
     ) -> bool:
         """Checks a message that is not in the text as it was given. Only instructions may be left out."""
         kinds = [pin.kind for pin in pins]
-        if kinds.count(_CALL) < len(message.get("tool_calls", ())):
+        if len(calls := set(kinds) - {_START, _END}) < len(message.get("tool_calls", ())):
             raise BadRow(_NO_CALLS)
         if message["role"] == "assistant" and kinds.count(_END) > 1:
             raise _undecided(number, "writes it twice")
@@ -157,7 +165,7 @@ class ChatRenderer:
             inside = (mark[0] for mark in marks if pins[0].place <= mark.start() < pins[1].place)
             if not self.grammar.ends.isdisjoint(inside):
                 raise _undecided(number, "makes the end of a turn of its text")
-        if _END in kinds or _CALL in kinds or not message["content"].strip():
+        if _END in kinds or calls or not message["content"].strip():
             return True
         if message["role"] not in INSTRUCTIONS:
             raise BadRow(
@@ -197,8 +205,8 @@ def _with_pins(message: Message, number: int, trims: bool, start: bool) -> Messa
         pinned["content"] = f"{before}{pin + _START if start else ''}{words}{pin}{_END}{after}"
     if "tool_calls" in message:
         pinned["tool_calls"] = [
-            {**call, "function": {**call["function"], "name": call["function"]["name"] + pin + _CALL}}
-            for call in message["tool_calls"]
+            {**call, "function": {**call["function"], "name": call["function"]["name"] + pin + chr(kind)}}
+            for kind, call in enumerate(message["tool_calls"], _FIRST_CALL)
         ]
     return pinned
 
@@ -217,12 +225,17 @@ def _is_verbatim(message: Message, pins: list[_Pin], text: str) -> bool:
     return written == message["content"] or written == message["content"].strip()
 
 
-def _without_echoes(message: Message, pins: list[_Pin]) -> list[_Pin]:
-    """A template may name a function again where it writes the result."""
-    if "tool_calls" not in message:
-        return pins
-    echoes = [pin for pin in pins if pin.kind == _CALL][len(message["tool_calls"]) :]
-    return [pin for pin in pins if pin not in echoes]
+def _unwritten_part(messages: list[Message], pins: list[list[_Pin]], text: str) -> str:
+    """Names a part of the answers that the text lacks, or returns "". Earlier thoughts are meant to go."""
+    for message, own in zip(messages, pins, strict=True):
+        if "tool_calls" in message and message.get("content", "").strip():
+            if all(pin.kind != _END for pin in own):
+                return "text beside a tool call"
+    if (last := messages[-1])["role"] != "assistant":
+        return ""
+    thought, closed, _ = last.get("content", "").partition("</think>")
+    thought = str(last.get("reasoning_content", thought.rpartition("<think>")[2] if closed else ""))
+    return "" if thought.strip() in text else "last answer's reasoning"
 
 
 def _undecided(number: int, cause: str) -> BadRow:

@@ -60,7 +60,7 @@ class ChatEncoder:
         is_plain = not any(ESCAPE in text for text in texts)
         for encode in [self._tokenizer.encode] * is_plain + [self._encode_guarded]:
             ids = encode(texts)
-            places = np.flatnonzero(self._is_mark[ids.values])
+            places = np.flatnonzero(self._is_mark.take(ids.values))
             if ids.values[places].tolist() == written:
                 return ids, self._scored(chats, ids, places, encode)
         raise DataError(
@@ -93,9 +93,11 @@ class ChatEncoder:
             firsts, ends, which = np.array(spans).T
             known = encode(list(headers))
             own = known.slices(known.starts[which], known.lengths[which])
-            edges[
-                firsts + prompt_lengths(ids.slices(firsts, ends - firsts), own, self._tokenizer.tokens)
-            ] += 1
+            # However a header is cut once an answer follows, it has at most a token for each character of its own.
+            spelled = [len(self._tokenizer.tokens[each]) for each in known.values.tolist()]
+            most = known.holding(np.array(spelled, np.int64)).sums()[which]
+            heads = ids.slices(firsts, np.minimum(ends - firsts, most))
+            edges[firsts + prompt_lengths(heads, own, self._tokenizer.tokens)] += 1
             edges[ends] -= 1
         return ids.holding(np.cumsum(edges[:-1], dtype=np.int8).view(np.uint8))
 

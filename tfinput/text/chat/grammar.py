@@ -1,6 +1,7 @@
 """Learns how a template opens and ends the assistant's turns, by rendering a few made-up chats."""
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Collection, Mapping
@@ -79,12 +80,19 @@ def learn_grammar(template: ChatTemplate, added: Collection[str], reserved: Mapp
             "The chat template ends the assistant's turn with no special token of this tokenizer, so a model could "
             "not learn to stop. Use the template's own tokenizer, or write {{ eos_token }} after each answer."
         )
-    # An earlier answer may end as a question does. A token that only opens the next turn ends nothing.
-    ends = {end, *({mark_after(_ANSWER, earlier)} & {mark_after(_QUESTION, asked)})}
+    opening = prompt.partition(_QUESTION)[2]
+    # Some close an answer and then its turn. A token that only opens the next turn ends nothing.
+    openers = pattern.findall(opening)[1:]
+    tails = zip(*(pattern.findall(text.partition(_ANSWER)[2]) for text in (last, earlier)), strict=False)
+    closing = list(itertools.takewhile(lambda pair: pair[0] == pair[1] and pair[0] not in openers, tails))
+    if len(closing) > 1 and "".join(mark for mark, _ in closing) in last:
+        ends: set[str | None] = {end := closing[-1][0]}
+    else:
+        # An earlier answer may end as a question does.
+        ends = {end, *({mark_after(_ANSWER, earlier)} & {mark_after(_QUESTION, asked)})}
     if _FUNCTION in called:
         body = called.removesuffix(last.partition(_ANSWER)[2].partition(end)[2])
         ends.add(max(filter(body.endswith, marks), key=len, default=None))
-    opening = prompt.partition(_QUESTION)[2]
     headers = [text.partition(_QUESTION)[2].partition(_ANSWER)[0] for text in (last, earlier)]
     shared = [len(os.path.commonprefix([opening, header])) for header in headers]  # noqa: RUF071
     leads = sorted(

@@ -102,6 +102,8 @@ class ChatTemplate:
                 f"Line {error.lineno} of the chat template is not valid Jinja: {escaped(error.message)} "
                 "Correct it, or set chat_template to another."
             ) from None
+        for template in self._default, self._with_tools:
+            template.globals = dict(template.globals)  # Each rendering copies them, and a ChainMap is slow.
 
     def render(
         self, messages: Sequence[Message], tools: Sequence[Message] | None = None, *, prompt: bool = False

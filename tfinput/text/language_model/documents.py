@@ -1,9 +1,10 @@
 """Tokenises documents, and notes at each token what the objective may do there."""
 
 import abc
+import collections
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,11 +15,15 @@ from tfinput.text.language_model.examples import LongExamples, cut
 from tfinput.text.language_model.forms import PROMPT, Form
 from tfinput.text.language_model.packing import piece_counts, split
 from tfinput.text.statistics import Statistics
-from tfinput.text.tokenizers.special_tokens import DoubtfulRows, encode_between
+from tfinput.text.tokenizers.special_tokens import DoubtfulRows, Encoded, encode_between
 from tfinput.text.tokenizers.tokenizer import Runs, Tokenizer, joined, prompt_lengths, repeated
 
 # A token's role. Causal: it has no next token, or that one weighs 0, or 1. Masked: only a SCORED one may be hidden.
 NO_TARGET, UNSCORED, SCORED = range(3)
+# One chunk's Python work then fills the cores that another's tokenising leaves idle.
+_CHUNKS_AT_ONCE = 2
+
+TokensT = TypeVar("TokensT")
 
 
 class Documents(NamedTuple):
@@ -42,7 +47,7 @@ def for_next_tokens(ids: Runs, roles: np.ndarray, numbers: np.ndarray) -> Docume
     return Documents(ids.values, following, ids.lengths, numbers)
 
 
-class Maker(abc.ABC):
+class Maker(abc.ABC, Generic[TokensT]):
     """Turns the rows of one table into documents, which `packing` is to lay out.
 
     Attributes:
@@ -60,17 +65,26 @@ class Maker(abc.ABC):
         self.notes: list[str] = []
 
     @abc.abstractmethod
-    def __call__(self, rows: GoodRows) -> Documents: ...
+    def _tokenised(self, rows: GoodRows) -> TokensT:
+        """Runs in several threads, so it changes nothing."""
+
+    @abc.abstractmethod
+    def _made(self, rows: GoodRows, tokens: TokensT) -> Documents: ...
 
     def each(self, table: Iterable[GoodRows]) -> Iterator[tuple[str, Documents]]:
         """Yields paths and documents. The tokenizer frees the GIL, so the next rows are read while it works."""
-        with ThreadPoolExecutor(1) as pool:
-            waiting: list[Future[tuple[str, Documents]]] = []
+        waiting: collections.deque[tuple[GoodRows, Future[TokensT]]] = collections.deque()
+
+        def all_but(count: int) -> Iterator[tuple[str, Documents]]:
+            while len(waiting) > count:
+                rows, tokens = waiting.popleft()
+                yield rows.path, self._made(rows, tokens.result())
+
+        with ThreadPoolExecutor(_CHUNKS_AT_ONCE) as pool:
             for rows in table:
-                done = [each.result() for each in waiting]
-                waiting = [pool.submit(lambda rows: (rows.path, self(rows)), rows)]
-                yield from done
-            yield from (each.result() for each in waiting)
+                waiting.append((rows, pool.submit(self._tokenised, rows)))
+                yield from all_but(_CHUNKS_AT_ONCE)
+            yield from all_but(0)
 
     @property
     def fate(self) -> str:
@@ -89,7 +103,7 @@ class Maker(abc.ABC):
         return np.flatnonzero(kept) + self._examples - len(kept)
 
 
-class TextMaker(Maker):
+class TextMaker(Maker[tuple[Encoded, np.ndarray]]):
     """Takes texts, or prompts and their completions."""
 
     def __init__(self, tokenizer: Tokenizer, config: LanguageModelConfig, mode: Mode, form: Form) -> None:
@@ -102,8 +116,9 @@ class TextMaker(Maker):
             assert tokenizer.end_id is not None
             self._after = [*self._after, tokenizer.end_id]
 
-    def __call__(self, rows: GoodRows) -> Documents:
-        ids, prompts = self._tokenised(rows)
+    def _made(self, rows: GoodRows, tokens: tuple[Encoded, np.ndarray]) -> Documents:
+        (ids, in_doubt), prompts = tokens
+        self._doubtful.add(rows, in_doubt)
         kept, marks = (ids.lengths > 0) | (self._mode == "predict"), len(self._before) + len(self._after)
         self._statistics.count_unknown(ids.values, self._tokenizer.unknown_id)
         self._statistics.count_lengths(ids.lengths[kept] + marks)
@@ -125,15 +140,14 @@ class TextMaker(Maker):
         self._statistics.special = self._doubtful.total()
         return super().finish()
 
-    def _tokenised(self, rows: GoodRows) -> tuple[Runs, np.ndarray]:
+    def _tokenised(self, rows: GoodRows) -> tuple[Encoded, np.ndarray]:
         """Returns the ids of each whole text, and how many of them are its prompt's."""
         texts = list(map("".join, zip(*rows.values.values(), strict=True)))
-        ids, in_doubt = encode_between(self._tokenizer, texts, self._before, self._after)
-        self._doubtful.add(rows, in_doubt)
+        whole = encode_between(self._tokenizer, texts, self._before, self._after)
         if "completion" not in rows.values:
-            return ids, ids.lengths * ("prompt" in rows.values)
+            return whole, whole.ids.lengths * ("prompt" in rows.values)
         prompts = encode_between(self._tokenizer, rows.values["prompt"], self._before, ()).ids
-        return ids, prompt_lengths(ids, prompts, self._tokenizer.tokens)
+        return whole, prompt_lengths(whole.ids, prompts, self._tokenizer.tokens)
 
     def _for_masking(self, ids: Runs, roles: np.ndarray, numbers: np.ndarray) -> Documents:
         template = self._tokenizer.single

@@ -13,9 +13,16 @@ from tfinput.settings import Mode
 from tfinput.sources.tables.rows import BadRow
 from tfinput.sources.tables.table import COMBINED, GIVEN, GoodRows
 from tfinput.text import report
-from tfinput.text.chat.encoding import ChatEncoder
+from tfinput.text.chat.encoding import ChatEncoder, Fitted
 from tfinput.text.language_model.config import LOSS_MASKS, LanguageModelConfig
-from tfinput.text.language_model.documents import NO_TARGET, UNSCORED, Documents, Maker, for_next_tokens
+from tfinput.text.language_model.documents import (
+    NO_TARGET,
+    UNSCORED,
+    Documents,
+    Maker,
+    TokensT,
+    for_next_tokens,
+)
 from tfinput.text.language_model.examples import cut
 from tfinput.text.language_model.forms import Form
 from tfinput.text.statistics import Statistics
@@ -27,7 +34,7 @@ _NUMBERS = msgspec.json.Decoder(list[Annotated[int, msgspec.Meta(ge=_IGNORED, lt
 _FEW_CHATS = 10
 
 
-class _ScoredMaker(Maker):
+class _ScoredMaker(Maker[TokensT]):
     def _documents(self, rows: GoodRows, ids: Runs, scored: Runs) -> Documents:
         """`scored` is uint8, with a 0 or a 1 for each of `ids`."""
         self._statistics.count_unknown(ids.values, self._tokenizer.unknown_id)
@@ -52,16 +59,18 @@ def _cut(values: Runs, scored: Runs, kept: np.ndarray, max_len: int) -> Runs:
     return joined(values.cut_to(marks * kept), rest.cut_to(rest.lengths * kept))
 
 
-class IdsMaker(_ScoredMaker):
+class IdsMaker(_ScoredMaker[tuple[Runs, Runs]]):
     """Takes the rows that `read_ids` made."""
 
-    def __call__(self, rows: GoodRows) -> Documents:
+    def _tokenised(self, rows: GoodRows) -> tuple[Runs, Runs]:
         ids, scored = zip(*rows.values[COMBINED], strict=True)
         lengths = np.fromiter(map(len, ids), np.int64)
+        return Runs(np.concatenate(ids), lengths), Runs(np.concatenate(scored), lengths)
+
+    def _made(self, rows: GoodRows, tokens: tuple[Runs, Runs]) -> Documents:
+        lengths = tokens[0].lengths
         self._statistics.count_lengths(lengths[(lengths > 0) | (self._mode == "predict")])
-        return self._documents(
-            rows, Runs(np.concatenate(ids), lengths), Runs(np.concatenate(scored), lengths)
-        )
+        return self._documents(rows, *tokens)
 
 
 def read_ids(row: Mapping[str, str], form: Form, vocabulary_size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -108,7 +117,7 @@ def _if_other(name: str) -> str:
     return f"Correct it or, to leave the column unread, set columns: {{{name}: null}}."
 
 
-class ChatMaker(_ScoredMaker):
+class ChatMaker(_ScoredMaker[Fitted]):
     """Takes the rows that the encoder's renderer made."""
 
     unit = "chat"
@@ -124,19 +133,21 @@ class ChatMaker(_ScoredMaker):
     def fate(self) -> str:
         return "shortened or " + super().fate
 
-    def __call__(self, rows: GoodRows) -> Documents:
-        chats = rows.values[COMBINED]
+    def _tokenised(self, rows: GoodRows) -> Fitted:
         try:
-            ids, scored, whole, lost = self._encoder.fitted(
-                chats, self._config.max_len, prompt=self._mode == "predict"
+            return self._encoder.fitted(
+                rows.values[COMBINED], self._config.max_len, prompt=self._mode == "predict"
             )
         except BadRow as problem:
             raise DataError(f"{rows.path}: a chat that was shortened to fit max_len {problem}") from None
+
+    def _made(self, rows: GoodRows, tokens: Fitted) -> Documents:
+        ids, scored, whole, lost = tokens
         self._statistics.count_lengths(whole)
         for row in np.flatnonzero(lost).tolist():
             self._counts["turns"] += int(lost[row])
             self._note("shortened", rows, row, f"has {whole[row]:,} tokens")
-        for row, chat in enumerate(chats):
+        for row, chat in enumerate(rows.values[COMBINED]):
             # A server must not stop at what its users type.
             if chat.special and self._tokenizer.keep_special_tokens is None and rows.path != GIVEN:
                 self._note("special", rows, row, f"holds the special token {escaped(chat.special)}")
@@ -157,7 +168,7 @@ class ChatMaker(_ScoredMaker):
         lost = "earliest" if self._mode == "predict" else "last"
         endings = {
             "special": "hold such a token. They stay text, since keep_special_tokens is unset.",
-            "left out": "have instructions or tools that the chat template does not write.",
+            "left out": "have a part that the chat template does not write.",
             "shortened": f"lose their {lost} turns to fit max_len, {counts['turns']:,} in all.",
         }
         statistics = super().finish()

@@ -40,6 +40,11 @@ class HuggingFaceFile(LibraryTokenizer):
         self.vocabulary: dict[str, int] = self._tokenizer.get_vocab()
         added = msgspec.json.decode(parts.get("added_tokens", b"[]"), type=list[_AddedToken] | None) or []
         self.added = {token.content: self.vocabulary[token.content] for token in added}
+        # The 1.x releases may list an added token once more, spelled in bytes, and in any order.
+        names = {id_: token for token, id_ in self.added.items()}
+        self.vocabulary = {
+            token: id_ for token, id_ in self.vocabulary.items() if names.get(id_, token) == token
+        }
         self.special = {token.content: self.added[token.content] for token in added if token.special}
         self._parts = parts
         self.secret = secrets.token_hex(16)
