@@ -228,9 +228,9 @@ def _is_verbatim(message: Message, pins: list[_Pin], text: str) -> bool:
 def _unwritten_part(messages: list[Message], pins: list[list[_Pin]], text: str) -> str:
     """Names a part of the answers that the text lacks, or returns "". Earlier thoughts are meant to go."""
     for message, own in zip(messages, pins, strict=True):
-        if "tool_calls" in message and message.get("content", "").strip():
-            if all(pin.kind != _END for pin in own):
-                return "text beside a tool call"
+        has_both = "tool_calls" in message and message.get("content", "").strip()
+        if has_both and all(pin.kind != _END for pin in own):
+            return "text beside a tool call"
     if (last := messages[-1])["role"] != "assistant":
         return ""
     thought, closed, _ = last.get("content", "").partition("</think>")

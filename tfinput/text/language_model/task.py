@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, get_args
@@ -36,6 +37,7 @@ from tfinput.text.language_model.scored import ChatMaker, IdsMaker, read_ids
 from tfinput.text.task import TARGET_WEIGHTS, TARGETS, TokenTask, stored_statistics
 from tfinput.text.tokenizers.loading import load_tokenizer, special_tokens_hint
 from tfinput.text.tokenizers.tokenizer import Tokenizer
+from tfinput.tracing import without_collecting
 
 LanguageModelSplits = Splits[TokenRows, "BoundLanguageModel"]
 
@@ -189,11 +191,14 @@ class LanguageModelTask(TokenTask["BoundLanguageModel"]):
             else (IdsMaker if form.kind == "tokens" else TextMaker)(*given)
         )
         packer, last_path = RowPacker(writer, self.tokenizer, make.packing, self.config.max_len), None
-        for path, documents in make.each(table):
-            if apart and path != last_path:
-                packer.flush()
-            packer.add(path, documents)
-            last_path = path
+        # Chats are many small objects, which would have Python search all of TensorFlow's for cycles over and over.
+        with without_collecting():
+            for path, documents in make.each(table):
+                if apart and path != last_path:
+                    packer.flush()
+                packer.add(path, documents)
+                last_path = path
+                gc.collect(0)
         packer.flush()
         writer.contents.facts.update(
             statistics=make.finish(), unit=make.unit, fate=make.fate, notes=make.notes
