@@ -74,6 +74,7 @@ def answers(text):
 
 
 @pytest.mark.parametrize("family", [*FAMILIES, "smollm2"])
+@pytest.mark.filterwarnings("ignore:.*last answer.s reasoning")
 def test_ids_are_those_of_transformers(load, family):
     input_fn, recorded = load(chats_for(family), family), json.loads(RECORDED.read_text())
     for mode in "eval", "predict":
@@ -107,6 +108,7 @@ FUNCTION = f'{{"name": "weather", "arguments": {ARGUMENTS}}}'
         ),
     ],
 )  # fmt: skip
+@pytest.mark.filterwarnings("ignore:.*last answer.s reasoning")
 def test_just_the_answers_and_their_end_tokens_carry_loss(load, family, expected):
     found = texts(load(chats_for(family), family))
     assert [answers(text.replace(ENDS[family], "$")) for text in found] == expected
