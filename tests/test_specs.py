@@ -21,8 +21,9 @@ CONFIGS = {
 }
 
 
-def assert_declared(input_fn, mode):
-    features, labels = input_fn.batches(Request(mode)).element_spec
+def assert_declared(input_fn, mode, dataset=None):
+    """A test that has built the mode's `dataset` passes it, since building one takes a second or more."""
+    features, labels = (input_fn.batches(Request(mode)) if dataset is None else dataset).element_spec
     features = {key: spec for key, spec in features.items() if key != "valid"}
     declared = input_fn.splits.bound(mode).spec(next(iter(features.values())).shape[0])
     assert (declared[0], {} if mode == "predict" else visible(declared[1])) == (features, visible(labels))

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 import tfinput
+from tests.test_specs import assert_declared
 
 COLOURS = {"blue": (0, 0, 250), "green": (0, 250, 0), "red": (250, 0, 0), "white": (250, 250, 250)}
 
@@ -43,10 +44,16 @@ def colours_of(images):
     return [list(COLOURS)[each] for each in np.abs(middles - list(COLOURS.values())).sum(-1).argmin(-1)]
 
 
-def seen(input_fn, mode="eval"):
+def declared(input_fn, mode):
+    """Returns the mode's dataset, which must have the declared spec."""
+    assert_declared(input_fn, mode, dataset := input_fn(mode))
+    return dataset
+
+
+def seen(input_fn, mode="eval", build=lambda input_fn, mode: input_fn(mode)):
     """Returns (colour, class name) for each example of one pass."""
     found, names = [], input_fn.class_names
-    for features, labels in input_fn(mode).take(input_fn.steps(mode)).as_numpy_iterator():
+    for features, labels in build(input_fn, mode).take(input_fn.steps(mode)).as_numpy_iterator():
         real = features.get("valid", np.ones(len(labels["labels"]))) > 0
         found += zip(
             colours_of(features["images"][real]), map(names.get, labels["labels"][real]), strict=True

@@ -1,4 +1,5 @@
 import collections
+import json
 import re
 
 import numpy as np
@@ -8,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfinput
-from tests.classification.photos import COLOURS, colours_of, load, photo, seen, write_folder
+from tests.classification.photos import COLOURS, colours_of, declared, load, photo, seen, write_folder
 from tests.consumers.environments import run_in
-from tests.test_specs import assert_declared
 from tests.text.hub import model_folder
 from tfinput import ConfigError
 from tfinput.classification.data.labels import Labels
@@ -43,14 +43,13 @@ def test_soft_labels_are_the_share_of_pixels_and_then_smoothed(root):
     input_fn = load(
         root, mixup_alpha=1, cutmix_alpha=1, label_smoothing=0.3, batch_size=48, balance_classes=True
     )
-    [(features, labels)] = batches(input_fn("train"), 1)
+    [(features, labels)] = batches(declared(input_fn, "train"), 1)
     # Each class lights one channel, and blue is the first class.
     shares = features["images"].mean(axis=(1, 2))[:, ::-1] / 250
     np.testing.assert_allclose(labels["labels"], shares * 0.7 + 0.1, atol=0.004)
     assert np.sum(shares.max(axis=1) < 0.9) > 10
-    [(_, labels)] = batches(input_fn("eval"), 1)
+    [(_, labels)] = batches(declared(input_fn, "eval"), 1)
     assert labels["labels"][:3].tolist() == [[1, 0, 0], [0, 0, 1], [0, 0, 1]]
-    assert_declared(input_fn, "train"), assert_declared(input_fn, "eval")
 
 
 def records_of(input_fn, steps):
@@ -86,25 +85,29 @@ def test_balancing_counts_only_the_images_in_use(rows):
 def test_the_stream_is_the_same_on_any_replicas_from_any_step_and_on_the_device(root):
     input_fn = load(root, **EVERYTHING)
     whole = batches(input_fn("train"), 4)
-    parts = [batches(input_fn("train", start_step=2, rank=rank, size=2), 2) for rank in range(2)]
-    joined = tf.nest.map_structure(lambda *each: np.concatenate(each), *parts)
-    np.testing.assert_equal(joined, whole[2:])
     on_device = load(root, **EVERYTHING, finish_on="device")
-    finished = on_device.finish(*next(iter(on_device("train"))))
-    np.testing.assert_equal(tf.nest.map_structure(np.asarray, finished), whole[0])
+    first = batches(input_fn("train", start_step=2, rank=0, size=2), 2)
+    second = [on_device.finish(*batch) for batch in on_device("train", start_step=2, rank=1, size=2).take(2)]
+    np.testing.assert_equal(
+        tf.nest.map_structure(lambda *each: np.concatenate(each), first, second), whole[2:]
+    )
 
 
 @pytest.mark.integration
-def test_a_transform_changes_the_image_and_the_label_of_training(root):
+def test_a_transform_changes_the_image_and_the_label_of_training(tmp_path):
     def swap(sample, seed):
-        return sample.replace(image=sample.image[..., ::-1], label=2 - sample.label)
+        return sample.replace(image=sample.image[..., ::-1], label=(2 - sample.label) % 5)  # White gets 4.
 
-    counts = collections.Counter(seen(load(root, transform=swap), "train"))
-    assert counts == {("red", "red"): 2, ("green", "green"): 4, ("blue", "blue"): 18}
+    write_folder(tmp_path, {"blue": 1, "green": 1, "red": 2, "white": 4})
+    stream = load(tmp_path, transform=swap, shuffle=False)("train").as_numpy_iterator()
+    features, labels = next(stream)
+    assert colours_of(features["images"]) == ["red", "green", "blue", "blue"]
+    assert labels["labels"].tolist() == [2, 1, 0, 0]
     with pytest.raises(
-        tf.errors.OpError, match=r"\.png: transform returned a label that is not a whole number from 0 to 2"
+        tf.errors.OpError,
+        match=r"white\d\.png: transform returned a label that is not a whole number from 0 to 3",
     ):
-        seen(load(root, transform=lambda sample, seed: sample.replace(label=sample.label + 3)), "train")
+        next(stream)
 
 
 @pytest.mark.oldest_too
@@ -122,6 +125,8 @@ def test_serving_needs_no_files_and_gives_what_evaluation_does(root):
         first, second = serving.postprocess({"valid": [1, 1, 0]}, outputs, top=2)
         assert first["names"].tolist() == ["red", "blue"] and second["labels"].tolist() == [0, 1]
         np.testing.assert_allclose(first["scores"], [0.7, 0.2], rtol=1e-5)
+    [several] = load({}, classes=["a", "b"], label_columns=["a", "b"]).postprocess({}, [[0.8, 0.9]])
+    assert several["scores"].tolist() == pytest.approx([0.9, 0.8])
     with pytest.raises(ConfigError, match=r"shape \[B, 3\]"):
         serving.postprocess({}, np.zeros([2, 1000]))
     with pytest.raises(ConfigError, match="List them in `classes`"):
@@ -176,20 +181,33 @@ def test_it_mixes_by_example_and_with_other_tasks(root, drawn, tmp_path):
     ]
 
 
-@pytest.mark.integration
-def test_a_pretrained_resnet_agrees_with_its_own_recipe(reference):
+RUN_SCRIPTS = """
+import json, runpy, sys
+for sys.argv in json.loads(sys.argv[1]):
+    runpy.run_path(sys.argv[0], run_name="__main__")
+    print("-- done --")
+"""
+
+
+@pytest.fixture(scope="module")
+def printed(root, reference, tmp_path_factory):
+    """What the comparison prints, and the two halves of a fine-tuning run. One process imports KerasHub for all."""
     model_folder("timm/resnet18.a1_in1k")
-    printed = run_in(
-        "TFINPUT_HUB_PYTHON", "scripts/compare_resnet.py", *sorted(reference.glob("coco/*2017/*.jpg"))
-    )
-    same, photos, classes = map(int, re.findall(r"\d+", printed.splitlines()[-2]))
+    run = tmp_path_factory.mktemp("run")
+    compare = ["scripts/compare_resnet.py", *sorted(reference.glob("coco/*2017/*.jpg"))]
+    tune = ["scripts/finetune_classifier.py", root, "--run", run, "--epochs=2", "--image-size=32"]
+    commands = json.dumps([compare, [*tune, "--stop-after=1"], tune], default=str)
+    return run_in("TFINPUT_HUB_PYTHON", "-c", RUN_SCRIPTS, commands).split("-- done --")
+
+
+@pytest.mark.integration
+def test_a_pretrained_resnet_agrees_with_its_own_recipe(printed):
+    same, photos, classes = map(int, re.findall(r"\d+", printed[0].splitlines()[-2]))
     assert same >= 98 and photos == 100 and classes > 20
 
 
 @pytest.mark.integration
-def test_fine_tuning_validates_and_resumes(root, tmp_path):
-    model_folder("timm/resnet18.a1_in1k")
-    command = "scripts/finetune_classifier.py", root, "--run", tmp_path, "--epochs", 2, "--image-size", 32
-    first, second = (run_in("TFINPUT_HUB_PYTHON", *command, *more) for more in (["--stop-after", 1], []))
+def test_fine_tuning_validates_and_resumes(printed):
+    first, second = printed[1:3]
     assert "Starting at step 0 of 4" in first and "val_accuracy" in first
     assert "Starting at step 2 of 4" in second and "Epoch 1/" not in second and "At step 4" in second
