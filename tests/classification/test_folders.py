@@ -1,7 +1,9 @@
 import collections
 import io
+import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +11,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image, ImageOps
 
-from tests.classification.photos import colours_of, labelled, load, photo, seen, write_folder
-from tests.test_specs import assert_declared
+from tests.classification.photos import colours_of, declared, labelled, load, photo, seen, write_folder
 from tfinput import ConfigError, DataError
 
 
@@ -37,14 +38,12 @@ def test_classes_are_the_sorted_names_in_every_split(root):
     (root / "train" / "red" / "up").symlink_to(root / "train")
     input_fn = load(root)
     assert input_fn.class_names == {0: "blue", 1: "green", 2: "red"} and input_fn.num_classes == 3
-    assert collections.Counter(seen(input_fn, "train")) == {
+    assert collections.Counter(seen(input_fn, "train", declared)) == {
         ("red",) * 2: 5,
         ("blue",) * 2: 2,
         ("green",) * 2: 5,
     }
-    assert seen(input_fn) == [("green", "green")] * 3 + [("red", "red")] * 2
-    for mode in ("train", "eval"):
-        assert_declared(input_fn, mode)
+    assert seen(input_fn, "eval", declared) == [("green", "green")] * 3 + [("red", "red")] * 2
     [features] = input_fn("predict")
     assert colours_of(features["images"])[0] == "blue" and input_fn.file_names() == {7: "7.png"}
     assert features["source_ids"][0] == 7 and np.sum(features["valid"]) == 1
@@ -67,6 +66,10 @@ def test_a_class_may_be_named_train(tmp_path):
         (["train", "test"], "lie in it directly, and have no label"),
         (["data/a", "data/b"], "holds one folder, of more folders"),
         (["seg_train/a", "seg_train/b", "seg_test/a"], "no split named train, only seg_test, seg_train"),
+        (["trainset/a", "trainset/b", "testset/a", "testset/b"], "'a' and 'b' both in 'trainset' and"),
+        (["bus", "car", "train/old", "train/new"], "'train' may be a split, or a class like 'bus'"),
+        (["a", "b", "all/a", "all/b"], "'a' and 'b' both in 'all' and"),
+        (["a/train", "a/test", "b/train", "b/test"], "'test' and 'train' both in 'b' and"),
     ],
 )
 def test_folders_that_are_no_classes_are_refused(tmp_path, folders, message):
@@ -75,9 +78,35 @@ def test_folders_that_are_no_classes_are_refused(tmp_path, folders, message):
         load(tmp_path).steps("train")
 
 
+def test_the_config_says_which_level_holds_the_classes(tmp_path):
+    write_folder(tmp_path, {(f"{outer}/{inner}", "red"): 1 for outer in "ab" for inner in "xy"})
+    assert labelled(load(tmp_path, classes=["a", "b"]), "train")["b/x/red0.png"] == ["b"]
+    assert labelled(load(tmp_path, splits={"train": "b"}), "train") == {
+        "x/red0.png": ["x"],
+        "y/red0.png": ["y"],
+    }
+
+
+def test_listed_classes_may_have_the_names_of_splits(tmp_path):
+    write_folder(tmp_path, {("train/old", "red"): 1, ("test", "blue"): 1})
+    assert labelled(load(tmp_path, classes=["train", "test"]), "train")["train/old/red0.png"] == ["train"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems take only names that are text")
+def test_a_class_s_name_need_not_be_utf8(tmp_path):
+    write_folder(tmp_path, {(os.fsdecode(b"caf\xe9"), "red"): 1, "blue": 1})
+    assert load(tmp_path).class_names == {0: "blue", 1: r"caf\xe9"}
+
+
+@pytest.mark.parametrize("keys", [{"label_map": ["red", "green", "blue"]}, {"label_offset": 1}])
+def test_a_key_that_would_be_ignored_is_refused(root, keys):
+    with pytest.raises(ConfigError, match="`files` has none"):
+        load(root, **keys).steps("train")
+
+
 def test_evaluation_never_falls_on_training(root):
     input_fn = load(root / "train")
-    input_fn("train")
+    input_fn.note_use("train")
     with pytest.raises(DataError, match="12 of the 12 evaluation records are in the training data"):
         input_fn("eval")
     with pytest.raises(ConfigError, match="have no labels"):
@@ -87,7 +116,7 @@ def test_evaluation_never_falls_on_training(root):
 def test_copies_of_training_photos_are_refused_for_evaluation(root):
     shutil.copy(root / "train/red/red3.png", root / "Validation/red/another.png")
     input_fn = load(root)
-    input_fn("train")
+    input_fn.note_use("train")
     with pytest.raises(DataError, match=r"1 of the 6 evaluation records .* first is .*/red/another\.png"):
         input_fn("eval")
 

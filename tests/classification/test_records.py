@@ -60,6 +60,12 @@ def test_records_that_number_their_classes_apart_are_merged_by_name(tmp_path):
     assert load([first, second]).num_classes == 3
 
 
+def test_two_classes_of_one_name_stay_apart_in_the_shards_of_one_set(tmp_path):
+    write_records(tmp_path / "a-00000-of-00002", [("red", 0), ("blue", 1)])
+    write_records(tmp_path / "a-00001-of-00002", [("red", 2)])
+    assert load(tmp_path / "a-*").splits.bound("train").parser.labels.pairs[:, 1].tolist() == [0, 1, 2]
+
+
 def test_a_damaged_record_is_named(tmp_path):
     path = write_records(tmp_path / "a", [("red", 0), ("blue", 1)])
     path.write_bytes(path.read_bytes()[:-20] + bytes(20))
@@ -166,8 +172,29 @@ def test_a_tfds_folder_gives_its_names_keys_and_slices(tmp_path):
     folder = prepare(tmp_path, features, splits, supervised_keys=("photo", "fine"), shards=1).data_dir
     input_fn = load(folder, splits={"train": "train[:70%]", "eval": "train[70%:]"})
     assert input_fn.class_names == dict(enumerate(names)) and input_fn.steps("train") == 2
-    input_fn("train")
+    input_fn.note_use("train")
     assert seen(input_fn) == [("blue", "blue"), ("red", "red"), ("blue", "blue")]
     with pytest.raises(DataError, match="no image has a label"):
         load(folder).steps("eval")
     assert load(folder).steps("predict") == 1
+
+
+@pytest.mark.integration
+@pytest.mark.oldest_too
+def test_a_tfds_label_that_is_no_class_is_refused(tmp_path):
+    import tensorflow_datasets as tfds
+
+    from tests.tfds_sets import prepare
+
+    features = {
+        "image": tfds.features.Image(),
+        "number": np.int64,
+        "hot": tfds.features.Tensor(shape=(3,), dtype=np.int64),
+    }
+    rows = {"train": [{"image": np.zeros([4, 4, 3], np.uint8), "number": 2, "hot": [1, 0, 1]}]}
+    number, hot = (
+        prepare(tmp_path / key, features, rows, ("image", key)).data_dir for key in ("number", "hot")
+    )
+    assert load(number).num_classes == 3
+    with pytest.raises(DataError, match="does not say which image has which class"):
+        load(hot).steps("train")

@@ -22,6 +22,7 @@ def table(tmp_path):
 
 def test_paths_start_at_the_table_or_at_images(table, tmp_path):
     path = table(f"Image;Label\nred/red0.png;warm\nblue\\blue1;cold\n{tmp_path}/photos/red/red1.png;warm\n")
+    (path.parent / "red/red0.png.png").write_bytes(photo("green"))
     input_fn = load(path)
     assert seen(input_fn) == [("red", "warm"), ("blue", "cold"), ("red", "warm")]
     assert input_fn.class_names == {0: "cold", 1: "warm"}
@@ -65,6 +66,10 @@ def test_an_image_may_have_several_labels(table, name, text, keys):
             [0, 0],
             [0, 1],
         ]
+
+
+def test_a_vector_keeps_a_class_that_no_image_has(table):
+    assert load(table('image,label\nred/red0,"[1,0,0]"\nred/red1,"[1,1,0]"\n')).num_classes == 3
 
 
 def test_numbers_stay_and_meet_names_only_when_told_how(table, tmp_path):

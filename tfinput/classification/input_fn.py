@@ -56,7 +56,9 @@ class ClassificationInputFn(ImageInputFn[LabelledImages | Photos, BoundClassific
         if not isinstance(features, Mapping):
             raise ConfigError(f"postprocess takes the features as a dict, not a {type(features).__name__}.")
         names, count = np.array(list(self.class_names.values())), whole_number("top", top, 1)
-        scores = _scores(outputs, len(names), multi_label=bool(self._labels and self._labels.multi_label))
+        data = self.task.data
+        several = self._labels.multi_label if self._labels else data.label_columns or data.label_separator
+        scores = _scores(outputs, len(names), multi_label=bool(several))
         valid = np.asarray(features["valid"]) > 0 if "valid" in features else np.ones(len(scores), bool)
         if len(valid) != len(scores):
             raise ConfigError(f"postprocess got {len(valid)} rows of features, and {len(scores)} of outputs.")

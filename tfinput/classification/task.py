@@ -31,6 +31,7 @@ from tfinput.plan.plan import Sampling
 from tfinput.settings import Mode
 from tfinput.sources import files
 from tfinput.sources.splits import WantedSplit
+from tfinput.sources.tables.find import is_table
 from tfinput.sources.tfrecord import schema
 from tfinput.sources.tfrecord.records import has_manifest
 from tfinput.tensors import ExampleSpec
@@ -104,6 +105,7 @@ class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]
         labels = self.labels(mode, splits)
         used = _used(labels, mode, splits)
         self._check(source, labels, mode)
+        self._check_keys_apply(splits)
         if side := splits.side(mode):
             lacking = (labels.counts(labels.usable) > 0) & (labels.counts(used) == 0)
             side.report_missing(labels.names[label] for label in np.flatnonzero(lacking).tolist())
@@ -186,6 +188,19 @@ class ClassificationTask(ImageTask[LabelledImages | Photos, BoundClassification]
         for pattern, folder in zip(patterns, folders, strict=True) if len(set(folders)) > 1 else ():
             found |= dict.fromkeys(self.find([files.absolute(pattern, splits.patterns.start)], split), folder)
         return {path: found[path] for path in paths}
+
+    def _check_keys_apply(self, splits: ClassificationSplits) -> None:
+        """Either key would otherwise be ignored, and the labels would have other numbers than the user asked for."""
+        if not (self.data.label_map or self.data.label_offset):
+            return
+        paths = [*splits.paths_at_hand("train"), *splits.paths_at_hand("eval")]
+        not_folders = [path for path in paths if not tf.io.gfile.isdir(path)]
+        tables = [path for path in not_folders if self.data.file_format or is_table(path)]
+        remedy = "Remove it, and list the classes in the order of their labels in `classes`."
+        if self.data.label_map and not tables:
+            raise ConfigError(f"label_map is for tables, and `files` has none. {remedy}")
+        if self.data.label_offset and tables == not_folders:
+            raise ConfigError(f"label_offset is for TFRecords, and `files` has none. {remedy}")
 
     def _check(self, source: LabelledImages, labels: Labels, mode: Mode) -> None:
         origin = escaped(source.sets[0].origin)

@@ -32,7 +32,7 @@ def find_images(patterns: list[str], split: WantedSplit, options: Reading) -> li
         elif is_table(pattern):
             found += find_tables([pattern], split)
         elif tf.io.gfile.isdir(pattern):
-            found.append(split_folder(pattern.rstrip("/") or "/", split))
+            found.append(split_folder(pattern.rstrip("/") or "/", split, options.classes or ()))
         else:
             paths = files.resolve([pattern], split)
             found += list(filter(is_photo, paths)) or paths
@@ -51,7 +51,10 @@ def open_images(
                 "a folder for each class."
             )
         return Photos.checked(paths, "predict")
-    sets = {path: read_folder(path, labelled=labelled) for path in filter(tf.io.gfile.isdir, paths)}
+    sets = {
+        path: read_folder(path, labelled=labelled, classes_stated=bool(options.classes))
+        for path in filter(tf.io.gfile.isdir, paths)
+    }
     tables = {
         path: folders[path] for path in paths if path not in sets and (options.file_format or is_table(path))
     }

@@ -15,16 +15,14 @@ from tfinput.errors import DataError, escaped
 from tfinput.image.files.photos import NEEDS_PILLOW
 from tfinput.ingest.images.pictures import PictureOptions
 from tfinput.ingest.parallel import ordered_map
-from tfinput.ingest.writing.class_records import as_decodable
+from tfinput.ingest.report import Invalid
+from tfinput.ingest.writing.class_records import IMAGES_PER_WORKER, picture_or_fault
 from tfinput.progress import progress_bar
 from tfinput.sources import cache, files
 from tfinput.sources.holdout import Side, text_key
 from tfinput.sources.raw import RawFiles, content_keys
 from tfinput.sources.source import Reader, Source
 from tfinput.tensors import Tensors
-
-# Starting a worker takes about as long as this many images.
-_IMAGES_PER_WORKER = 200
 
 
 class ImageFiles(Source):
@@ -104,17 +102,16 @@ class ImageFiles(Source):
 
     def _copy(self, paths: list[str], folder: Path) -> None:
         """An image that cannot be read leaves an empty copy, and a note of the cause."""
-        convert = functools.partial(as_decodable, options=self._pictures)
+        convert = functools.partial(picture_or_fault, options=self._pictures)
         with (
             progress_bar("Converting", len(paths), shown=True) as advance,
-            closing(ordered_map(convert, map(at_hand, paths), len(paths) // _IMAGES_PER_WORKER)) as results,
+            closing(ordered_map(convert, map(at_hand, paths), len(paths) // IMAGES_PER_WORKER)) as results,
         ):
-            for number, (data, fault) in enumerate(results):
-                (folder / f"{number}.png").write_bytes(data)
-                if fault:
-                    (folder / f"{number}.fault").write_text(
-                        fault.replace("--value-range", "value_range"), "utf-8"
-                    )
+            for number, picture in enumerate(results):
+                (folder / f"{number}.png").write_bytes(b"" if isinstance(picture, Invalid) else picture.data)
+                if isinstance(picture, Invalid):
+                    cause = picture.cause.replace("--value-range", "value_range")
+                    (folder / f"{number}.fault").write_text(cause, "utf-8")
                 advance(1)
 
 

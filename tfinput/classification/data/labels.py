@@ -98,11 +98,11 @@ def labels_of(
         parts.append(
             np.c_[each.pairs[:, 0] + first, np.array([final.get(n, DROPPED) for n in labels], int)[which]]
         )
-    pairs, usable = np.concatenate(parts), np.ones(firsts[-1], bool)
+    pairs = np.concatenate(parts)
     is_single = np.repeat([not each.multi_label for each in own], list(map(len, own)))
-    unlabelled = np.count_nonzero(is_single & (np.bincount(pairs[:, 0], minlength=len(usable)) == 0))
+    unlabelled = np.count_nonzero(is_single & (np.bincount(pairs[:, 0], minlength=firsts[-1]) == 0))
     pairs = pairs[pairs[:, 1] != DROPPED]
-    usable &= ~is_single | (np.bincount(pairs[:, 0], minlength=len(usable)) > 0)
+    usable = ~is_single | (np.bincount(pairs[:, 0], minlength=firsts[-1]) > 0)
     pairs = np.unique(pairs, axis=0) if multi_label else pairs
     return Labels(class_names, multi_label, pairs, usable, int(unlabelled))
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Sequence
 
 import msgspec
@@ -22,6 +23,7 @@ from tfinput.tensors import Tensors
 
 # TensorFlow Datasets has both.
 _NAME_KEYS = (schema.FILENAME, "file_name")
+_SHARD_NUMBER = re.compile(r"\d+(?=-of-\d+)")
 
 
 class ImageRecords(Records):
@@ -104,8 +106,9 @@ class ImageRecords(Records):
         """A shard names only the classes that it holds. Files that agree on those are one data set."""
         for origin, known in self._numberings.items():
             added = {classes[label] for label in classes.keys() - known.keys()}
-            # Two of ImageNet's classes are both named crane.
-            is_renumbered = len(added & set(known.values())) > len(classes) // 100
+            # Two of ImageNet's classes are both named crane, so a name may come again under another number.
+            is_sibling = _SHARD_NUMBER.sub("", path) == _SHARD_NUMBER.sub("", origin)
+            is_renumbered = not is_sibling and len(added & set(known.values())) > len(classes) // 100
             if not is_renumbered and all(known.get(label, name) == name for label, name in classes.items()):
                 known.update(classes)
                 return origin
@@ -129,13 +132,13 @@ def _keys_of(prepared: TfdsSet) -> tuple[str, str]:
     """Returns the keys of the image and of the label: the supervised ones, or else the only ones."""
     images, labels = prepared.keys_of("Image"), prepared.keys_of("ClassLabel")
     image, label = prepared.supervised_keys or ("", "")
-    if image in images and label in prepared.features and label not in images:
+    if image in images and (label in labels or prepared.is_whole_number(label)):
         return image, label
     # The objects of a detection set have labels too.
     labels = [key for key in labels if "/" not in key] or labels
     if len(images) != 1 or len(labels) != 1:
         raise DataError(
-            f"{prepared.folder} does not say which image has which label. Its images are {images}, and its labels "
+            f"{prepared.folder} does not say which image has which class. Its images are {images}, and its ClassLabels "
             f"{labels}. Read it with a task of your own, and file_format: tfds."
         )
     return images[0], labels[0]

@@ -99,7 +99,7 @@ def _read_table(
         origin=origin,
         names=names,
         pairs=_pairs(labels, chunks) if labels else pairs_of([]),
-        classes=labels.names or None if labels else None,
+        classes=(labels.classes if labels.spelling.width else labels.names or None) if labels else None,
         numbered=not labels
         or not labels.named
         or bool(labels.carried.names or labels.flags or options.label_map),
@@ -152,13 +152,14 @@ class _ImagePath(Column):
         """Returns the files that each name may mean."""
         folder = inner if files.is_remote(inner) else os.path.join(self._folder, inner)
         try:
-            names = sorted(tf.io.gfile.listdir(folder))
-        except tf.errors.OpError:
+            names = sorted(tf.io.gfile.listdir(folder) if "://" in folder else os.listdir(folder))
+        except (OSError, ValueError, tf.errors.OpError):
             return {}
         by_stem: dict[str, list[str]] = {}
         for name in filter(is_photo, names):
             by_stem.setdefault(name.rpartition(".")[0], []).append(name)
-        return {name: [name] for name in names} | by_stem
+        # a.jpg is never a.jpg.png, which may be its mask.
+        return by_stem | {name: [name] for name in names if is_photo(name) or name not in by_stem}
 
 
 def _embedded_images(path: str, options: LabelOptions) -> Sequence[tuple[str, str]]:

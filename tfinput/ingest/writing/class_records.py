@@ -25,7 +25,7 @@ from tfinput.sources.tfrecord import schema
 _IMAGES_PER_SHARD = 1000
 _IMAGES_PER_JOB = 16
 # Starting a worker takes about as long as this many images.
-_IMAGES_PER_WORKER = 200
+IMAGES_PER_WORKER = 200
 
 
 class LabelledImage(NamedTuple):
@@ -86,7 +86,7 @@ def write_class_records(
     with (
         open_output(prefix, overwrite=overwrite) as output,
         progress_bar("Converting", data.total, shown=options.progress) as advance,
-        closing(ordered_map(read, jobs, data.total // _IMAGES_PER_WORKER)) as results,
+        closing(ordered_map(read, jobs, data.total // IMAGES_PER_WORKER)) as results,
     ):
         for index, (image, picture) in enumerate(itertools.chain.from_iterable(results)):
             advance(1)
@@ -97,7 +97,9 @@ def write_class_records(
             for kind, cause in picture.remarks:
                 report.add(kind, f"{place} {cause}")
             levels += [(place, picture.levels)] if picture.levels else []
-            _note(kept, image, picture)
+            kept.names.append(image.name)
+            kept.labels.append(image.labels)
+            kept.digests.append(picture.digest[: schema.DIGEST_DIGITS])
             if skip_invalid or not report.has_errors:
                 output.write(frame(_encode(image, picture, data.classes)), index * count // data.total, count)
         depth.check_levels(levels, report)
@@ -123,30 +125,20 @@ def write_class_records(
     return written._replace(files=list(map(str, files)))
 
 
-def as_decodable(file: Path | bytes, options: PictureOptions) -> tuple[bytes, str]:
-    """Returns an image's bytes for TensorFlow, or none and the cause."""
+def picture_or_fault(file: Path | bytes, options: PictureOptions) -> Picture | Invalid:
     try:
-        return read_picture(file, (None, None), options, encode=True).data, ""
+        return read_picture(file, (None, None), options, encode=True)
     except Invalid as invalid:
-        return b"", invalid.cause
+        return invalid
 
 
 def _read_all(
     options: PictureOptions, images: list[LabelledImage]
 ) -> list[tuple[LabelledImage, Picture | Invalid]]:
-    def read(image: LabelledImage) -> Picture | Invalid:
-        try:
-            return read_picture(image.image, (None, None), options, encode=True)
-        except Invalid as invalid:
-            return invalid
-
-    return [(image._replace(image=b"", name=_as_utf8(image.name)), read(image)) for image in images]
-
-
-def _note(kept: schema.ClassImages, image: LabelledImage, picture: Picture) -> None:
-    kept.names.append(image.name)
-    kept.labels.append(image.labels)
-    kept.digests.append(picture.digest[: schema.DIGEST_DIGITS])
+    return [
+        (image._replace(image=b"", name=_as_utf8(image.name)), picture_or_fault(image.image, options))
+        for image in images
+    ]
 
 
 def _encode(image: LabelledImage, picture: Picture, classes: Mapping[int, str] | None) -> bytes:

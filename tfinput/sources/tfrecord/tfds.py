@@ -78,6 +78,13 @@ class TfdsSet:
     def is_list(self, key: str) -> bool:
         return self.features[key].is_list
 
+    def is_whole_number(self, key: str) -> bool:
+        """Whether each record has one integer or bool there, and not, say, a score or a vector of 0 and 1."""
+        if key not in self.keys_of("Tensor") or self.is_list(key):
+            return False
+        connector = self.features[key].connector
+        return not connector.shape and (connector.tf_dtype.is_integer or connector.tf_dtype.is_bool)
+
     def class_names(self, key: str) -> tuple[str, ...] | None:
         """Returns the names of a ClassLabel by number, which are the numbers themselves if it has none."""
         if key not in self.keys_of("ClassLabel") or self.features[key].connector.num_classes is None:
@@ -169,5 +176,8 @@ def _is_prepared(folder: str) -> bool:
 
 
 def _entries(folder: str) -> list[str]:
-    names = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else []
+    try:
+        names = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else []
+    except UnicodeDecodeError:  # The library writes no such name.
+        return []
     return [os.path.join(folder, name.rstrip("/")) for name in sorted(names) if len(names) <= _MOST_VERSIONS]
