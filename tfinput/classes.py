@@ -1,6 +1,7 @@
 """One list of classes for sets of data that number theirs apart, as `rename_classes` and `classes` change it."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Annotated, NamedTuple
 
@@ -48,6 +49,14 @@ class Classes(NamedTuple):
 def plain(name: str) -> str:
     """Returns what "Traffic light" and "traffic_light" have in common."""
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", name.casefold())
+
+
+def told_apart(names: Mapping[int, str]) -> list[tuple[int, str]]:
+    """Returns (label, name) in the order of the labels. Classes that share a name get their labels after it."""
+    counts = Counter(names.values())
+    return [
+        (label, name if counts[name] == 1 else f"{name} ({label})") for label, name in sorted(names.items())
+    ]
 
 
 def unify(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 Tensors = dict[str, tf.Tensor]
@@ -26,6 +27,14 @@ def padding_marks(labels: Any) -> dict[str, Any]:
     if not isinstance(labels, Mapping):
         return {}
     return {key: value for key, value in labels.items() if str(key).endswith(IS_PADDING)}
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Takes a model's output from any framework."""
+    if hasattr(values, "detach"):  # PyTorch's may have a gradient, be on a GPU, or be bfloat16.
+        values = values.detach().cpu()
+        return (values.float() if values.is_floating_point() else values).numpy()
+    return np.asarray(values)
 
 
 def as_strings(lengths: tf.Tensor, values: tf.Tensor) -> tf.Tensor:

@@ -197,13 +197,18 @@ def bilinear(values, size):
     )
 
 
+@pytest.fixture(scope="module")
+def predicting(blocks):
+    input_fn = load(blocks[0])
+    return input_fn, list(input_fn("predict").as_numpy_iterator())
+
+
 @pytest.mark.parametrize("stride", [1, 4])
-def test_scores_equal_a_confusion_matrix_at_each_image_s_own_size(blocks, stride, monkeypatch):
+def test_scores_equal_a_confusion_matrix_at_each_image_s_own_size(blocks, predicting, stride, monkeypatch):
     monkeypatch.setattr("tfinput.segmentation.outputs._FLOATS_AT_ONCE", 4000)
-    folder, maps = blocks
-    input_fn, rng, confusion = load(folder), np.random.default_rng(0), np.zeros((10, 10))
-    predictions = []
-    for features in input_fn("predict").as_numpy_iterator():
+    maps, (input_fn, batches) = blocks[1], predicting
+    rng, confusion, predictions = np.random.default_rng(0), np.zeros((10, 10)), []
+    for features in batches:
         logits = rng.normal(size=(4, SIZE[0] // stride, SIZE[1] // stride, 10)).astype(np.float32)
         logits[..., [1, 2, 5, 6, 7, 8]] = -99
         predictions.append(features | {"logits": logits})

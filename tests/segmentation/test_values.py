@@ -1,5 +1,6 @@
 """What the values and colours of label images come to mean."""
 
+import io
 import json
 import os
 
@@ -88,6 +89,7 @@ def test_colours_and_deep_values_reach_the_batch(tmp_path):
             {"label_values": {8: "a", 7: "b", 26: "a"}, "ignore_values": [0]},
             [-1, 1, 0, 0],
         ),
+        ([7, 8, 255], None, {"label_values": {7: "a", 8: "b"}}, [0, 1, -1]),
         ([0, 1, 2], ["a", "b", "c"], {"classes": ["c", "a"]}, [1, -1, 0]),
         ([0, 1, 2], ["a", "b", "c"], {"rename_classes": {"b": "a"}}, [0, 0, 1]),
         ([0, 3, 5], None, {"rename_classes": {5: "cat"}, "classes": [0, "cat"]}, [0, -1, 1]),
@@ -110,7 +112,12 @@ def test_a_value_with_no_place_in_the_list_is_ignored_and_named(tmp_path):
     ("image", "names", "keys", "message"),
     [
         (stripes([0, 255]), list("abc"), {}, "no place for the values 255, and only 0 would be left"),
-        (stripes([0, 1]), None, {"label_values": {7: "a", 8: "b"}}, "only nothing would be left"),
+        (stripes([0, 1]), None, {"label_values": {7: "a", 8: "b"}}, "0: class_2 .*\n  1: class_3"),
+        (stripes([0, 1, 2]), None, {"label_values": {0: "a", 1: "b"}}, "that label_values does not list"),
+        (stripes([0, 128, 255]), None, {"label_values": {0: "a", 128: "b"}}, "255: class_2"),
+        (stripes([0, 1]), ["crack"], {}, "only 0 would be left"),
+        (stripes([0, 0, 0, 1, 2]), ["cat", "dog"], {}, "If cat is value 1, add background"),
+        (stripes([1, 2, 3]), ["cat", "dog", "bird"], {}, "If cat is value 1, add background"),
         (with_palette([0, 1]), None, {"label_values": {BLACK: "a", RED: "b"}}, "never its colour"),
         (stripes([BLACK, RED, GREEN]), None, {"label_values": {BLACK: "a", RED: "b"}}, '"#00c800": class_2'),
         (stripes([(0, 0, 0, 0), (0, 0, 0, 255)]), None, {}, "by transparency alone"),
@@ -119,6 +126,30 @@ def test_a_value_with_no_place_in_the_list_is_ignored_and_named(tmp_path):
 def test_what_would_train_wrong_labels_is_refused(tmp_path, image, names, keys, message):
     with pytest.raises(DataError, match=message):
         load(write_set(tmp_path, image, names=names), **keys).steps()
+
+
+def test_a_class_that_is_1_in_some_files_and_255_in_others_is_not_lost(tmp_path):
+    write_set(tmp_path, stripes([0, 255]), Image.fromarray(stripes([0, 1]) > 0))
+    with pytest.raises(DataError, match=r"the value 1, as masks/1.png does, and others 255"):
+        load(tmp_path).steps()
+    assert stripe_labels(load(tmp_path, label_values={0: "a", 1: "b", 255: "b"})) == [[0, 1], [0, 1]]
+    assert stripe_labels(load(tmp_path, ignore_values=255)) == [[0, -1], [0, 1]]
+
+
+def test_a_value_that_only_evaluation_has_is_its_own_label(tmp_path):
+    write_set(tmp_path / "train", stripes([0, 1, 4]))
+    write_set(tmp_path / "val", stripes([0, 2, 7]))
+    assert stripe_labels(load(tmp_path)) == [[0, 2, 7]]
+
+
+def test_yolo_polygons_are_painted_on_a_background(tmp_path):
+    save(tmp_path / "images/train/a.png", photo(0))
+    (tmp_path / "labels/train").mkdir(parents=True)
+    (tmp_path / "labels/train/a.txt").write_text("0 0 0 .25 0 .25 1 0 1\n1 .5 0 .75 0 .75 1 .5 1\n")
+    (tmp_path / "data.yaml").write_text("train: images/train\nnames: [cat, dog]\n")
+    input_fn = load(tmp_path)
+    assert input_fn.class_names == {0: "background", 1: "cat", 2: "dog"}
+    assert np.array_equal(input_fn.splits.source("train").pixel_counts()[2], [24 * 16, 24 * 8, 24 * 8])
 
 
 def test_the_table_in_the_error_can_be_pasted(tmp_path):
@@ -167,11 +198,13 @@ def disc():
 
 
 @pytest.mark.parametrize("colour", [255, RED])
-@pytest.mark.parametrize("fault", ["jpeg", "blur", "resized"])
+@pytest.mark.parametrize("fault", ["jpeg", "former jpeg", "blur", "resized"])
 def test_blurred_edges_are_never_classes(tmp_path, fault, colour):
     sharp = Image.fromarray(np.multiply.outer(disc(), colour).astype(np.uint8))
+    sharp.save(jpeg := io.BytesIO(), "JPEG", quality=95)
     blurred = {
         "jpeg": sharp,
+        "former jpeg": Image.open(jpeg),
         "blur": sharp.filter(ImageFilter.GaussianBlur(1)),
         "resized": sharp.resize((48, 48), Image.Resampling.NEAREST).resize(
             (96, 96), Image.Resampling.BILINEAR

@@ -42,11 +42,8 @@ def find(patterns: list[str], split: WantedSplit, config: SegmentationConfig) ->
             continue
         with errors_in_config_terms(split.mode):
             # Among sets that have splits, one that has none is taken whole.
-            name = (
-                None
-                if has_splits and not layout.splits
-                else chosen_split(split, layout.folder, layout.splits)
-            )
+            is_whole = has_splits and not layout.splits
+            name = None if is_whole else chosen_split(split, layout.folder, layout.splits)
             if as_photos:
                 found += [str(layout.root / image) for image in layout.of_split(name).images]
             else:
@@ -81,8 +78,6 @@ def _records(layout: Layout, split: str | None, config: SegmentationConfig) -> l
     def write(prefix: Path) -> list[Finding]:
         return data.convert(str(prefix), skip_invalid=skip_invalid, links=True).findings
 
-    settings, name = (
-        (str(layout.folder), config.label_images, options, skip_invalid),
-        (layout.folder.name, split),
-    )
+    settings = str(layout.folder), config.label_images, options, skip_invalid
+    name = layout.folder.name, split
     return cached_records("labels", _VERSION, settings, data.input_files, write, name, escaped(data.title))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import json
 from collections.abc import Collection, Iterable, Mapping
 from typing import Literal, NamedTuple
 
@@ -58,6 +59,7 @@ class Meanings:
         maps = {path: each for path, each in contents.items() if isinstance(each, schema.Content)}
         for each in maps.values():
             _check_sharp(each, options)
+            _check_one_scale(each, options)
         if options.label_values:
             own = {path: _by_config(each, options) for path, each in maps.items()}
         else:
@@ -127,6 +129,19 @@ def _check_sharp(content: schema.Content, options: ValueOptions) -> None:
         )
 
 
+def _check_one_scale(content: schema.Content, options: ValueOptions) -> None:
+    """One class may be 1 in some files and 255 in others. A 255 that is ignored lies beside the class."""
+    values = {each.code: each for each in content.stored}
+    if values.keys() - {0} != {1, 255} or 255 in {*options.label_values, *options.ignore_values}:
+        return
+    if not any(1 in codes and 255 in codes for codes in content.images.codes):
+        raise DataError(
+            f"{escaped(content.origin)}: some label images have the value 1, as {escaped(values[1].example)} does, "
+            f"and others 255, as {escaped(values[255].example)} does. If they are one class, set label_values: "
+            "{0: background, 1: object, 255: object}. Or else list 255 in ignore_values."
+        )
+
+
 def _by_config(content: schema.Content, options: ValueOptions) -> _Own:
     listed, values = options.label_values, _values(content, options)
     if content.blurred:
@@ -140,24 +155,26 @@ def _by_config(content: schema.Content, options: ValueOptions) -> _Own:
 
 
 def _numbered(listed: Mapping[int, str], content: schema.Content, options: ValueOptions) -> _Own:
-    """Numbers the classes in the order of their names. A colour that is not listed is an error."""
+    """Numbers the classes in the order of their names. What is not listed is an error, but for 255 beside a run."""
     values = _values(content, options)
-    if max([0, *values]) >= COLOURED and (unknown := values - listed.keys()):
-        source = "label_values" if options.label_values else content.names_from
-        total = sum(each.pixels for each in content.stored)
-        rows = [f"  {spelled(code, as_colour=True)}: {escaped(name)}" for code, name in listed.items()] + [
-            f"  {spelled(each.code, as_colour=True)}: class_{number}  # {each.pixels / total:.2%} of the pixels, as in "
-            f"{escaped(each.example)}"
-            for number, each in enumerate(
-                (each for each in content.stored if each.code in unknown), len(listed)
+    unknown = values - listed.keys()
+    if _white_among(values | listed.keys()) == "ignored":
+        unknown -= {max(values | listed.keys())}
+    if unknown:
+        is_coloured, total = max([*values, *listed]) >= COLOURED, sum(each.pixels for each in content.stored)
+        rows = [f"  {spelled(code, as_colour=is_coloured)}: {_quoted(name)}" for code, name in listed.items()]
+        for each in (each for each in content.stored if each.code in unknown):
+            rows.append(
+                f"  {spelled(each.code, as_colour=is_coloured)}: class_{len(rows)}  "
+                f"# {each.pixels / total:.2%} of the pixels, as in {escaped(each.example)}"
             )
-        ]
-        cause = (
-            f"colours that {source} does not list" if listed else "colours, and no table says what they are"
-        )
+        kind = "colours" if is_coloured else "values"
+        source = "label_values" if options.label_values else content.names_from
+        cause = f" that {source} does not list" if listed else ", and no table says what they are"
         raise DataError(
-            f"The label images of {escaped(content.origin)} have {cause}. Paste this into the config and name the "
-            "classes, or move a colour to ignore_values:\n\nlabel_values:\n" + "\n".join(rows)
+            f"The label images of {escaped(content.origin)} have {kind}{cause}. Paste this into the config and name "
+            "the classes, or move those that do not count to ignore_values:\n\nlabel_values:\n"
+            + "\n".join(rows)
         )
     listed = {code: name for code, name in listed.items() if code not in options.ignore_values}
     labels = {name: label for label, name in enumerate(dict.fromkeys(listed.values()))}
@@ -177,7 +194,7 @@ def _by_files(
         if max([0, *_values(content, options), *(content.names or ())]) >= COLOURED:
             own[path] = _numbered(content.names or {}, content, options)
         elif content.names:
-            own[path] = _by_list(content.names, _values(content, options), options)
+            own[path] = _by_list(content.names, content, options)
         else:
             unnamed[path] = content
     if unnamed and (own or has_named) and not options.rename_classes:
@@ -188,13 +205,24 @@ def _by_files(
     return own | _by_value(unnamed, trained, options)
 
 
-def _by_list(listed: Mapping[int, str], values: set[int], options: ValueOptions) -> _Own:
+def _by_list(listed: Mapping[int, str], content: schema.Content, options: ValueOptions) -> _Own:
+    values = _values(content, options)
     names = {code: name for code, name in listed.items() if code not in options.ignore_values}
     is_short = (
         len(listed) <= 2 and _white_among(values) == "the second of two classes" and not _WHITES & set(listed)
     )
     if is_short:
         names = dict(zip((0, max(values)), [BACKGROUND, *listed.values()][-2:], strict=True))
+    # The value after the list is unlabelled in CamVid. It is the last class where the list leaves out the background.
+    elif len(listed) in values - _WHITES and list(listed) == list(range(len(listed))):
+        pixels = {each.code: each.pixels for each in content.stored}
+        is_spare = 0 not in values or 2 * pixels[0] > sum(pixels.values())
+        if is_spare and BACKGROUND not in plain(listed[0]):
+            raise DataError(
+                f"{escaped(content.origin)}: {content.names_from} has {len(listed)} names, and the values go up to "
+                f"{len(listed)}. If {escaped(listed[0])} is value 1, add background as its first line. If that is "
+                f"value 0, list {len(listed)} in ignore_values."
+            )
     return _as_stored(names, _white_among(names))
 
 
@@ -245,19 +273,22 @@ def _as_stored(names: Mapping[int, str], white: _White | None) -> _Own:
 def _unplaced(content: schema.Content, own: _Own, options: ValueOptions, is_trained: bool) -> str | None:
     """Returns a remark on the values that the class list has no place for. Raises if they leave nothing to learn."""
     values = _values(content, options)
-    unplaced, source = (
-        values - own.labels.keys(),
-        "label_values" if options.label_values else content.names_from,
-    )
-    remark = f"{escaped(content.origin)}: {source or 'the class list'} has no place for the values {_listing(unplaced)}"
-    if unplaced and is_trained and source and len(values - unplaced) < min(2, len(own.labels)):
+    unplaced = values - own.labels.keys()
+    source = "label_values" if options.label_values else content.names_from
+    remark = f"{escaped(content.origin)}: {source} has no place for the values {_listing(unplaced)}"
+    if unplaced and is_trained and source and len(values - unplaced) < 2:
         raise DataError(
             f"{remark}, and only {_listing(values - unplaced) or 'nothing'} would be left. Name each value in "
             "label_values, or list it in ignore_values."
         )
-    if unplaced - _WHITES:
+    if unplaced - _WHITES or (unplaced and _white_among({*values, *own.labels}) == "a class"):
         return f"{remark}, so those pixels are ignored. List them in ignore_values if that is right."
     return None
+
+
+def _quoted(name: str) -> str:
+    """YAML reads JSON's strings, and so takes "no" and "a: b" as names."""
+    return json.dumps(escaped(name), ensure_ascii=False)
 
 
 def _listing(codes: Iterable[int]) -> str:

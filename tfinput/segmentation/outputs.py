@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfinput.errors import ConfigError
+from tfinput.tensors import as_array
 
 # The most floats that one step of resizing makes, so that a large photo with many classes needs little memory.
 _FLOATS_AT_ONCE = 1 << 24
@@ -22,20 +23,13 @@ def label_maps(prediction: Mapping[str, Any], size: tuple[int, int]) -> Iterator
             raise ConfigError(
                 f"{_TAKES}. This one has no {needed!r}, only {', '.join(map(str, prediction))}."
             )
-    outputs, infos = _as_array(prediction[key]), _as_array(prediction["image_info"])
+    outputs, infos = as_array(prediction[key]), as_array(prediction["image_info"])
     _check(key, outputs, infos, size)
-    valid = _as_array(prediction.get("valid", np.ones(len(infos))))
+    valid = as_array(prediction.get("valid", np.ones(len(infos))))
     for row in np.flatnonzero(valid).tolist():
         shown_height, shown_width, _, height, width = infos[row].round().astype(int).tolist()
         restore = _of_logits if key == "logits" else _of_labels
         yield row, restore(outputs[row], size, (shown_height, shown_width), (height, width))
-
-
-def _as_array(values: Any) -> np.ndarray:
-    # A PyTorch tensor may be on a GPU, have a gradient, and be of a type that NumPy lacks.
-    if hasattr(values, "detach"):
-        values = (values.float() if values.is_floating_point() else values).detach().cpu()
-    return np.asarray(values)
 
 
 def _check(key: str, outputs: np.ndarray, infos: np.ndarray, size: tuple[int, int]) -> None:

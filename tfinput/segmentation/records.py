@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,7 +16,7 @@ from tfinput.sources.cache import Arrays, cached
 from tfinput.sources.holdout import Side
 from tfinput.sources.manifest import Listing
 from tfinput.sources.tfrecord import schema as detection
-from tfinput.sources.tfrecord.records import Records
+from tfinput.sources.tfrecord.records import ImageRecords
 from tfinput.sources.tfrecord.survey import survey
 from tfinput.tensors import Tensors
 from tfinput.tracing import eagerly
@@ -49,7 +49,7 @@ class StoredMap(NamedTuple):
     codes: tf.Tensor
 
 
-class LabelledRecords(Records):
+class LabelledRecords(ImageRecords):
     """Each manifest is one *origin*, whose codes have their own meaning.
 
     Attributes:
@@ -170,16 +170,6 @@ class LabelledRecords(Records):
     def _folders(self) -> list[bytes]:
         folders = (getattr(content, "folder", None) for content in self.contents.values())
         return [os.fsencode(f"{folder}/") if folder else b"" for folder in folders]
-
-    def _listed(self, name: str) -> list[Any]:
-        """Returns one of the manifests' facts for each record, or None where its manifest lacks that."""
-        column: list[Any] = []
-        for file in self.files:
-            assert file.listing
-            first = file.listing.firsts[os.path.basename(file.path)]
-            listed = getattr(self.contents[file.listing.path].images, name, None)
-            column += listed[first : first + len(file)] if listed else [None] * len(file)
-        return column
 
     @functools.cached_property
     def _read(self) -> Arrays:

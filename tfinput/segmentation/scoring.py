@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfinput.classes import told_apart
 from tfinput.errors import ConfigError, DataError, escaped
 from tfinput.pipeline.input_fn import InputFn
 from tfinput.segmentation.input_fn import SegmentationInputFn
@@ -121,14 +122,9 @@ def _scores(counts: np.ndarray, names: Mapping[int, str]) -> dict[str, Any]:
         raise DataError("Every pixel of evaluation is ignored, so there is nothing to score.")
     with np.errstate(invalid="ignore"):
         iou, accuracy = right / (true + predicted - right), right / true
-    spelled = list(names.values())
     per_class = {
-        name if spelled.count(name) == 1 else f"{name} ({label})": {
-            "IoU": float(iou[label]),
-            "accuracy": float(accuracy[label]),
-            "pixels": int(true[label]),
-        }
-        for label, name in names.items()
+        name: {"IoU": float(iou[label]), "accuracy": float(accuracy[label]), "pixels": int(true[label])}
+        for label, name in told_apart(names)
     }
     return {
         "mIoU": float(np.nanmean(iou)),

@@ -4,9 +4,7 @@ import collections
 import dataclasses
 import functools
 import itertools
-import os
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -19,11 +17,11 @@ from tfinput.errors import DataError, escaped
 from tfinput.image.files import ids
 from tfinput.sources.cache import Arrays, cached
 from tfinput.sources.tfrecord import schema
-from tfinput.sources.tfrecord.records import Listing, Records
+from tfinput.sources.tfrecord.records import ImageRecords, Listing
 from tfinput.tracing import eagerly
 
 
-class DetectionRecords(Records):
+class DetectionRecords(ImageRecords):
     """Facts come from the manifests, or else from one cached pass over the records when first asked for.
 
     Attributes:
@@ -36,7 +34,7 @@ class DetectionRecords(Records):
     def __init__(self, paths: Sequence[str], ignores_exif: bool = False) -> None:
         super().__init__(paths)
         listings = dict.fromkeys(file.listing for file in self.files)
-        self.contents = {listing.path: _content(listing) for listing in listings if listing}
+        self.contents: dict[str, schema.Content] = {each.path: _content(each) for each in listings if each}
         self.listed, self.ignores_exif = None not in listings, ignores_exif
         kinds = {TfdsLayout.of(each) if each else None for each in set(self.tfds_sets)}
         if len(kinds) > 1:
@@ -117,14 +115,6 @@ class DetectionRecords(Records):
         return eagerly(
             lambda: self.reader().name(tf.constant(number, tf.int64)).numpy().decode(errors="replace")
         )
-
-    def _listed(self, name: str) -> list[Any]:
-        column = []
-        for file in self.files:
-            assert file.listing
-            first = file.listing.firsts[os.path.basename(file.path)]
-            column += getattr(self.contents[file.listing.path].images, name)[first : first + len(file)]
-        return column
 
     @functools.cached_property
     def _surveyed(self) -> Arrays:

@@ -9,6 +9,7 @@ import numpy as np
 from pycocotools import mask as coco_mask
 from pycocotools.cocoeval import Params
 
+from tfinput.classes import told_apart
 from tfinput.detection.scoring.metrics import USUAL_LIMITS, Entry, Kind, evaluate
 from tfinput.detection.scoring.predictions import ANY_CLASS, Detections
 from tfinput.detection.scoring.truth import ScoredImage, TrueObject, Truth, as_xywh
@@ -59,7 +60,7 @@ def score(
     names = (
         {ANY_CLASS: "object"}
         if class_agnostic
-        else {ids[label]: name for label, name in _told_apart(data.names)}
+        else {ids[label]: name for label, name in told_apart(data.names)}
     )
     counts = Counter(entry["category_id"] for entry in truth if not entry["iscrowd"])
     per_class: dict[str, dict[str, float]] = {name: {"objects": counts[id_]} for id_, name in names.items()}
@@ -90,14 +91,6 @@ def score(
         guesses = [entry | {"area": float(coco_mask.area(entry["segmentation"]))} for entry in guesses]
         add("mask_", "segm", truth, guesses)
     return {**metrics, "per_class": per_class}
-
-
-def _told_apart(names: dict[int, str]) -> list[tuple[int, str]]:
-    """Returns (label, name) in the order of the labels. Classes that share a name get their labels after it."""
-    counts = Counter(names.values())
-    return [
-        (label, name if counts[name] == 1 else f"{name} ({label})") for label, name in sorted(names.items())
-    ]
 
 
 def _true_entry(each: TrueObject, num_keypoints: int) -> Entry:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tfinput.detection.config import LayoutName
 from tfinput.errors import ConfigError, nearest_hint
+from tfinput.tensors import as_array
 
 Arrays = dict[str, np.ndarray]
 _Shapes = dict[str, tuple[str | int, ...]]
@@ -43,17 +44,10 @@ def read_outputs(batch: Mapping[str, Any], layout: LayoutName, spared: Collectio
             )
         )
     shapes = form.required | form.optional | _KEYPOINTS
-    arrays = {key: _as_array(batch[key]) for key in shapes if batch.get(key) is not None}
+    arrays = {key: as_array(batch[key]) for key in shapes if batch.get(key) is not None}
     if arrays[form.boxes].ndim == 2:
         arrays = {key: array[None] for key, array in arrays.items()}
     return form.rename(_in_shapes(arrays, shapes), batch)
-
-
-def _as_array(values: Any) -> np.ndarray:
-    if hasattr(values, "detach"):  # PyTorch's may have a gradient, be on a GPU, or be bfloat16.
-        values = values.detach().cpu()
-        return (values.float() if values.is_floating_point() else values).numpy()
-    return np.asarray(values)
 
 
 def _in_shapes(arrays: Arrays, shapes: _Shapes) -> Arrays:

@@ -11,6 +11,7 @@ _SLOPED_SHARE = 0.8
 _FEWEST_BLUR_VALUES = 3
 # Edges are a small part of an image, unlike a gradient of classes.
 _LARGEST_BLUR_SHARE = 0.3
+_FULL_RANGE = 200
 
 
 class Census:
@@ -43,6 +44,9 @@ class Census:
         if self._jpeg:
             return f"{self._jpeg} is a JPEG"
         stored = self.stored()
+        # A JPEG that was saved again as a PNG rings around white. Classes that reach so high leave few values out.
+        if [each.code for each in stored[-3:]] == [253, 254, 255] and len(stored) < _FULL_RANGE:
+            return f"{stored[-2].example} has 254 beside 255, as a former JPEG does"
         sloped = [each for each in stored if self._between[each.code] >= _SLOPED_SHARE * each.pixels]
         share = sum(each.pixels for each in sloped) / max(sum(each.pixels for each in stored), 1)
         if len(sloped) < _FEWEST_BLUR_VALUES or share > _LARGEST_BLUR_SHARE:

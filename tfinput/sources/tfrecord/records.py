@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -131,6 +132,22 @@ class Records(Source):
         listings = dict.fromkeys(file.listing for file in self.files)
         local = [listing for listing in listings if listing and not is_remote(listing.path)]
         return replacements(local) if local else None
+
+
+class ImageRecords(Records):
+    """`contents` has the content of each manifest, by its path. Its `images` hold facts of each record."""
+
+    contents: Mapping[str, Any]
+
+    def _listed(self, name: str) -> list[Any]:
+        """Returns one fact for each record, or None where its manifest lacks that."""
+        column: list[Any] = []
+        for file in self.files:
+            assert file.listing
+            first = file.listing.firsts[os.path.basename(file.path)]
+            listed = getattr(self.contents[file.listing.path].images, name, None)
+            column += listed[first : first + len(file)] if listed else [None] * len(file)
+        return column
 
 
 def has_manifest(path: str) -> bool:
