@@ -35,6 +35,8 @@ def paired(folder, split=None, label_images=None):
         ("images/{n}_training.tif", "masks/{n}_manual1.gif"),
         ("images/left/{n}/a.jpg", "masks/left/{n}/a.png"),
         ("patient{n}/images/a.jpg", "patient{n}/masks/a.png"),
+        ("JPEGImages/{n}.jpg", "SegmentationClassPNG/{n}.png"),
+        ("rural/images_png/{n}.png", "rural/masks_png/{n}.png"),
         ("scans/{n}.png", "ground_truth/{n}.png"),
         ("{n}_sat.jpg", "{n}_mask.png"),
         ("{n}_jpg.rf.ab{n}.jpg", "{n}_jpg.rf.ab{n}_mask.png"),
@@ -117,6 +119,16 @@ def test_what_does_not_pair_is_listed(tmp_path):
             "several_label_images": ["images/twice.jpg has masks/twice_mask.bmp and masks/twice_mask.png"],
         },
     )
+
+
+@pytest.mark.parametrize(
+    ("usual", "second"),
+    [("masks/{n}_cat.png", "masks/a_dog.png"), ("mask/{n}_mask.gif", "1st_manual/a_manual1.gif")],
+)
+def test_a_second_label_image_is_never_passed_over(tmp_path, usual, second):
+    touch(tmp_path, second, *(each.format(n=n) for each in ("images/{n}.jpg", usual) for n in "abc"))
+    pairs, errors = paired(tmp_path)
+    assert list(pairs) == ["images/b.jpg", "images/c.jpg"] and list(errors) == ["several_label_images"]
 
 
 @pytest.mark.parametrize(

@@ -16,12 +16,13 @@ from tfinput.ingest.model.values import letters, loose
 IMAGE_WORDS = r"(?:jpeg)?images?|imgs?|imgdir|leftimg8bit|rgb|photos?|frames?|inputs?"
 LABEL_WORDS = (
     r"masks?|labels?|labelmaps?|annotations?|annots?|anns?|anndir|segmentationclass|segmentations?|segs?|gts?|gtfine|"
-    r"gtcoarse|groundtruths?|trimaps?|targets?"
+    r"gtcoarse|groundtruths?|trimaps?|targets?|(?:1st|2nd)manual"
 )
 _SPLIT = r"(?:train|val|test)(?:ing|id|idation)?\d*"
 # A folder's name, in `letters`, says what it holds, which split it is, or both, as trainannot does.
 _FOLDER = re.compile(
     rf"(?P<before>{_SPLIT})?(?:(?P<images>{IMAGE_WORDS})|(?P<labels>{LABEL_WORDS}))?(?P<after>{_SPLIT})?"
+    "(?:(?<=.)png)?"
 )
 _LABEL_NAME = re.compile(rf".*[-_. ](?:{LABEL_WORDS})|(?:{LABEL_WORDS})[-_. ].*", re.IGNORECASE)
 _LIST_FOLDERS = ("ImageSets/Segmentation", "splits", ".")

@@ -28,7 +28,7 @@ def pair(layout: Layout, report: Report) -> list[Pair]:
     """Returns the pairs in the order of their images, and reports every image that is in none."""
     images, labels, matches = layout.images, layout.labels, []
     for shortened in (False, True):
-        stems = _shortened(images, labels) if shortened else {}
+        stems = _shortened(images, labels, layout.shares_labels) if shortened else {}
         found = _matched(images, labels, stems)
         matches += [each for each in found if each.images and each.labels]
         images = [name for each in found if not each.labels for name in each.images]
@@ -78,7 +78,7 @@ def _matched(images: list[str], labels: list[str], stems: dict[str, str]) -> lis
     ]
 
 
-def _shortened(images: list[str], labels: list[str]) -> dict[str, str]:
+def _shortened(images: list[str], labels: list[str], shares_labels: bool) -> dict[str, str]:
     """Returns stems without what only says which of the two a file is."""
     stems = {name: pairing.stem(name) for name in images}
     endings = {each[starts[-1] :] if (starts := _suffix_starts(each)) else "" for each in stems.values()}
@@ -94,11 +94,10 @@ def _shortened(images: list[str], labels: list[str]) -> dict[str, str]:
     # A suffix that few have is part of a name: cat_big_mask is not the label of cat, where the others end in _mask.
     counts = Counter(suffixes.values())
     most = max(counts.values(), default=0)
-    return {
-        name: stem
-        for name, stem in stems.items()
-        if name not in suffixes or 2 * counts[suffixes[name]] > most
-    }
+    rare = {name for name, suffix in suffixes.items() if 2 * counts[suffix] <= most}
+    # But cat_dog beside cat_cat is a second label image, unless it may be another split's.
+    labelled = set() if shares_labels else {stems[name] for name in suffixes.keys() - rare}
+    return {name: stem for name, stem in stems.items() if name not in rare or stem in labelled}
 
 
 def _suffix_starts(stem: str) -> list[int]:
