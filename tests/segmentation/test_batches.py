@@ -34,6 +34,13 @@ def blocks(tmp_path_factory):
     return folder, maps
 
 
+@pytest.fixture(scope="module")
+def evaluated(blocks):
+    """The input_fn of `blocks`, and its batches of evaluation. Each pipeline takes seconds to trace."""
+    input_fn = load(blocks[0])
+    return input_fn, list(input_fn("eval").as_numpy_iterator())
+
+
 def nearest(labels, size):
     rows, columns = (
         (2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(labels.shape, size, strict=True)
@@ -48,16 +55,16 @@ def training(files, **keys):
 
 
 @pytest.mark.oldest_too
-def test_evaluation_fits_the_whole_map_by_nearest_neighbour(blocks):
-    folder, maps = blocks
-    input_fn = load(folder)
+def test_evaluation_fits_the_whole_map_by_nearest_neighbour(blocks, evaluated):
+    input_fn, batches = evaluated
     assert_declared(input_fn, "eval")
-    rows = input_fn("eval").unbatch().as_numpy_iterator()
-    for stored, (features, labels) in zip(maps, rows, strict=False):
-        height, width = features["image_info"][:2].astype(int)
+    for number, stored in enumerate(blocks[1]):
+        (features, labels), row = batches[number // 4], number % 4
+        height, width = features["image_info"][row, :2].astype(int)
         expected = np.full(SIZE, -1)
         expected[:height, :width] = nearest(stored, (height, width))
-        assert np.array_equal(labels["labels"], expected) and max(height - SIZE[0], width - SIZE[1]) >= -1
+        assert np.array_equal(labels["labels"][row], expected)
+        assert max(height - SIZE[0], width - SIZE[1]) >= -1
 
 
 @pytest.mark.oldest_too
@@ -197,18 +204,12 @@ def bilinear(values, size):
     )
 
 
-@pytest.fixture(scope="module")
-def predicting(blocks):
-    input_fn = load(blocks[0])
-    return input_fn, list(input_fn("predict").as_numpy_iterator())
-
-
 @pytest.mark.parametrize("stride", [1, 4])
-def test_scores_equal_a_confusion_matrix_at_each_image_s_own_size(blocks, predicting, stride, monkeypatch):
+def test_scores_equal_a_confusion_matrix_at_each_image_s_own_size(blocks, evaluated, stride, monkeypatch):
     monkeypatch.setattr("tfinput.segmentation.outputs._FLOATS_AT_ONCE", 4000)
-    maps, (input_fn, batches) = blocks[1], predicting
+    maps, (input_fn, batches) = blocks[1], evaluated
     rng, confusion, predictions = np.random.default_rng(0), np.zeros((10, 10)), []
-    for features in batches:
+    for features, _ in batches:
         logits = rng.normal(size=(4, SIZE[0] // stride, SIZE[1] // stride, 10)).astype(np.float32)
         logits[..., [1, 2, 5, 6, 7, 8]] = -99
         predictions.append(features | {"logits": logits})
@@ -276,15 +277,6 @@ def test_photos_give_what_evaluation_does_and_their_maps_come_back_upright(block
     np.testing.assert_allclose(features["images"][0], expected["images"][1], atol=1)
     [found] = input_fn.postprocess(features, VALUES[np.argmax(features["images"], axis=-1)])
     assert found.shape == maps[1].shape and np.mean((found == maps[1])[maps[1] >= 0]) > 0.85
-
-
-def test_a_label_image_is_upright_where_its_photo_needs_turning(tmp_path):
-    upright, exif = stripes([(250, 0, 0), (0, 250, 0)]), Image.Exif()
-    exif[0x0112] = 6
-    save(tmp_path / "images/a.jpg", np.rot90(upright), exif=exif)
-    save(tmp_path / "masks/a.tif", stripes([0, 1]))
-    features, labels = next(load(tmp_path)("eval").as_numpy_iterator())
-    assert np.array_equal(features["images"][0].argmax(axis=-1), labels["labels"][0])
 
 
 def test_the_preview_tints_each_class_and_has_a_legend(tmp_path):

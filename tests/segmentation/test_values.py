@@ -40,12 +40,19 @@ def test_every_kind_of_label_image_gives_its_stored_values(tmp_path):
         "grey as RGB": (stripes([(2, 2, 2), BLACK]), [2, 0]),
         "with alpha": (Image.fromarray(stripes([1, 2])).convert("RGBA"), [1, 2]),
     }
-    input_fn = load(write_set(tmp_path, *(image for image, _ in kinds.values())))
-    found = labels_by_name(input_fn)
-    for number, (kind, (_, expected)) in enumerate(kinds.items()):
-        assert np.array_equal(found[f"images/{number}.png"], stripes(np.add(expected, 1)).astype(int) - 1), (
-            kind
-        )
+    write_set(tmp_path, *(image for image, _ in kinds.values()))
+    # A label image is upright where its photo needs turning.
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    save(tmp_path / "images/9.jpg", np.rot90(stripes([RED, GREEN])), exif=exif)
+    save(tmp_path / "masks/9.tif", stripes([0, 1]))
+    input_fn = load(tmp_path, batch_size=len(kinds) + 1)
+    features, labels = next(input_fn("eval").as_numpy_iterator())
+    *found, turned = labels["labels"]
+    for own, (kind, (_, expected)) in zip(found, kinds.items(), strict=True):
+        assert np.array_equal(own + 1, stripes(np.add(expected, 1))), kind
+    assert np.array_equal(turned, stripes([0, 1]))
+    assert np.array_equal(features["images"][-1].argmax(axis=-1), turned)
     assert input_fn.class_names == {0: "0", 1: "1", 2: "2", 3: "3"} and input_fn.num_classes == 4
 
 
