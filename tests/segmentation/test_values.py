@@ -122,6 +122,7 @@ def test_a_value_with_no_place_in_the_list_is_ignored_and_named(tmp_path):
         (stripes([0, 1]), None, {"label_values": {7: "a", 8: "b"}}, "0: class_2 .*\n  1: class_3"),
         (stripes([0, 1, 2]), None, {"label_values": {0: "a", 1: "b"}}, "that label_values does not list"),
         (stripes([0, 128, 255]), None, {"label_values": {0: "a", 128: "b"}}, "255: class_2"),
+        (stripes([0, 1, 0, 255, 254, 255]), None, {}, "as a former JPEG does"),
         (stripes([0, 1]), ["crack"], {}, "only 0 would be left"),
         (stripes([0, 0, 0, 1, 2]), ["cat", "dog"], {}, "If cat is value 1, add background"),
         (stripes([1, 2, 3]), ["cat", "dog", "bird"], {}, "If cat is value 1, add background"),

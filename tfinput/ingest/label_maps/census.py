@@ -45,7 +45,8 @@ class Census:
             return f"{self._jpeg} is a JPEG"
         stored = self.stored()
         # A JPEG that was saved again as a PNG rings around white. Classes that reach so high leave few values out.
-        if [each.code for each in stored[-3:]] == [253, 254, 255] and len(stored) < _FULL_RANGE:
+        codes = [each.code for each in stored]
+        if codes == [0, 1, 254, 255] or (codes[-3:] == [253, 254, 255] and len(codes) < _FULL_RANGE):
             return f"{stored[-2].example} has 254 beside 255, as a former JPEG does"
         sloped = [each for each in stored if self._between[each.code] >= _SLOPED_SHARE * each.pixels]
         share = sum(each.pixels for each in sloped) / max(sum(each.pixels for each in stored), 1)
