@@ -33,16 +33,22 @@ def features_of(pixels, count, frame=None, **keys):
 
 
 def test_padding_and_flips_give_every_shift_equally_often():
-    pixels = np.array(speckles((8, 8)))
-    padded = np.pad(pixels, [(2, 2), (2, 2), (0, 0)])
+    pixels, frame = np.array(speckles((8, 10))), Frame(image_size=(8, 10), dtype="uint8", pad_value=7)
+    padded = np.pad(pixels, [(2, 2), (2, 2), (0, 0)], constant_values=7)
     possible = {
-        np.flip(padded[y : y + 8, x : x + 8], axes).tobytes()
+        np.flip(padded[y : y + 8, x : x + 10], axes).tobytes()
         for y, x in np.ndindex(5, 5)
         for axes in ((), 0, 1, (0, 1))
     }
     keys = {"crop_padding": 2, "horizontal_flip_probability": 0.5, "vertical_flip_probability": 0.5}
-    seen = collections.Counter(each.tobytes() for each in features_of(pixels, 4000, **keys)["canvas"])
+    keys["crop_ratio"] = (1.25, 1.25)
+    finished, _ = compiled_finish(frame, CropOptions(**keys))(features_of(pixels, 4000, frame, **keys), {})
+    assert finished.keys() == {"images", "source_ids"}
+    seen = collections.Counter(each.tobytes() for each in finished["images"].numpy())
     assert seen.keys() == possible and 20 < min(seen.values()) < max(seen.values()) < 65
+    # Where another step follows, each image is shifted alone.
+    each_alone = features_of(pixels, 50, frame, **keys, erase_probability=1e-9)["canvas"]
+    assert np.array_equal(each_alone, finished["images"][:50])
 
 
 def test_a_rotation_is_pillows_on_the_padding():
@@ -141,6 +147,19 @@ def test_soft_labels_are_the_shares_of_the_pixels_on_any_number_of_replicas(prim
     second_of_four = on_device("train", input_context=tf.distribute.InputContext(4, 1, 4), start_step=3)
     for whole, part in zip((images, labels), rows_of(second_of_four.map(on_device.finish), 5), strict=True):
         assert np.array_equal(whole[(8 * np.arange(3, 8)[:, None] + [2, 3]).ravel()], part)
+
+
+@pytest.mark.integration
+def test_an_erased_or_uncovered_pixel_counts_for_the_image_that_it_was_in(primaries):
+    # What is erased or uncovered is then black.
+    keys = primaries | {"cutmix_alpha": 1, "mean": [0, 0, 0]}
+    images, labels = rows_of(tfinput.load(keys)("train"), 10)
+    assert images.mean((1, 2)) / 255 == pytest.approx(labels, abs=1e-6)
+    for more in ({"erase_probability": 1}, {"crop_padding": 2}):
+        partly_black, its_labels = rows_of(tfinput.load(keys | more)("train"), 10)
+        shown = partly_black.any(-1)
+        assert 0.6 < shown.mean() < 0.95 and np.array_equal(partly_black[shown], images[shown])
+        assert np.array_equal(its_labels, labels)
 
 
 @pytest.mark.integration

@@ -11,10 +11,11 @@ from tfinput.errors import ConfigError
 from tfinput.image.composer import Composer
 from tfinput.image.crops.cropper import Cropper
 from tfinput.image.files import ids
-from tfinput.image.files.exif import turn_of
+from tfinput.image.files.decoding import is_shallow_png
+from tfinput.image.files.exif import may_turn, turn_of
 from tfinput.image.files.photos import UNDECODABLE
 from tfinput.image.options import Frame
-from tfinput.image.sample import LazyImage
+from tfinput.image.sample import LazyImage, deferred
 from tfinput.pipeline.record_loop import RecordLoop
 from tfinput.pipeline.stacking import Paddings, padded
 from tfinput.pipeline.task import Finish
@@ -67,8 +68,28 @@ def preprocessor(stage: PhotoStage, finish: Finish) -> Callable[[Any], Tensors]:
 
 def photo_of(encoded: tf.Tensor, source_id: tf.Tensor, frame: Frame) -> LazyImage:
     """Returns the image of a file's bytes, upright unless the frame ignores EXIF."""
-    turn = None if frame.exif == "ignore" else turn_of(encoded)
-    return LazyImage.of_file(encoded, source_id, defers_jpeg=True, turn=turn, value_range=frame.value_range)
+    applies_exif = frame.exif != "ignore"
+
+    def parts(image: LazyImage) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        return image.pixels, image.size, tf.constant("") if image.jpeg is None else image.jpeg
+
+    def any_photo() -> tuple[tf.Tensor, ...]:
+        turn = turn_of(encoded) if applies_exif else None
+        return parts(
+            LazyImage.of_file(encoded, source_id, defers_jpeg=True, turn=turn, value_range=frame.value_range)
+        )
+
+    # The usual files skip its branches, which take longer than decoding a small image does.
+    branches = [
+        any_photo,
+        lambda: deferred(encoded),
+        lambda: parts(LazyImage.of_pixels(tf.io.decode_png(encoded, 3), source_id)),
+    ]
+    kind = tf.where(is_shallow_png(encoded), 2, tf.cast(tf.io.is_jpeg(encoded), tf.int32))
+    pixels, size, jpeg = tf.switch_case(
+        tf.where(may_turn(encoded), 0, kind) if applies_exif else kind, branches
+    )
+    return LazyImage(pixels, size, source_id, size[0] > size[1], jpeg)
 
 
 def _as_batch(images: Any) -> tf.Tensor:

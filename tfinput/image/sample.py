@@ -57,11 +57,8 @@ class LazyImage(NamedTuple):
             pixels = decode()
             return pixels, tf.shape(pixels)[:2], tf.constant("")
 
-        def later() -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-            return tf.zeros([0, 0, 3], tf.uint8), tf.io.extract_jpeg_shape(encoded)[:2], encoded
-
         waits = tf.io.is_jpeg(encoded) if turn is None else tf.io.is_jpeg(encoded) & ~tf.reduce_any(turn)
-        pixels, size, jpeg = tf.cond(waits, later, now)
+        pixels, size, jpeg = tf.cond(waits, lambda: deferred(encoded), now)
         return cls(pixels, size, source_id, size[0] > size[1], jpeg)
 
     def decoded(self, dct_method: str = "") -> tf.Tensor:
@@ -84,3 +81,8 @@ class LazyImage(NamedTuple):
         if original_size is not None:
             original_size = tf.where(tf.reduce_all(tf.equal(size, self.size)), original_size, size)
         return self._replace(pixels=pixels, size=size, jpeg=None, original_size=original_size, kept_size=None)
+
+
+def deferred(jpeg: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Returns the `pixels`, `size` and `jpeg` of an image that waits to be decoded."""
+    return tf.zeros([0, 0, 3], tf.uint8), tf.io.extract_jpeg_shape(jpeg)[:2], jpeg

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
@@ -24,18 +25,20 @@ from tfinput.pipeline.stacking import Padding
 from tfinput.pipeline.task import Finish
 from tfinput.tensors import Example, Tensors
 from tfinput.tracing import always_compiled, with_whole_branches
-from tfinput.xla import fusion_barrier
+from tfinput.xla import dimensions, fusion_barrier
 
 RecordT = TypeVar("RecordT")
+
+# The feature with the draws of a flip and a `crop_padding` that are left to `compiled_finish`.
+_FLIP_AND_SHIFT = "flip_and_shift"
 
 
 class _Draws(NamedTuple):
     """One example's uniform draws from 0..1. Each choice has its own, so turning one off moves no other."""
 
     window: tf.Tensor
-    flip: tf.Tensor
-    padding: tf.Tensor
-    shift: tf.Tensor
+    flip_and_shift: tf.Tensor
+    translation: tf.Tensor
     angles: tf.Tensor
     colour: tf.Tensor
     erases: tf.Tensor
@@ -50,14 +53,15 @@ class _Draws(NamedTuple):
 
     @classmethod
     def of(cls, drawn: tf.Tensor) -> "_Draws":
-        return cls(*tf.split(drawn, list(_DRAW_COUNTS)))
+        # Unlike the parts of a split, a slice that nothing uses costs nothing.
+        starts = itertools.accumulate(_DRAW_COUNTS, initial=0)
+        return cls(*(tf.slice(drawn, [next(starts)], [count]) for count in _DRAW_COUNTS))
 
 
 _DRAW_COUNTS = _Draws(
     window=windows.RANDOM_WINDOW_DRAWS,
-    flip=2,
-    padding=2,
-    shift=2,
+    flip_and_shift=4,
+    translation=2,
     angles=3,
     colour=4,
     erases=1,
@@ -157,19 +161,31 @@ class Cropper:
         )
         return image.kept_as(pixels)
 
+    @property
+    def _augments_each(self) -> bool:
+        """Whether `_augmented` runs. A shift that nothing follows is cheaper for a whole batch, in `finish`."""
+        options = self.options
+        mixes_shifted = options.crop_padding and options.has_partners
+        return any(
+            (
+                options.moves,
+                options.auto_augment,
+                options.jitters_colour,
+                options.erase_probability,
+                mixes_shifted,
+            )
+        )
+
     def _member(self, image: LazyImage, seed: tf.Tensor) -> _Member:
-        options, drawn = self.options, tf.random.stateless_uniform([sum(_DRAW_COUNTS)], seed)
-        draws = _Draws.of(drawn)
-        pixels = self._window_pixels(image, draws)
-        if options.crop_padding:
-            pixels = self._padded_and_cropped(pixels, draws.padding)
-        if options.moves or options.auto_augment or options.jitters_colour or options.erase_probability:
+        drawn = tf.random.stateless_uniform([sum(_DRAW_COUNTS)], seed)
+        pixels = self._window_pixels(image, _Draws.of(drawn))
+        if self._augments_each:
             pixels = _compiled_augment(self)(pixels, drawn)
         return _Member(pixels, image.source_id, drawn)
 
     def _window_pixels(self, image: LazyImage, draws: _Draws) -> tf.Tensor:
         options, output, training = self.options, self.frame.image_size, self.options.augment_input_data
-        flip = draws.flip < [options.vertical_flip_probability, options.horizontal_flip_probability]
+        flip = tf.zeros([2], tf.bool) if options.crop_padding else _flips(draws.flip_and_shift, options)
 
         def cropped() -> tf.Tensor:
             size, weigh = (
@@ -187,24 +203,18 @@ class Cropper:
             return cropped()
         # For an image as small as CIFAR's, finding that its window is all of it would take as long as decoding it.
         is_ready = tf.reduce_all(tf.equal(tf.shape(image.pixels)[:2], output))
-        return tf.ensure_shape(tf.cond(is_ready, lambda: flipped(image.pixels, flip), cropped), [*output, 3])
-
-    def _padded_and_cropped(self, pixels: tf.Tensor, drawn: tf.Tensor) -> tf.Tensor:
-        (height, width), spare = self.frame.image_size, self.options.crop_padding
-        # Rows of bytes are copied many times faster than pixels of three.
-        lines = tf.pad(
-            tf.reshape(pixels, [height, 3 * width]),
-            [[spare] * 2, [3 * spare] * 2],
-            constant_values=self.frame.pad_value or 0,
+        pixels = tf.cond(
+            is_ready, lambda: image.pixels if options.crop_padding else flipped(image.pixels, flip), cropped
         )
-        corner = tf.cast(drawn * (2 * spare + 1), tf.int32) * [1, 3]
-        return tf.reshape(tf.slice(lines, corner, [height, 3 * width]), [height, width, 3])
+        return tf.ensure_shape(pixels, [*output, 3])
 
     def _augmented(self, pixels: tf.Tensor, drawn: tf.Tensor) -> tf.Tensor:
         options, size, draws = self.options, self.frame.image_size, _Draws.of(drawn)
         image = packed.of_bytes(pixels)
         padding = packed.colour([self.frame.pad_value or 0] * 3)
         mean = packed.colour([round(255 * each) for each in self.frame.mean])
+        if options.crop_padding:
+            image = _flipped_and_shifted(image[None], draws.flip_and_shift[None], self.frame, options)[0]
         if options.moves:
             image = operations.warped(fusion_barrier(image), self._move(draws), padding)
         if policy := Policy.of(options):
@@ -220,7 +230,7 @@ class Cropper:
     def _move(self, draws: _Draws) -> tf.Tensor:
         """Returns the matrix of `translation`, `rotation` and `shear`."""
         options, size = self.options, self.frame.image_size
-        shift = tf.round((draws.shift - 0.5) * (2 * options.translation) * size)
+        shift = tf.round((draws.translation - 0.5) * (2 * options.translation) * size)
         (a, b), (c, d) = map(tf.unstack, tf.unstack(warp_matrix(draws.angles, options)))
         # It keeps areas, so this is its inverse, for columns of (y, x).
         matrix = operations.about_centre(tf.stack([[d, -c], [-b, a]]), size)
@@ -241,11 +251,36 @@ class Cropper:
 
     def _features(self, member: _Member) -> Tensors:
         features = {"canvas": member.pixels, "source_ids": member.source_id}
+        draws = _Draws.of(member.drawn)
+        if self.options.crop_padding and not self._augments_each:
+            features[_FLIP_AND_SHIFT] = draws.flip_and_shift
         if self.options.adds_noise:
-            draws = _Draws.of(member.drawn)
             features["noise"] = tf.cast(draws.noise < self.options.noise_probability, tf.float32)
             features["noise_seeds"] = tf.bitcast(draws.noise_seed, tf.int32)
         return features
+
+
+def _flips(drawn: tf.Tensor, options: CropOptions) -> tf.Tensor:
+    """Returns bool [..., 2] from the draws of `flip_and_shift`."""
+    return drawn[..., :2] < [options.vertical_flip_probability, options.horizontal_flip_probability]
+
+
+def _flipped_and_shifted(
+    images: tf.Tensor, drawn: tf.Tensor, frame: Frame, options: CropOptions
+) -> tf.Tensor:
+    """Flips packed [B, H, W], pads it by `crop_padding`, and crops it to its size again, by [B, 4] draws."""
+    (batch, height, width), spare = dimensions(images), options.crop_padding
+    flips, shifts = _flips(drawn, options), tf.cast(drawn[:, 2:] * (2 * spare + 1), tf.int32) - spare
+
+    def sources(axis: int, length: int, stride: int) -> tf.Tensor:
+        place = tf.range(length) + shifts[:, axis, None]
+        source = tf.where(flips[:, axis, None], length - 1 - place, place)
+        return fusion_barrier(tf.where((place >= 0) & (place < length), source * stride, -height * width))
+
+    source = sources(0, height, width)[:, :, None] + sources(1, width, 1)[:, None]
+    first = tf.range(batch)[:, None, None] * (height * width)
+    words = tf.gather(tf.reshape(fusion_barrier(images), [-1]), first + tf.maximum(source, 0))
+    return tf.where(source < 0, packed.colour([frame.pad_value or 0] * 3), words)
 
 
 def _as_kept(image: LazyImage, window: windows.Window) -> tuple[LazyImage, windows.Window]:
@@ -269,7 +304,10 @@ def compiled_finish(frame: Frame, options: CropOptions) -> Finish:
     """Returns the compiled stage for crops of any size and mode. Equal arguments share one."""
 
     def finish(features: Tensors, labels: Tensors, frame: Frame) -> Example:
-        done = {key: value for key, value in features.items() if key not in PENDING}
+        done = {key: value for key, value in features.items() if key not in (*PENDING, _FLIP_AND_SHIFT)}
+        if (drawn := features.get(_FLIP_AND_SHIFT)) is not None:
+            shifted = _flipped_and_shifted(packed.of_bytes(features["canvas"]), drawn, frame, options)
+            features = features | {"canvas": fusion_barrier(packed.as_bytes(shifted))}
         return done | {"images": normalised(features, frame, options)}, labels
 
     return compiled(finish, frame)

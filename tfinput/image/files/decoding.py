@@ -38,6 +38,11 @@ def is_deep(encoded: tf.Tensor) -> tf.Tensor:
     return is_png(encoded) & tf.equal(depth, b"\x10")
 
 
+def is_shallow_png(encoded: tf.Tensor) -> tf.Tensor:
+    """Whether it is a PNG of at most 8 bits."""
+    return tf.strings.regex_full_match(encoded, r"\CPNG\C{20}[\x01-\x08]\C*")
+
+
 def loses_detail(deep_png: tf.Tensor) -> tf.Tensor:
     """Whether the high bytes of an image that is not blank span few levels."""
     values = tf.cast(tf.io.decode_png(deep_png, 3, tf.uint16), tf.int32)

@@ -14,14 +14,19 @@ _TURNING_ENTRIES = (r"\x01\x12\C{6}\x00(?:\x00\x00)?[\x02-\x08]", r"\x12\x01\C{6
 _TURNS = [[0, 0, 0], [0, 0, 0], [0, 0, 1], [0, 1, 1], [0, 1, 0], [1, 0, 0], [1, 0, 1], [1, 1, 1], [1, 1, 0]]
 
 
-def turn_of(encoded: tf.Tensor) -> tf.Tensor:
-    """Returns bool [3], by its EXIF: whether to swap the axes, and then whether to reverse the rows and the columns."""
-    # Walking a file's parts takes a fifth as long as decoding a crop does, and most photos need no turn.
+def may_turn(encoded: tf.Tensor) -> tf.Tensor:
+    """False for most photos that need no turn. Walking a file's parts takes a fifth as long as decoding a crop does."""
     rest = encoded
     for entry in _TURNING_ENTRIES:
         rest = tf.strings.regex_replace(rest, entry, "", replace_global=False)
-    may_turn = tf.strings.length(rest) < tf.strings.length(encoded)
-    orientation = tf.cond(may_turn, lambda: _orientation(_exif(encoded)), lambda: tf.constant(0, tf.int64))
+    return tf.strings.length(rest) < tf.strings.length(encoded)
+
+
+def turn_of(encoded: tf.Tensor) -> tf.Tensor:
+    """Returns bool [3], by its EXIF: whether to swap the axes, and then whether to reverse the rows and the columns."""
+    orientation = tf.cond(
+        may_turn(encoded), lambda: _orientation(_exif(encoded)), lambda: tf.constant(0, tf.int64)
+    )
     return tf.cast(tf.gather(_TURNS, tf.where(orientation < len(_TURNS), orientation, 0)), tf.bool)
 
 
