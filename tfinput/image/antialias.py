@@ -4,7 +4,6 @@ A JPEG's decoder does most of that: it gives the averages of 2x2, 4x4 or 8x8 pix
 """
 
 import functools
-from collections.abc import Callable
 
 import tensorflow as tf
 
@@ -29,10 +28,6 @@ def antialiased(image: LazyImage, geometry: Geometry) -> tf.Tensor:
     choice = tf.reduce_sum(tf.cast(allowed, tf.int32))
     ratio = tf.gather(DECODER_RATIOS, choice)
 
-    def decoded(decode: Callable[..., tf.Tensor], *window: tf.Tensor) -> tf.Tensor:
-        each = [functools.partial(decode, jpeg, *window, channels=3, ratio=ratio) for ratio in DECODER_RATIOS]
-        return tf.switch_case(choice, each)
-
     # From here on, lengths are in pixels of the decoded image. Its last row and column may be partly beyond the source.
     step = tf.cast(source, tf.float32) / tf.cast(scaled * ratio, tf.float32)
     still_aliases = tf.reduce_any(source >= 2 * ratio * scaled)
@@ -42,23 +37,35 @@ def antialiased(image: LazyImage, geometry: Geometry) -> tf.Tensor:
         first = tf.maximum(tf.cast(start - step - 1, tf.int32), 0)
         size = tf.minimum(tf.cast(start + length + step + 2, tf.int32), -(-source // ratio)) - first
         window = start - tf.cast(first, tf.float32), step, view
-
-        def sliced() -> tf.Tensor:
-            return tf.slice(image.pixels, tf.pad(first, [[0, 1]]), tf.concat([size, [3]], 0))
-
+        arguments = decoded_part(image, first, size, choice), *window
         if image.jpeg is None:
-            return _averaged(sliced(), *window)
-        pixels = tf.cond(
-            is_jpeg, lambda: decoded(tf.io.decode_and_crop_jpeg, tf.concat([first, size], 0)), sliced
-        )
-        arguments = pixels, *window
+            return _averaged(*arguments)
         return tf.cond(still_aliases, lambda: _averaged(*arguments), lambda: _sampled(*arguments))
 
     if image.jpeg is None:
         return part()
     # Cameras' sizes divide, and then the op that takes no window gives the same in a third of the time.
     is_whole = tf.reduce_all(tf.equal(view, scaled) & tf.equal(source % ratio, 0)) & ~still_aliases
-    return tf.cond(is_whole, lambda: tf.image.resize(decoded(tf.io.decode_jpeg), view), part)
+    wholes = [functools.partial(tf.io.decode_jpeg, jpeg, 3, each) for each in DECODER_RATIOS]
+    return tf.cond(is_whole, lambda: tf.image.resize(tf.switch_case(choice, wholes), view), part)
+
+
+def decoded_part(
+    image: LazyImage, first: tf.Tensor, extent: tf.Tensor, choice: tf.Tensor, dct_method: str = ""
+) -> tf.Tensor:
+    """Returns uint8 [h, w, 3]: that part of the image, after a JPEG is shrunk by the ratio number `choice`."""
+
+    def of_pixels() -> tf.Tensor:
+        return tf.slice(image.pixels, tf.pad(first, [[0, 1]]), tf.concat([extent, [3]], 0))
+
+    def of_jpeg(ratio: int) -> tf.Tensor:
+        window = tf.concat([first, extent], 0)
+        return tf.io.decode_and_crop_jpeg(image.jpeg, window, 3, ratio, dct_method=dct_method)
+
+    if image.jpeg is None:
+        return of_pixels()
+    branches = [*(functools.partial(of_jpeg, ratio) for ratio in DECODER_RATIOS), of_pixels]
+    return tf.switch_case(tf.where(tf.equal(image.jpeg, ""), len(DECODER_RATIOS), choice), branches)
 
 
 def _sampled(pixels: tf.Tensor, start: tf.Tensor, step: tf.Tensor, size: tf.Tensor) -> tf.Tensor:

@@ -202,7 +202,7 @@ class Cropper:
         if not (training and options.crop_area == (1, 1) and options.crop_ratio == (ratio, ratio)):
             return cropped()
         # For an image as small as CIFAR's, finding that its window is all of it would take as long as decoding it.
-        is_ready = tf.reduce_all(tf.equal(tf.shape(image.pixels)[:2], output))
+        is_ready = tf.reduce_all(tf.equal(tf.shape(image.pixels), [*output, 3]))
         pixels = tf.cond(
             is_ready, lambda: image.pixels if options.crop_padding else flipped(image.pixels, flip), cropped
         )

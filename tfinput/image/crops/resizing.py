@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfinput.image.antialias import DECODER_RATIOS
+from tfinput.image.antialias import DECODER_RATIOS, decoded_part
 from tfinput.image.crops.windows import Window
 from tfinput.image.rendering import packed
 from tfinput.image.sample import LazyImage
@@ -77,7 +77,7 @@ def resized(
         )
     first = tf.floor(first)
     extent = tf.cast(tf.math.ceil(end) - first, tf.int32)
-    pixels, start = _decoded(image, tf.cast(first, tf.int32), extent, choice), start - first
+    pixels, start = decoded_part(image, tf.cast(first, tf.int32), extent, choice, DCT_METHOD), start - first
 
     def as_it_is() -> tf.Tensor:
         return flipped(pixels, flip)
@@ -105,23 +105,6 @@ def resized(
     branch = tf.where(has_the_size, 0, 1 + tf.reduce_sum(tf.cast(is_too_large, tf.int32)))
     branches = [as_it_is, *(functools.partial(by_kernel, reach) for reach in _REACHES), by_tensorflow]
     return tf.ensure_shape(tf.switch_case(branch, branches), [*size, 3])
-
-
-def _decoded(image: LazyImage, first: tf.Tensor, extent: tf.Tensor, choice: tf.Tensor) -> tf.Tensor:
-    """Returns uint8 [h, w, 3]: that part of the image, after a JPEG is shrunk by the ratio number `choice`."""
-
-    def of_pixels() -> tf.Tensor:
-        return tf.slice(image.pixels, tf.pad(first, [[0, 1]]), tf.concat([extent, [3]], 0))
-
-    def of_jpeg(ratio: int) -> tf.Tensor:
-        return tf.io.decode_and_crop_jpeg(
-            image.jpeg, tf.concat([first, extent], 0), 3, ratio, dct_method=DCT_METHOD
-        )
-
-    if image.jpeg is None:
-        return of_pixels()
-    branches = [*(functools.partial(of_jpeg, ratio) for ratio in DECODER_RATIOS), of_pixels]
-    return tf.switch_case(tf.where(tf.equal(image.jpeg, ""), len(DECODER_RATIOS), choice), branches)
 
 
 def flipped(pixels: tf.Tensor, flip: tf.Tensor) -> tf.Tensor:
