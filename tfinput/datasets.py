@@ -1,5 +1,6 @@
 """Small datasets that tf.data lacks, or whose usual form has a catch."""
 
+import os
 from collections.abc import Callable
 
 import tensorflow as tf
@@ -52,3 +53,7 @@ def with_length(dataset: tf.data.Dataset, length: int | None) -> tf.data.Dataset
         tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY if length is None else length)
     )
     return stated if length is None else limited(stated, length)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

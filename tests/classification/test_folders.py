@@ -68,6 +68,7 @@ def test_a_class_may_be_named_train(tmp_path):
         (["seg_train/a", "seg_train/b", "seg_test/a"], "no split named train, only seg_test, seg_train"),
         (["trainset/a", "trainset/b", "testset/a", "testset/b"], "'a' and 'b' both in 'trainset' and"),
         (["bus", "car", "train/old", "train/new"], "'train' may be a split, or a class like 'bus'"),
+        (["cat", "dog", "test"], "'test' may be a class, or photos that have no label"),
         (["a", "b", "all/a", "all/b"], "'a' and 'b' both in 'all' and"),
         (["a/train", "a/test", "b/train", "b/test"], "'test' and 'train' both in 'b' and"),
     ],

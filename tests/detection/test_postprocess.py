@@ -148,7 +148,7 @@ def flawless(drawn):
 def test_class_agnostic_scores_boxes_whatever_their_classes(drawn, flawless, tmp_path):
     annotations, classes = drawn / "annotations.json", flawless["detection_classes"]
     wrong = flawless | {"detection_classes": np.where(classes > 0, classes % 3 + 1, -1)}
-    assert tfinput.evaluate_coco(wrong, annotations)["AP"] == 0
+    assert tfinput.evaluate_coco(wrong, annotations, contiguous=False)["AP"] == 0
     unknown = flawless | {"detection_classes": classes * 50}
     absent = flawless | {"detection_classes": None, "num_detections": (classes > 0).sum(axis=(1, 2))}
     for predictions in (wrong, unknown, absent):

@@ -11,7 +11,6 @@ from tfinput.classification.data.find import LabelledImages
 from tfinput.classification.data.labels import Labels
 from tfinput.classification.hook import Transform, hooked
 from tfinput.image.cache.pixels import Decoding, PixelCache
-from tfinput.image.cache.reading import sample
 from tfinput.image.crops.cropper import Crop, Cropper
 from tfinput.image.files import ids
 from tfinput.image.files.decoding import image_size
@@ -21,6 +20,7 @@ from tfinput.image.preprocess import PhotoStage, photo_of
 from tfinput.image.sample import LazyImage
 from tfinput.pipeline.record_loop import RecordLoop
 from tfinput.sources.cache import Arrays, cached
+from tfinput.sources.passes import sample
 from tfinput.sources.source import Record
 from tfinput.tensors import Example, ExampleSpec
 

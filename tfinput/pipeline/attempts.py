@@ -10,8 +10,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import tensorflow as tf
 
-from tfinput.datasets import limited, single, tried
-from tfinput.pipeline.config import usable_cores
+from tfinput.datasets import limited, single, tried, usable_cores
 from tfinput.pipeline.loop import Feed
 from tfinput.pipeline.rowwise import map_rows, nothing
 from tfinput.plan.plan import Rows

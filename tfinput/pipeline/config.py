@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import pydantic
 
+from tfinput.datasets import usable_cores
 from tfinput.errors import ConfigError
 from tfinput.plan.plan import LARGEST_BATCH
 from tfinput.settings import Count, Mode, Schedule, Settings, scheduled
@@ -112,7 +113,3 @@ def working_directory() -> str:
         return os.getcwd()
     except FileNotFoundError:
         return ""  # It was deleted, which absolute paths do not mind.
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -16,6 +16,8 @@ _TRAINING, _EVALUATION = (
     re.compile(rf"(?<![a-z])({'|'.join(USUAL_NAMES[mode])})(?![a-z])", re.IGNORECASE)
     for mode in ("train", "eval")
 )
+# Trains are photographed, and documents are valid.
+_UNLIKELY_CLASSES = ("test", "testing", "val", "validation")
 
 
 def split_folder(root: str, split: WantedSplit, classes: Collection[str]) -> str:
@@ -26,6 +28,12 @@ def split_folder(root: str, split: WantedSplit, classes: Collection[str]) -> str
         if not folders:
             split.check_unnamed(root)
         return os.path.join(root, split.choose(root, folders))
+    doubtful = [name for name in folders if name.lower() in _UNLIKELY_CLASSES and photos_under(root, name)]
+    if doubtful and not classes:
+        raise DataError(
+            f"{escaped(root)}: '{escaped(doubtful[0])}' may be a class, or photos that have no label. List the classes "
+            "in `classes`, or move that folder away."
+        )
     return root
 
 

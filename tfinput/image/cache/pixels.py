@@ -10,7 +10,6 @@ from typing import Any, Literal, Protocol
 import numpy as np
 import tensorflow as tf
 
-from tfinput.image.cache import reading
 from tfinput.image.cache.store import Layout, Store, write
 from tfinput.image.sample import LazyImage
 from tfinput.pipeline.config import StreamConfig
@@ -18,7 +17,7 @@ from tfinput.pipeline.record_loop import RecordLoop
 from tfinput.pipeline.task import Splits
 from tfinput.progress import progress_bar
 from tfinput.settings import Mode
-from tfinput.sources import cache
+from tfinput.sources import cache, passes
 from tfinput.sources.files import is_remote
 from tfinput.sources.raw import RECORD_SPEC
 from tfinput.sources.source import Record, Source
@@ -173,7 +172,7 @@ class PixelCache:
 
     def _decoded(self, layout: Layout, numbers: np.ndarray) -> Iterator[tuple[int, Sequence[np.ndarray]]]:
         """A record that fails is left out. The stream then tries it again, and names it."""
-        decoded = reading.results(self._source, lambda *record: layout.flat(self._decode(*record)), numbers)
+        decoded = passes.results(self._source, lambda *record: layout.flat(self._decode(*record)), numbers)
         with progress_bar("Decoding", len(numbers), shown=True) as advance:
             for each in decoded:
                 yield each

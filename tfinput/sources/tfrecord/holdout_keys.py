@@ -8,11 +8,11 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from tfinput.errors import ConfigError, DataError
+from tfinput.sources import passes
 from tfinput.sources.cache import Arrays, cached
 from tfinput.sources.holdout import Side, content_fields, content_key, text_key
 from tfinput.sources.source import Source
 from tfinput.sources.tfrecord import schema
-from tfinput.tracing import without_autograph
 
 # The second of each is TensorFlow Datasets'.
 _IMAGES, _NAMES = (schema.ENCODED, "image"), (schema.FILENAME, "file_name")
@@ -24,23 +24,9 @@ def record_keys(source: Source, side: Side) -> list[bytes]:
 
 
 def _read(source: Source, side: Side) -> Arrays:
-    reader, keys = source.reader(), np.full(len(source), b"", object)
-
-    @without_autograph
-    def of_file(file: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> tf.data.Dataset:
-        assert reader.sequence
-        return reader.sequence(file, tf.zeros_like(first), count).enumerate(first)
-
-    def fill(records: tf.data.Dataset) -> None:
-        for numbers, batch in records.batch(64).as_numpy_iterator():
-            keys[numbers] = [_key(record, side) for record in batch]
-
-    files = np.arange(len(source.paths)), source.firsts[:-1], np.diff(source.firsts)
-    fill(tf.data.Dataset.from_tensor_slices(files).flat_map(of_file))
-    # Reading in sequence gives up a file at its first damaged record.
-    if (missed := np.flatnonzero(keys == b"")).size:
-        one = without_autograph(lambda number: reader.record(number).enumerate(number))
-        fill(tf.data.Dataset.from_tensor_slices(missed).flat_map(one))
+    keys = np.full(len(source), b"", object)
+    for number, record in passes.results(source, lambda record, number: record, np.arange(len(source))):
+        keys[number] = _key(record, side)
     return {"keys": keys.astype("S")}
 
 

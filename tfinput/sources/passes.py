@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfinput.pipeline.config import usable_cores
+from tfinput.datasets import usable_cores
 from tfinput.sources.source import Record, Source
 from tfinput.tracing import without_autograph
 
