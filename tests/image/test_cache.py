@@ -251,6 +251,20 @@ def test_auto_goes_by_the_size_of_the_entry(data, cache, task, monkeypatch):
     assert not is_on(load(data, task))
 
 
+def test_a_disk_with_too_little_room_is_not_filled(data, cache, monkeypatch):
+    usage = shutil.disk_usage(cache.parent)
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage._replace(free=1000))
+    monkeypatch.setattr(pixels, "write", None)
+    with pytest.warns(UserWarning, match="No space left"):
+        assert load(data, "classification").splits.bound("train").pixels.open() is None
+
+
+def test_an_image_is_shrunk_only_where_that_is_antialiased(data):
+    input_fn = load(data, "classification", crop_area=(1, 1), crop_ratio=(1, 1))
+    kept = input_fn.splits.bound("train").parser.cropper.kept_size(tf.constant([[60, 60], [128, 128]]))
+    assert kept.numpy().tolist() == [[60, 60], [32, 32]]
+
+
 def test_a_preview_fills_no_cache(data, cache):
     assert load(data, "classification", crop_area=(0.3, 1)).preview()
     assert not stores(cache)

@@ -151,6 +151,17 @@ def test_a_replaced_entry_goes_when_its_last_job_ends(files, change):
     assert unrelated[0].exists() == (change != "added")
 
 
+def test_only_the_newest_entries_of_the_same_files_stay(files):
+    def built(size, file=files[0]):
+        entry = cache.entry("copy", 1, size, [str(file)], lambda draft: None, most=2)
+        os.utime(entry, (size, size))
+        return entry
+
+    kept = {built(0, files[1]), *[built(size) for size in range(1, 5)][-2:]}
+    end_job()
+    assert set(cache_upkeep.entries(cache_upkeep.folder())) == kept
+
+
 def test_the_command_clears_all_but_what_a_running_job_uses(files):
     kept, cleared = copied(files[0]), copied(files[1])
     end_job()

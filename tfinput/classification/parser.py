@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfinput.classification.config import Recipe
 from tfinput.classification.data.find import LabelledImages
 from tfinput.classification.data.labels import Labels
+from tfinput.classification.data.records import ImageRecords
 from tfinput.classification.hook import Transform, hooked
 from tfinput.image.cache.pixels import Decoding, PixelCache
 from tfinput.image.crops.cropper import Crop, Cropper
@@ -60,9 +61,10 @@ class Parser:
             found = sample(source, lambda record, number: image_size(source.encoded(record)), _SAMPLED_SIZES)
             return {"sizes": np.reshape(found, [-1, 2])}
 
+        keys = sorted(source.image_keys) if isinstance(source, ImageRecords) else None
         return Decoding(
             decode=functools.partial(self._decode, source),
-            settings=("classification", self.frame.exif == "ignore", self.frame.value_range),
+            settings=("classification", keys, self.frame.exif == "ignore", self.frame.value_range),
             sizes=lambda: cached("sampled sizes of images", source.content_files, sizes)["sizes"],
             costliest=_PANORAMA,
             stage=None if self.transform else self.cropper,

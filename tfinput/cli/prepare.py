@@ -9,7 +9,7 @@ from tfinput.errors import escaped
 
 
 def prepare(config: Annotated[Path, typer.Argument(help="A YAML config.")]) -> None:
-    """Tokenise, index and check a config's files now, so that training finds the results in the cache."""
+    """Check, convert, decode or tokenise a config's files now, so that training finds the results in the cache."""
     from tfinput.loader import load
 
     for line in load(config).prepare():

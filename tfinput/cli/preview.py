@@ -9,7 +9,7 @@ from tfinput.errors import ConfigError, escaped
 
 
 def preview(
-    config: Annotated[Path, typer.Argument(help="A YAML config of detection or of text.")],
+    config: Annotated[Path, typer.Argument(help="A YAML config.")],
     step: Annotated[int, typer.Option(min=0, help="The step whose batch is drawn.")] = 0,
     mode: Annotated[str, typer.Option(help="train or eval.")] = "train",
     images: Annotated[int, typer.Option(min=1, help="The most images or rows of the batch to show.")] = 16,

@@ -134,10 +134,9 @@ class RecordLoop(Generic[RecordT]):
 def _attempts(feed: Feed, reader: Reader, function: Callable[..., tf.Tensor], store: Store | None) -> Dataset:
     streams = feed.source.streams(feed.config.streaming)
     if store:
-        # Streaming has an order of its own.
-        rows = (
-            streamed_runs(feed, reader).map(lambda rows, _: rows) if streams else feed.rows(_ROWS_PER_FETCH)
-        )
+        # Streaming has an order of its own, which the records' bytes do not decide.
+        blank = dataclasses.replace(reader, sequence=lambda file, first, count, *_: single("").repeat(count))
+        rows = streamed_runs(feed, blank).map(lambda rows, _: rows) if streams else feed.rows(_ROWS_PER_FETCH)
         stored = dataclasses.replace(reader, open=single, complete=store.read)
         return attempted(store.with_handles(rows), stored, function, feed)
     if streams:

@@ -85,6 +85,7 @@ def entry(
     build: Callable[[Path], None],
     *,
     unread: str = "",
+    most: int | None = None,
 ) -> Path:
     """Returns a folder that holds what `build` wrote. However many workers ask for it, one builds it.
 
@@ -97,6 +98,7 @@ def entry(
         files: What `build` reads, or would if they were there. Their paths and contents are part of the key.
         build: Fills an empty folder. It runs eagerly.
         unread: A pattern for the entry's files that hold checksums of their own. Only their sizes are checked.
+        most: How many entries of this kind the same files may have. The oldest are replaced.
     """
     fingerprints = _fingerprints(files)
     origin, root = upkeep.Origin(_key(settings), dict(fingerprints)), upkeep.folder().absolute()
@@ -121,7 +123,7 @@ def entry(
             with lock:
                 if not _is_intact(path, unread):
                     _build(path, build_from_same_files, unread)
-                    upkeep.record(path, origin)
+                    upkeep.record(path, origin, most)
         except OSError as error:
             raise CacheError(
                 f"Cannot keep {kind} in {path.parent}: {error.strerror or error}. "

@@ -62,18 +62,22 @@ def origin_of(entry: Path) -> Origin | None:
     return None
 
 
-def record(entry: Path, origin: Origin) -> None:
-    """Notes what a new entry was made of, and marks those of its kind that it replaces."""
+def record(entry: Path, origin: Origin, most: int | None) -> None:
+    """Notes what a new entry was made of. It replaces some of its kind, and all but the `most` newest of its files."""
     beside(entry, "json").write_text(json.dumps(origin))
-    for other in entries(entry.parents[1]):
-        if (
-            other != entry
-            and other.parent == entry.parent
-            and (old := origin_of(other))
-            and origin.replaces(old)
-        ):
-            with contextlib.suppress(OSError):
-                beside(other, "replaced").touch()
+    others = {
+        other: old
+        for other in entries(entry.parents[1])
+        if other != entry and other.parent == entry.parent and (old := origin_of(other))
+    }
+    replaced = [other for other, old in others.items() if origin.replaces(old)]
+    if most:
+        with contextlib.suppress(OSError):
+            alike = [other for other, old in others.items() if old.files == origin.files]
+            replaced += sorted(alike, key=os.path.getmtime, reverse=True)[most - 1 :]
+    for other in replaced:
+        with contextlib.suppress(OSError):
+            beside(other, "replaced").touch()
 
 
 def take(entry: Path) -> None:

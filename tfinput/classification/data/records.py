@@ -31,6 +31,7 @@ class ImageRecords(Records):
 
     Attributes:
         sets: One for each file.
+        image_keys: The features that may hold a record's image.
         unreadable: The numbers of the records that the pass could not read.
         lowest_foreign: The lowest label that is stored in each data set of another converter.
     """
@@ -39,7 +40,7 @@ class ImageRecords(Records):
         super().__init__(paths)
         self.unreadable: list[int] = []
         self.lowest_foreign: dict[str, int] = {}
-        self._image_keys = {schema.ENCODED}
+        self.image_keys = {schema.ENCODED}
         self._numberings: dict[str, dict[int, str]] = {}
         self._surveys: dict[str, Arrays] = {}
         self.sets = [self._set_of(place, label_offset or 0) for place in range(len(self.files))]
@@ -54,7 +55,7 @@ class ImageRecords(Records):
         return next((_content_of(file.listing) for file in self.files if file.listing), None)
 
     def encoded(self, record: tf.Tensor) -> tf.Tensor:
-        keys = {key: tf.io.FixedLenFeature([], tf.string, "") for key in sorted(self._image_keys)}
+        keys = {key: tf.io.FixedLenFeature([], tf.string, "") for key in sorted(self.image_keys)}
         found = list(tf.io.parse_single_example(record, keys).values())
         return tf.strings.join(found) if len(found) > 1 else found[0]
 
@@ -72,7 +73,7 @@ class ImageRecords(Records):
 
     def _tfds_set(self, place: int, prepared: TfdsSet) -> ImageSet:
         image_key, label_key = _keys_of(prepared)
-        self._image_keys.add(image_key)
+        self.image_keys.add(image_key)
         names, pairs, _ = self._surveyed(place, label_key)
         classes = prepared.class_names(label_key)
         return ImageSet(

@@ -65,7 +65,8 @@ class Decoder:
         """All that decides `stored`, besides the records and their manifests."""
         options, pixels = self.options, self.image_options
         reading = self.converted, self.reads_masks, self.num_keypoints, options.label_offset or 0
-        return reading, options.regenerate_source_id, pixels.exif == "ignore", pixels.value_range
+        layout = None if self.source is None else self.source.tfds
+        return reading, layout, options.regenerate_source_id, pixels.exif == "ignore", pixels.value_range
 
     def stored(self, serialized: tf.Tensor, number: tf.Tensor) -> tuple[LazyImage, Objects]:
         """Returns the image, and all objects as the record has them."""

@@ -1,7 +1,10 @@
 """Whether a mode's images are cached, and its entry. A cache that cannot be kept changes no batch."""
 
 import dataclasses
+import errno
 import functools
+import os
+import shutil
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -28,6 +31,9 @@ from tfinput.tracing import eagerly
 MOST_BYTES, MOST_IMAGES = 4 << 30, 200_000
 _VERSION = 1
 _FILE = "pixels"
+# For the same files. Each size of image that a user tries makes one.
+_MOST_ENTRIES = 3
+_MARGIN = 1.25
 # Its row of the table, its small tensors, and the gaps between those.
 _BYTES_PER_RECORD = 768
 
@@ -77,7 +83,7 @@ class Decoding:
 
 
 class PixelCache:
-    """It opens nothing until a stream is built. Both sides of a holdout have the same entry."""
+    """It opens nothing until a stream is built. An entry has both sides of a holdout."""
 
     def __init__(self, decoding: Decoding, source: Source, mode: Mode, splits: Splits) -> None:
         assert isinstance(splits.config, CachingConfig)
@@ -122,10 +128,16 @@ class PixelCache:
         )
 
         def build(folder: Path) -> None:
+            # Finding out by filling the disk would fail whatever else is being written to it.
+            if shutil.disk_usage(folder).free < _MARGIN * self._bytes(decoding.sizes()) * len(numbers) / len(
+                self._source
+            ):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             write(folder / _FILE, layout, len(self._source), self._decoded(layout, numbers))
 
         try:
-            self._store = Store(cache.entry("pixels", _VERSION, settings, self._files, build) / _FILE, layout)
+            folder = cache.entry("pixels", _VERSION, settings, self._files, build, most=_MOST_ENTRIES)
+            self._store = Store(folder / _FILE, layout)
         except cache.CacheError as error:
             self._store, self._failed = None, True
             warnings.warn(f"{error} Until then, images are decoded in every epoch.", stacklevel=1)
@@ -143,15 +155,18 @@ class PixelCache:
         return [*self._source.content_files, *self._decoding.other_files()]
 
     def _fits(self, sizes: np.ndarray) -> bool:
-        """Whether the entry is small enough for `auto`, if all images are like these."""
+        return 0 < self._bytes(sizes) <= MOST_BYTES
+
+    def _bytes(self, sizes: np.ndarray) -> float:
+        """Returns the size of the entry, if all images are like these."""
         if not len(sizes):
-            return False
+            return 0
         stage = self._decoding.stage
         kept = eagerly(lambda: stage.kept_size(tf.constant(sizes, tf.int32)).numpy()) if stage else sizes
         each = 3 * kept.prod(axis=1, dtype=float) + self._decoding.label_bytes * sizes.prod(
             axis=1, dtype=float
         )
-        return len(self._source) * (float(each.mean()) + _BYTES_PER_RECORD) <= MOST_BYTES
+        return len(self._source) * (float(each.mean()) + _BYTES_PER_RECORD)
 
     @functools.cached_property
     def _decode(self) -> Any:

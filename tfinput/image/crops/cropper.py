@@ -142,7 +142,7 @@ class Cropper:
         return self.frame.image_size, self.frame.antialias, crop
 
     def kept_size(self, size: tf.Tensor) -> tf.Tensor:
-        """Returns the int32 [..., 2] size at which the smallest crop has the output's pixels."""
+        """Returns the int32 [..., 2] size at which the smallest crop has the output's pixels, or more."""
         options, exact = self.options, tf.cast(size, tf.float32)
         if options.augment_input_data:
             smallest = windows.smallest_crop(exact, options.crop_area, options.crop_ratio)
@@ -150,7 +150,8 @@ class Cropper:
             # Its filter blends what lies within two pixels of the output.
             smallest = exact * options.eval_crop / 2
         scale = tf.reduce_max(self.frame.image_size / smallest, -1, keepdims=True)
-        return tf.minimum(tf.cast(tf.math.ceil(exact * scale), tf.int32), size)
+        # `reduced` antialiases only from a half down.
+        return tf.where(scale < 0.5, tf.cast(tf.math.ceil(exact * scale), tf.int32), size)
 
     def reduced(self, image: LazyImage) -> LazyImage:
         size = self.kept_size(image.size)
