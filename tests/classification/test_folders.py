@@ -24,6 +24,7 @@ def root(tmp_path):
     return tmp_path
 
 
+@pytest.mark.integration
 def test_classes_are_the_sorted_names_in_every_split(root):
     for stray in (
         "train/red/notes.txt",

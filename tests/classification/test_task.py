@@ -39,6 +39,7 @@ def batches(dataset, count):
     return list(dataset.take(count).as_numpy_iterator())
 
 
+@pytest.mark.integration
 def test_soft_labels_are_the_share_of_pixels_and_then_smoothed(root):
     input_fn = load(
         root, mixup_alpha=1, cutmix_alpha=1, label_smoothing=0.3, batch_size=48, balance_classes=True
@@ -111,6 +112,7 @@ def test_a_transform_changes_the_image_and_the_label_of_training(tmp_path):
 
 
 @pytest.mark.oldest_too
+@pytest.mark.integration
 def test_serving_needs_no_files_and_gives_what_evaluation_does(root):
     keys = {"image_size": 6, "eval_image_size": 10, "dtype": "float32"}
     [(features, _)] = batches(load(root, **keys)("eval"), 1)

@@ -66,6 +66,7 @@ def test_inspect_counts_records_and_keeps_names_plain(drawn, tmp_path):
     assert rf" {first}  label 1    [red]\x1b[2J\nx" in text
 
 
+@pytest.mark.integration
 def test_inspect_judges_the_anchors(tmp_path):
     boxes = np.array([[0, 0, 16, 16], [8, 8, 11, 11], [30, 30, 34, 33], [2, 16, 64, 80]])
     files = records.write(tmp_path, [record(noise_image(64, 96), boxes)])
@@ -98,6 +99,7 @@ def test_inspect_shows_a_mixtures_shares(drawn, tmp_path):
     assert "b (head b): share 25.0%, 125.00 passes" in printed("inspect", tmp_path / "mix.yaml")
 
 
+@pytest.mark.integration
 def test_preview_tints_the_mask_where_the_object_is(tmp_path):
     mask = np.zeros((1, 64, 96))
     mask[0, 20:40, 10:60] = 1

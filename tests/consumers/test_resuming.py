@@ -151,6 +151,7 @@ def test_another_batch_size_is_told_the_ramp_that_goes_on_at_the_right_row(tmp_p
         numbered.load(files, shuffle=False)(start_step=tfinput.checkpoint_step(tmp_path / "run"))
 
 
+@pytest.mark.integration
 def test_another_seed_or_other_data_is_refused_unless_allowed_and_moved_data_is_not(files, tmp_path):
     again = saved_run(tmp_path / "run", numbered.load(files))
     moved = numbered.load(numbered.write(tmp_path, [10], name="moved"), num_epochs=5, prefetch=1)

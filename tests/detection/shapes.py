@@ -54,6 +54,7 @@ def load(files, **keys):
         "image_size": (96, 128),
         "max_num_instances": 40,
         "allow_overlap": True,
+        "cache_pixels": False,
         **BYTES,
     }
     return tfinput.load({"task": "detection", "files": files, **usual, **keys})

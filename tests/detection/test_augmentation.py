@@ -11,6 +11,7 @@ RAW = {"mean": (0, 0, 0), "stddev": (1, 1, 1), "noise_probability": 0}
 SIZES = [(30, 40), (64, 96), (50, 20), (200, 150), (1, 300), (7, 1)]
 
 
+@pytest.mark.integration
 def test_pixels_equal_tf_image_resize_under_flips_and_jitter(tmp_path):
     images = [noise_image(*size) for size in SIZES]
     files = records.write(tmp_path, map(record, images))
@@ -118,6 +119,7 @@ def test_noise_is_gaussian_fresh_and_independent_of_the_flip(tmp_path):
         assert abs((draws * np.roll(draws, 1, axis)).mean()) < 0.01
 
 
+@pytest.mark.integration
 def test_noise_is_drawn_for_the_source_s_pixels_and_resized_with_them(tmp_path):
     """As in SageMaker-CV. An enlarged image's noise is the resize of what it has at its own size."""
     files = records.write(tmp_path, [record(noise_image(32, 48))])

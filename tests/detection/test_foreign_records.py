@@ -117,6 +117,7 @@ def test_mending_keeps_exactly_the_boxes_that_cover_some_of_the_image(boxes):
     assert dict(zip(mended.labels.numpy().tolist(), mended.boxes.numpy().tolist(), strict=True)) == expected
 
 
+@pytest.mark.integration
 def test_a_record_that_contradicts_itself_stops_until_a_key_settles_it(tmp_path):
     plain = record(IMAGE, [GOOD], masks=np.ones((1, 32, 48)))
     files = write(
@@ -141,6 +142,7 @@ def test_a_record_that_contradicts_itself_stops_until_a_key_settles_it(tmp_path)
     assert facts.DetectionRecords([str(files)]).census.sizes.tolist() == [[64, 96]] * 4
 
 
+@pytest.mark.integration
 def test_files_that_number_their_names_apart_get_one_numbering(tmp_path):
     paths = []
     for name, names in (("a", [b"cat", b"dog"]), ("b", [b"Dog", b"bird"])):
@@ -162,6 +164,7 @@ def test_files_that_number_their_names_apart_get_one_numbering(tmp_path):
     assert input_fn.class_names == {1: "cat", 2: "dog", 3: "bird"}
 
 
+@pytest.mark.integration
 def test_images_are_turned_as_their_labels_are(tmp_path):
     def stored(turns, orientation, **size):
         data, exif = io.BytesIO(), Image.Exif()

@@ -27,6 +27,7 @@ def test_a_transform_that_changes_nothing_leaves_the_stream_as_it_was(shapes):
     np.testing.assert_array_equal(*([features["images"] for features, _ in each] for each in (plain, hooked)))
 
 
+@pytest.mark.integration
 def test_masks_are_decoded_whole_only_for_a_transform_that_reads_them(tmp_path):
     """The second mask cannot be decoded, and is past the limit, so nothing else looks at it."""
     example = tf.train.Example.FromString(

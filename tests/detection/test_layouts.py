@@ -59,6 +59,7 @@ def test_without_anchors_images_are_exactly_image_size(files):
         _ = input_fn.anchors
 
 
+@pytest.mark.integration
 def test_bytes_are_the_normalised_pixels_scaled_back(files):
     keys = {"anchor_targets": "none", "image_size": (50, 90), "noise_probability": 1, "brightness": 0.3}
     floats, ours = (first(load(files, **keys, dtype=dtype)())[0]["images"] for dtype in ("float32", "uint8"))
@@ -104,6 +105,7 @@ def test_a_layout_sets_defaults_and_the_users_keys_win():
         assert (own.noise_probability, own.anchor_targets, own.min_level) == (0.25, "single_stage", 4)
 
 
+@pytest.mark.integration
 def test_keras_hub_gets_boxes_and_labels_in_both_modes(files):
     input_fn = load(files, layout="keras_hub", **PLAIN)
     for mode in ("train", "eval"):

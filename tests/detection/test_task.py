@@ -233,6 +233,7 @@ def with_mask(serialized, mask):
     return example.SerializeToString()
 
 
+@pytest.mark.integration
 def test_each_record_that_cannot_be_right_is_named(tmp_path):
     image = noise_image(8, 8)
     faults = {

@@ -108,6 +108,7 @@ def photos(tmp_path_factory):
     ],
     ids=["crops", "transform", "mosaic"],
 )
+@pytest.mark.integration
 def test_only_pixels_change_and_boxes_stay_on_their_objects(photos, keys):
     sharp, smooth = (
         records.examples(records.load(photos[0], **PLAIN, **keys, antialias=on)(), 6) for on in (False, True)
@@ -124,6 +125,7 @@ def test_only_pixels_change_and_boxes_stay_on_their_objects(photos, keys):
     assert np.abs(sharp[0][0]["images"].astype(int) - smooth[0][0]["images"]).mean() > 1
 
 
+@pytest.mark.integration
 def test_serving_gives_the_pixels_of_the_records_and_a_small_image_is_as_without_it(photos, tmp_path):
     path, files = photos
     for number, file in enumerate(files):

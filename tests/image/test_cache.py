@@ -86,7 +86,9 @@ def slow(*values):
 @pytest.mark.parametrize(
     ("task", "keys"),
     [
-        pytest.param("detection", {"noise_probability": 0.5}, marks=pytest.mark.oldest_too),
+        pytest.param(
+            "detection", {"noise_probability": 0.5}, marks=[pytest.mark.oldest_too, pytest.mark.integration]
+        ),
         slow("detection", {"mosaic_probability": 0.7, "copy_paste_probability": 0.5, "rotation": 10}),
         slow(
             "detection",
@@ -127,7 +129,8 @@ def test_converted_records_give_the_same_groundtruth(drawn, cache):
     assert stores(cache)
 
 
-@pytest.mark.parametrize("task", ["classification", slow("detection")])
+@pytest.mark.integration
+@pytest.mark.parametrize("task", ["classification", "detection"])
 def test_a_full_disk_or_a_damaged_entry_changes_no_batch(data, cache, task, monkeypatch):
     wanted = batches(load(data, task, finish_on="device"))
     [stored] = stores(cache)
@@ -145,6 +148,7 @@ def test_a_full_disk_or_a_damaged_entry_changes_no_batch(data, cache, task, monk
 
 
 @pytest.mark.oldest_too
+@pytest.mark.integration
 def test_a_stream_reads_no_image_and_a_changed_one_is_decoded_again(tmp_path, cache):
     folder = photos.write_folder(tmp_path / "set", {"blue": 2, "red": 2})
     dataset = photos.load(folder, cache_pixels=True)("train")

@@ -88,6 +88,7 @@ def test_each_task_s_steps_are_its_own_stream_and_the_rest_is_zeros(tasks, mixtu
             assert labels == {"words.parity": 6 * [0], "pictures.size": own_labels["size"]}
 
 
+@pytest.mark.integration
 def test_tasks_draw_apart_unless_they_state_one_seed(tasks):
     def own_draws(mixture):
         batches = steps(mixture(), 24)

@@ -58,6 +58,7 @@ def test_the_order_is_pinned_across_releases_and_tensorflow_versions(plain_files
 
 
 @pytest.mark.parametrize("ramp", [False, True], ids=["constant", "ramp"])
+@pytest.mark.integration
 def test_start_step_continues_exactly(files, ramp):
     input_fn = numbered.load(files, batch_size=RAMP if ramp else 4)
     for step in (1, 4, 11):

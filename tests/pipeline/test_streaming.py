@@ -97,6 +97,7 @@ def test_the_sides_of_a_holdout_stream_as_they_are_read_by_offset(tmp_path, comp
     assert np.hstack(halves).tolist() == column(streamed(), steps=13)[4:]
 
 
+@pytest.mark.integration
 def test_both_spellings_give_the_default_stream_of_a_store(files):
     found = [column(load(files, **keys)(), steps=5) for keys in ({}, {"streaming": "blocks"})]
     assert found[0] == found[1] == column(load(files.removeprefix("file://"), streaming=True)(), steps=5)

@@ -22,6 +22,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.integration
 @pytest.mark.filterwarnings("ignore:.*max_num_instances")
 @pytest.mark.parametrize("case", CASES)
 def test_a_config_gives_what_the_release_gave(folder, monkeypatch, case):

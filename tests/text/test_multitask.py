@@ -19,6 +19,7 @@ def mixture(samples, monkeypatch):
     return tfinput.load(ROOT / "configs/multitask.yaml")
 
 
+@pytest.mark.integration
 def test_every_task_is_evaluated_in_turn_from_any_step(mixture):
     every = mixture.evaluating(None)
     batches = batches_of(every("eval"))

@@ -77,7 +77,7 @@ BAD = {
     "cut parquet": ("a.parquet", parquet(RECORDS)[:-9], "not a whole Parquet file"),
     "cut arrow": ("a.arrow", arrow(RECORDS)[:-30], "not a whole Arrow file"),
     "null label": ("a.parquet", parquet([*RECORDS, {"text_a": "a"}]), "row 4 has no label"),
-    "other names": ("a.parquet", parquet(NESTED), "no column 'label', only .*'pair.a'"),
+    "other names": ("a.parquet", parquet(NESTED), "no column 'text_a', only .*'pair.a'"),
     "cut array": ("a.json", json.dumps(RECORDS, indent=0)[:-2], "line 16 is not valid JSON"),
     "two arrays": ("a.json", json.dumps(RECORDS) + "\n[]", "line 2 is not valid JSON .more follows"),
     "a comma too many": ("a.json", json.dumps(RECORDS)[:-1] + ",\n]", "line 2 is not valid JSON"),
