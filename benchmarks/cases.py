@@ -1,6 +1,5 @@
 """The rows of docs/performance.md that time a steady stream. Every benchmark of such a stream takes them from here."""
 
-import importlib.util
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -102,7 +101,10 @@ def load(keys: dict, **overrides: object) -> Callable:
 
     keys = keys | overrides
     # An earlier checkout has neither the cache nor its key.
-    if keys.get("task", "detection") in _VISION_TASKS and importlib.util.find_spec("tfinput.image.cache"):
+    if (
+        keys.get("task", "detection") in _VISION_TASKS
+        and Path(tfinput.__file__).with_name("image").joinpath("cache").is_dir()
+    ):
         keys.setdefault("cache_pixels", False)
     if keys.get("task") == "read only":
         keys["task"] = lambda record, mode, seed: ({"seed": seed}, {})

@@ -65,7 +65,7 @@ def main() -> None:
             print(
                 f"{name:22}{1e3 / cost['wall']:7.1f} /s {cost['cpu']:7.2f} CPU ms {cost['peak_mib']:6.0f} MiB{size}"
             )
-            for other in against.get(name, ()):
+            for other in filter(costs.__contains__, against.get(name, ())):
                 over, under = ratio("cpu", turns, costs[other]), ratio("cpu", costs[other], turns)
                 print(f"    CPU time over that of {other}: {over}; inverted: {under}", flush=True)
     if "padding" in args.cases:
