@@ -18,33 +18,37 @@ def results(source: Source, function: Function, numbers: np.ndarray) -> Iterator
     """Yields (number, `function(record, number)`) for those of `numbers` on which nothing fails."""
     missed = np.isin(np.arange(len(source)), numbers)
     if source.reader().sequence:
-        wanted = tf.constant(missed)
-        records = _in_sequence(source).filter(without_autograph(lambda number, _: tf.gather(wanted, number)))
-        for number, result in _applied(records, function):
+        for number, result in _applied(in_sequence(source, numbers), function):
             missed[number] = False
             yield number, result
     # Reading in sequence gives up a file at its first damaged record.
     if missed.any():
-        yield from _applied(_by_number(source, np.flatnonzero(missed)), function)
+        yield from _applied(by_number(source, np.flatnonzero(missed)), function)
 
 
 def sample(source: Source, function: Function, count: int) -> list[Any]:
     """Returns the results for `count` evenly spaced records, or for the first of files that cannot seek."""
     numbers = np.unique(np.arange(count) * len(source) // count)
-    records = _in_sequence(source).take(count) if source.streams(None) else _by_number(source, numbers)
+    records = in_sequence(source).take(count) if source.streams(None) else by_number(source, numbers)
     return [result for _, result in _applied(records, function)]
 
 
-def _in_sequence(source: Source) -> Dataset:
+def in_sequence(source: Source, numbers: np.ndarray | None = None) -> Dataset:
+    """Returns (number, record) for all records, or those of `numbers`. A file ends at its first damaged one."""
     sequence = source.reader().sequence
     assert sequence
     files = np.arange(len(source.paths)), source.firsts[:-1], np.diff(source.firsts)
-    return Dataset.from_tensor_slices(files).flat_map(
+    records = Dataset.from_tensor_slices(files).flat_map(
         without_autograph(lambda file, first, count: sequence(file, 0 * first, count).enumerate(first))
     )
+    if numbers is None:
+        return records
+    is_wanted = tf.constant(np.isin(np.arange(len(source)), numbers))
+    return records.filter(without_autograph(lambda number, _: tf.gather(is_wanted, number)))
 
 
-def _by_number(source: Source, numbers: np.ndarray) -> Dataset:
+def by_number(source: Source, numbers: np.ndarray) -> Dataset:
+    """Returns (number, record) for these records, each read alone."""
     reader, each = source.reader(), Dataset.from_tensor_slices(numbers)
     if reader.sequence:
         return each.flat_map(without_autograph(lambda number: reader.record(number).enumerate(number)))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
+from tfinput.sources import passes
 from tfinput.sources.cache import Arrays
 from tfinput.sources.tfrecord.records import Records
 from tfinput.tensors import Tensors
@@ -24,34 +25,17 @@ def survey(
         The facts, each key joined along its first axis, and the numbers of the records that are damaged or
         on which it failed. The facts are in no fixed order, and have no keys if no record gave any.
     """
-    reader = source.reader()
-
-    @without_autograph
-    def of_file(file: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> tf.data.Dataset:
-        assert reader.sequence
-        return reader.sequence(file, tf.zeros_like(first), count).enumerate(first)
-
-    def by_number(numbers: np.ndarray) -> list[tuple[np.ndarray, Arrays]]:
-        one = without_autograph(lambda number: reader.record(number).enumerate(number))
-        return _gather(tf.data.Dataset.from_tensor_slices(numbers).flat_map(one), facts_of)
-
+    wanted = np.arange(len(source)) if numbers is None else numbers
     # To find a record in a compressed or remote file costs about as much as reading that file.
     if numbers is None or (source.streams(None) and len(numbers) > len(source.paths)):
-        files = np.arange(len(source.paths)), source.firsts[:-1], np.diff(source.firsts)
-        records = tf.data.Dataset.from_tensor_slices(files).flat_map(of_file)
-        if numbers is None:
-            numbers = np.arange(len(source))
-        else:
-            is_wanted = tf.constant(np.isin(np.arange(len(source)), numbers))
-            records = records.filter(without_autograph(lambda number, _: tf.gather(is_wanted, number)))
-        parts = _gather(records, facts_of)
+        parts = _gather(passes.in_sequence(source, numbers), facts_of)
         # Reading in sequence gives up a file at its first damaged record.
-        if (missed := _lacking(numbers, parts)).size:
-            parts += by_number(missed)
+        if (missed := _lacking(wanted, parts)).size:
+            parts += _gather(passes.by_number(source, missed), facts_of)
     else:
-        parts = by_number(numbers)
+        parts = _gather(passes.by_number(source, wanted), facts_of)
     facts = {key: np.concatenate([part[key] for _, part in parts]) for key in (parts[0][1] if parts else ())}
-    return facts, _lacking(numbers, parts)
+    return facts, _lacking(wanted, parts)
 
 
 def _gather(records: tf.data.Dataset, facts_of: FactsOf) -> list[tuple[np.ndarray, Arrays]]:
