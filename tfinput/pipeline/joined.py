@@ -50,7 +50,7 @@ class Joined:
         sizes = self._counts(source)
         owner = np.repeat(np.arange(len(sizes)), sizes)
         repeats = np.ones(len(owner)) if sampling.repeats is None else sampling.repeats
-        slots, weights = np.bincount(owner, repeats, len(sizes)), self.weights(self._sizes(source, kept))
+        slots, weights = np.bincount(owner, repeats, len(sizes)), self.weights(_kept_of(sizes, kept))
         for name, weight, count in zip(self.data_sets, weights, slots, strict=True):
             if weight and not count:
                 raise DataError(f"Task {name!r} has no records to use for train. Give it a weight of 0.")
@@ -58,7 +58,7 @@ class Joined:
         return dataclasses.replace(sampling, repeats=repeats * (factors / factors[factors > 0].min())[owner])
 
     def shares(self, source: Source, kept: np.ndarray | None, plan: Plan, step: int) -> list[Share]:
-        sizes = self._sizes(source, kept)
+        sizes = _kept_of(self._counts(source), kept)
         weights = self.weights(sizes)
         rows = plan.passes(step, REPORTED_STEPS) * int(plan.order.sizes.sum())
         return [
@@ -67,11 +67,6 @@ class Joined:
                 self.data_sets, (weights / weights.sum()).tolist(), sizes, strict=True
             )
         ]
-
-    def _sizes(self, source: Source, kept: np.ndarray | None) -> list[int]:
-        """Returns how many of each data set's records are training's."""
-        counts = self._counts(source)
-        return counts if kept is None else [int(own.sum()) for own in np.split(kept, np.cumsum(counts)[:-1])]
 
     def _counts(self, source: Source) -> list[int]:
         owners: dict[str, str] = {}
@@ -89,3 +84,8 @@ class Joined:
         for path, count in zip(source.paths, np.diff(source.firsts).tolist(), strict=True):
             sizes[owners[path]] += count
         return list(sizes.values())
+
+
+def _kept_of(counts: list[int], kept: np.ndarray | None) -> list[int]:
+    """Returns how many of each data set's `counts` records are training's."""
+    return counts if kept is None else [int(own.sum()) for own in np.split(kept, np.cumsum(counts)[:-1])]
